@@ -92,7 +92,7 @@ static void find_unsupported(Context *context, const ModelProto *model, Module *
   FOR_EACH (node, model->graph.nodes) {
     const int64_t *version = map_get_named(&versions, node.domain);
     OperationSet set = {domain_name(node.domain), version ? *version : 0};
-    if (*node.domain || !operator_find(node.op_type, set.version)) {
+    if (!operator_find(node.domain, node.op_type, set.version)) {
       LIST_PUSH(&context->arena, &module->unsupported, (UnsupportedNode){node.name, node.op_type, set});
     }
   }

@@ -129,7 +129,7 @@ static bool import_node(GraphImport *import, const NodeProto *proto) {
     if (!node.inputs[i]) return false;
   }
   locate_node(import, proto);
-  if (!operator_import(operator_find(proto->op_type, import->opset), &node)) return false;
+  if (!operator_import(operator_find(proto->domain, proto->op_type, import->opset), &node)) return false;
   for (int i = 0; i < node.output_count; i++) {
     if (!node_wants_output(&node, i)) continue;
     Definition *definition = map_get_named(&import->definitions, proto->outputs.items[i]);

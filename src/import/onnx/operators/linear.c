@@ -3,7 +3,7 @@
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
 
-Value *import_matmul(Node *node) {
+static Value *import_matmul(Node *node) {
   return tensor_matmul(node->builder, node->inputs[0], node->inputs[1], node->inputs[0]->type);
 }
 
@@ -31,7 +31,7 @@ static Value *scale_and_shift(Node *node, Value *product, double alpha, double b
   return build_map(node->builder, shape, scalar_convert(context, result_type, result));
 }
 
-Value *import_gemm(Node *node) {
+static Value *import_gemm(Node *node) {
   Value *left = node->inputs[0], *right = node->inputs[1];
   bool takes_any_rank = node->opset >= 29;
   if (!node_check_rank(node, 0, takes_any_rank ? 1 : 2, takes_any_rank ? MAX_RANK : 2) ||
@@ -43,3 +43,10 @@ Value *import_gemm(Node *node) {
   Value *product = tensor_dot_along(node->builder, left, left_axis, right, right_axis, type_computed_in(left->type));
   return product ? scale_and_shift(node, product, alpha, beta, beta == 0 ? NULL : node->inputs[2]) : NULL;
 }
+
+static const Operator rows[] = {
+    {"Gemm", 1, 2, 3, 1, ON_NUMBER, 3, import_gemm, 0},
+    {"MatMul", 1, 2, 2, 1, ON_NUMBER, 2, import_matmul, 0},
+};
+
+const OperatorTable onnx_linear_table = {"", "Linear algebra", rows, COUNT_OF(rows)};

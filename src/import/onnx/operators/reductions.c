@@ -2,7 +2,7 @@
 #include "import/onnx/operators.h"
 #include "ops/normalization.h"
 
-Value *import_reduce(Node *node) {
+static Value *import_reduce(Node *node) {
   Value *input = node->inputs[0];
   Axes axes;
   if (!node_axes(node, (ListSource){"axes", 1, node->variant == REDUCE_SUM ? 13 : 18}, input->shape.rank, &axes))
@@ -12,13 +12,13 @@ Value *import_reduce(Node *node) {
   return tensor_reduce(node->builder, input, node->variant, reduced, node_integer(node, "keepdims", 1));
 }
 
-Value *import_global_pool(Node *node) {
+static Value *import_global_pool(Node *node) {
   Value *input = node->inputs[0];
   if (!node_check_rank(node, 0, 2, MAX_RANK)) return NULL;
   return tensor_reduce(node->builder, input, node->variant, axes_between(2, input->shape.rank), true);
 }
 
-Value *import_extreme_position(Node *node) {
+static Value *import_extreme_position(Node *node) {
   int axis;
   if (!node_axis(node, 0, &axis)) return NULL;
   return tensor_extreme_position(node->builder, node->inputs[0], node->variant, axis, node_integer(node, "keepdims", 1),
@@ -32,12 +32,33 @@ static AxisSet softmax_axes(Node *node) {
   return node->opset < 13 ? axes_between(axis, node->inputs[0]->shape.rank) : axis_bit(axis);
 }
 
-Value *import_softmax(Node *node) {
+static Value *import_softmax(Node *node) {
   AxisSet axes = softmax_axes(node);
   return axes ? tensor_softmax(node->builder, node->inputs[0], axes) : NULL;
 }
 
-Value *import_log_softmax(Node *node) {
+static Value *import_log_softmax(Node *node) {
   AxisSet axes = softmax_axes(node);
   return axes ? tensor_log_softmax(node->builder, node->inputs[0], axes) : NULL;
 }
+
+static const Operator rows[] = {
+    {"ArgMax", 1, 1, 1, 1, ON_NUMBER, 1, import_extreme_position, SCALAR_MAX},
+    {"ArgMin", 1, 1, 1, 1, ON_NUMBER, 1, import_extreme_position, SCALAR_MIN},
+    {"GlobalAveragePool", 1, 1, 1, 1, ON_FLOAT, 1, import_global_pool, REDUCE_MEAN},
+    {"GlobalMaxPool", 1, 1, 1, 1, ON_FLOAT, 1, import_global_pool, REDUCE_MAX},
+    {"LogSoftmax", 1, 1, 1, 1, ON_FLOAT, 1, import_log_softmax, 0},
+    {"ReduceL1", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_ABSOLUTE_SUM},
+    {"ReduceL2", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_EUCLIDEAN_NORM},
+    {"ReduceLogSum", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_LOG_SUM},
+    {"ReduceLogSumExp", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_LOG_SUM_EXP},
+    {"ReduceMax", 1, 1, 2, 1, ON_ANY, 1, import_reduce, REDUCE_MAX},
+    {"ReduceMean", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_MEAN},
+    {"ReduceMin", 1, 1, 2, 1, ON_ANY, 1, import_reduce, REDUCE_MIN},
+    {"ReduceProd", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_PRODUCT},
+    {"ReduceSum", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_SUM},
+    {"ReduceSumSquare", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_SUM_OF_SQUARES},
+    {"Softmax", 1, 1, 1, 1, ON_FLOAT, 1, import_softmax, 0},
+};
+
+const OperatorTable onnx_reductions_table = {"", "Reductions", rows, COUNT_OF(rows)};

@@ -32,7 +32,7 @@ static Span slice_span(Context *context, Expr *extent, Expr *start, Expr *end, i
   return (Span){start, expr_max(context, count, zero), step};
 }
 
-Value *import_slice(Node *node) {
+static Value *import_slice(Node *node) {
   Value *value = node->inputs[0];
   Shape starts, ends;
   Axes axes;
@@ -73,7 +73,7 @@ static ExprList equal_parts(Node *node, Expr *extent) {
   return sizes;
 }
 
-Value *import_split(Node *node) {
+static Value *import_split(Node *node) {
   Context *context = node->context;
   Value *value = node->inputs[0];
   int axis, count = node->output_count;
@@ -95,7 +95,7 @@ Value *import_split(Node *node) {
              : NULL;
 }
 
-Value *import_concat(Node *node) {
+static Value *import_concat(Node *node) {
   int axis;
   if (!node_required_attribute(node, "axis", ATTRIBUTE_INTEGER) || !node_axis(node, 0, &axis)) return NULL;
   return tensor_concatenate(node->builder, node->input_count, node->inputs, axis);
@@ -108,7 +108,7 @@ static Scalar *pad_fill(Node *node) {
                                                                             : NULL;
 }
 
-Value *import_pad(Node *node) {
+static Value *import_pad(Node *node) {
   static const char *const modes[] = {
       [PAD_CONSTANT] = "constant", [PAD_EDGE] = "edge", [PAD_REFLECT] = "reflect", [PAD_WRAP] = "wrap", NULL};
   Padding padding = {.mode = node_choice(node, "mode", modes), .fill = pad_fill(node)};
@@ -127,7 +127,7 @@ Value *import_pad(Node *node) {
   return tensor_pad(node->builder, node->inputs[0], &padding);
 }
 
-Value *import_trilu(Node *node) {
+static Value *import_trilu(Node *node) {
   Context *context = node->context;
   Value *value = node->inputs[0];
   if (!node_check_rank(node, 0, 2, MAX_RANK) ||
@@ -150,7 +150,7 @@ static bool check_indices(Node *node) {
          REJECT(node->builder, "expected signed integers as indices, found %s", type_info[type].spelling);
 }
 
-Value *import_gather(Node *node) {
+static Value *import_gather(Node *node) {
   Value *data = node->inputs[0], *indices = node->inputs[1];
   int axis;
   if (!check_indices(node) || !node_axis(node, 0, &axis)) return NULL;
@@ -161,13 +161,13 @@ Value *import_gather(Node *node) {
   return position ? tensor_select(node->builder, data, axis, position) : NULL;
 }
 
-Value *import_gather_elements(Node *node) {
+static Value *import_gather_elements(Node *node) {
   int axis;
   if (!check_indices(node) || !node_axis(node, 0, &axis)) return NULL;
   return tensor_take_along_axis(node->builder, node->inputs[0], node->inputs[1], axis);
 }
 
-Value *import_gather_nd(Node *node) {
+static Value *import_gather_nd(Node *node) {
   int64_t batch_count = node_integer(node, "batch_dims", 0);
   int64_t rank = min_of(node->inputs[0]->shape.rank, node->inputs[1]->shape.rank);
   if (batch_count < 0 || batch_count >= rank) {
@@ -177,3 +177,16 @@ Value *import_gather_nd(Node *node) {
   return check_indices(node) ? tensor_take_tuples(node->builder, node->inputs[0], node->inputs[1], (int)batch_count)
                              : NULL;
 }
+
+static const Operator rows[] = {
+    {"Concat", 1, 1, MANY, 1, ON_ANY, MANY, import_concat, 0},
+    {"Gather", 1, 2, 2, 1, ON_ANY, 1, import_gather, 0},
+    {"GatherElements", 11, 2, 2, 1, ON_ANY, 1, import_gather_elements, 0},
+    {"GatherND", 11, 2, 2, 1, ON_ANY, 1, import_gather_nd, 0},
+    {"Pad", 1, 1, 4, 1, ON_ANY, 1, import_pad, 0},
+    {"Slice", 1, 1, 5, 1, ON_ANY, 1, import_slice, 0},
+    {"Split", 1, 1, 2, MANY, ON_ANY, 1, import_split, 0},
+    {"Trilu", 14, 1, 2, 1, ON_ANY, 1, import_trilu, 0},
+};
+
+const OperatorTable onnx_indexing_table = {"", "Indexing", rows, COUNT_OF(rows)};

@@ -30,12 +30,12 @@ static Value *apply_binary(Node *node, ScalarOpcode opcode, Value *left, Value *
   return build_map(node->builder, &shape, scalar_binary(node->context, opcode, elements[0], elements[1]));
 }
 
-Value *import_scalar_op(Node *node) {
+static Value *import_scalar_op(Node *node) {
   if (node->input_count == 2) return apply_binary(node, node->variant, node->inputs[0], node->inputs[1]);
   return map_first(node, scalar_unary(node->context, node->variant, first_element(node)));
 }
 
-Value *import_swapped_comparison(Node *node) {
+static Value *import_swapped_comparison(Node *node) {
   return apply_binary(node, node->variant, node->inputs[1], node->inputs[0]);
 }
 
@@ -55,12 +55,12 @@ static Value *combine_inputs(Node *node) {
   return result;
 }
 
-Value *import_variadic(Node *node) {
+static Value *import_variadic(Node *node) {
   Value *result = combine_inputs(node);
   return result ? convert(node, result, node->inputs[0]->type) : NULL;
 }
 
-Value *import_mean(Node *node) {
+static Value *import_mean(Node *node) {
   Context *context = node->context;
   Value *sum = combine_inputs(node);
   if (!sum) return NULL;
@@ -69,13 +69,15 @@ Value *import_mean(Node *node) {
   return build_map(node->builder, &sum->shape, scalar_convert(context, node->inputs[0]->type, mean));
 }
 
-Value *import_reciprocal(Node *node) { return map_first(node, formula_reciprocal(node->context, first_element(node))); }
+static Value *import_reciprocal(Node *node) {
+  return map_first(node, formula_reciprocal(node->context, first_element(node)));
+}
 
-Value *import_sign(Node *node) { return map_first(node, formula_sign(node->context, first_element(node))); }
+static Value *import_sign(Node *node) { return map_first(node, formula_sign(node->context, first_element(node))); }
 
-Value *import_is_nan(Node *node) { return map_first(node, formula_is_nan(node->context, first_element(node))); }
+static Value *import_is_nan(Node *node) { return map_first(node, formula_is_nan(node->context, first_element(node))); }
 
-Value *import_is_infinite(Node *node) {
+static Value *import_is_infinite(Node *node) {
   Context *context = node->context;
   Scalar *x = first_element(node), *result = scalar_bits(context, TYPE_BOOL, 0);
   for (int sign = -1; sign <= 1; sign += 2) {
@@ -87,7 +89,7 @@ Value *import_is_infinite(Node *node) {
   return map_first(node, result);
 }
 
-Value *import_modulo(Node *node) {
+static Value *import_modulo(Node *node) {
   if (node_integer(node, "fmod", 0)) return apply_binary(node, SCALAR_REMAINDER, node->inputs[0], node->inputs[1]);
   Operands operands;
   if (!read_operands(node, &operands)) return NULL;
@@ -95,7 +97,7 @@ Value *import_modulo(Node *node) {
                    formula_floor_modulo(node->context, operands.elements[0], operands.elements[1]));
 }
 
-Value *import_power(Node *node) {
+static Value *import_power(Node *node) {
   Value *exponent = node->inputs[1];
   if (exponent->type == TYPE_BOOL) return REJECT(node->builder, "expected numbers as input 1, found bool");
   Operands operands;
@@ -106,13 +108,13 @@ Value *import_power(Node *node) {
                    formula_power(node->context, operands.elements[0], known ? known : operands.elements[1]));
 }
 
-Value *import_shift(Node *node) {
+static Value *import_shift(Node *node) {
   if (!node_required_attribute(node, "direction", ATTRIBUTE_STRING)) return NULL;
   bool is_right = node_choice(node, "direction", (const char *[]){"LEFT", "RIGHT", NULL});
   return apply_binary(node, is_right ? SCALAR_SHIFT_RIGHT : SCALAR_SHIFT_LEFT, node->inputs[0], node->inputs[1]);
 }
 
-Value *import_where(Node *node) {
+static Value *import_where(Node *node) {
   Operands operands;
   if (!check_type(node->builder, "input 2, like input 1,", node->inputs[2], node->inputs[1]->type) ||
       !read_operands(node, &operands)) {
@@ -122,7 +124,7 @@ Value *import_where(Node *node) {
                    scalar_apply(node->context, SCALAR_SELECT, node->inputs[1]->type, operands.elements));
 }
 
-Value *import_clip(Node *node) {
+static Value *import_clip(Node *node) {
   Context *context = node->context;
   Scalar *x = first_element(node), *bounds[2] = {0};
   if (node->opset < 11) {
@@ -140,7 +142,7 @@ Value *import_clip(Node *node) {
   return map_first(node, formula_clamp(context, x, bounds[0], bounds[1]));
 }
 
-Value *import_prelu(Node *node) {
+static Value *import_prelu(Node *node) {
   const Shape *shape = &node->inputs[0]->shape;
   if (!check_broadcasts_to(node->builder, "the slope", node->inputs[1], shape)) return NULL;
   return map_first(
@@ -154,16 +156,16 @@ static Value *cast(Node *node, ElementType type) {
   return convert(node, node->inputs[0], type);
 }
 
-Value *import_cast(Node *node) {
+static Value *import_cast(Node *node) {
   const AttributeProto *to = node_required_attribute(node, "to", ATTRIBUTE_INTEGER);
   ElementType type;
   return to && onnx_check_element_type(node->context, node->builder->location, to->integer, &type) ? cast(node, type)
                                                                                                    : NULL;
 }
 
-Value *import_cast_like(Node *node) { return cast(node, node->inputs[1]->type); }
+static Value *import_cast_like(Node *node) { return cast(node, node->inputs[1]->type); }
 
-Value *import_identity(Node *node) { return node->inputs[0]; }
+static Value *import_identity(Node *node) { return node->inputs[0]; }
 
 static bool is_known_zero(Node *node, int input) {
   Value *value = node->inputs[input];
@@ -171,7 +173,7 @@ static bool is_known_zero(Node *node, int input) {
   return is_single && symbolic_element(node->evaluator, value, 0) == scalar_bits(node->context, value->type, 0);
 }
 
-Value *import_dropout(Node *node) {
+static Value *import_dropout(Node *node) {
   node_attribute(node, "ratio", ATTRIBUTE_FLOAT);
   node_attribute(node, "seed", ATTRIBUTE_INTEGER);
   if (node->inputs[2] && !is_known_zero(node, 2) && !(node->inputs[1] && is_known_zero(node, 1))) {
@@ -183,3 +185,54 @@ Value *import_dropout(Node *node) {
   }
   return node->inputs[0];
 }
+
+static const Operator rows[] = {
+    {"Abs", 1, 1, 1, 1, ON_NUMBER, 1, import_scalar_op, SCALAR_ABS},
+    {"Add", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_ADD},
+    {"And", 1, 2, 2, 1, ON_BOOL, 2, import_scalar_op, SCALAR_AND},
+    {"BitShift", 11, 2, 2, 1, ON_INTEGER, 2, import_shift, 0},
+    {"BitwiseAnd", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_AND},
+    {"BitwiseNot", 18, 1, 1, 1, ON_INTEGER, 1, import_scalar_op, SCALAR_NOT},
+    {"BitwiseOr", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_OR},
+    {"BitwiseXor", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_XOR},
+    {"Cast", 1, 1, 1, 1, ON_ANY, 1, import_cast, 0},
+    {"CastLike", 15, 2, 2, 1, ON_ANY, 1, import_cast_like, 0},
+    {"Ceil", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_CEIL},
+    {"Clip", 1, 1, 3, 1, ON_NUMBER, 3, import_clip, 0},
+    {"Div", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_DIVIDE},
+    {"Dropout", 1, 1, 3, 2, ON_FLOAT, 1, import_dropout, 0},
+    {"Equal", 1, 2, 2, 1, ON_ANY, 2, import_scalar_op, SCALAR_EQUAL},
+    {"Erf", 9, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_ERF},
+    {"Exp", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_EXP},
+    {"Floor", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_FLOOR},
+    {"Greater", 1, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS},
+    {"GreaterOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS_EQUAL},
+    {"Identity", 1, 1, 1, 1, ON_ANY, 1, import_identity, 0},
+    {"IsInf", 10, 1, 1, 1, ON_FLOAT, 1, import_is_infinite, 0},
+    {"IsNaN", 9, 1, 1, 1, ON_FLOAT, 1, import_is_nan, 0},
+    {"Less", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS},
+    {"LessOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS_EQUAL},
+    {"Log", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_LOG},
+    {"Max", 1, 1, MANY, 1, ON_NUMBER, MANY, import_variadic, SCALAR_MAX},
+    {"Mean", 1, 1, MANY, 1, ON_FLOAT, MANY, import_mean, SCALAR_ADD},
+    {"Min", 1, 1, MANY, 1, ON_NUMBER, MANY, import_variadic, SCALAR_MIN},
+    {"Mod", 10, 2, 2, 1, ON_NUMBER, 2, import_modulo, 0},
+    {"Mul", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_MULTIPLY},
+    {"Neg", 1, 1, 1, 1, ON_SIGNED, 1, import_scalar_op, SCALAR_NEGATE},
+    {"Not", 1, 1, 1, 1, ON_BOOL, 1, import_scalar_op, SCALAR_NOT},
+    {"Or", 1, 2, 2, 1, ON_BOOL, 2, import_scalar_op, SCALAR_OR},
+    {"PRelu", 1, 2, 2, 1, ON_NUMBER, 2, import_prelu, 0},
+    {"Pow", 1, 2, 2, 1, ON_NUMBER, 1, import_power, 0},
+    {"Reciprocal", 1, 1, 1, 1, ON_FLOAT, 1, import_reciprocal, 0},
+    {"Round", 11, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_ROUND_EVEN},
+    {"Sigmoid", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_SIGMOID},
+    {"Sign", 9, 1, 1, 1, ON_NUMBER, 1, import_sign, 0},
+    {"Sqrt", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_SQRT},
+    {"Sub", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_SUBTRACT},
+    {"Sum", 1, 1, MANY, 1, ON_FLOAT, MANY, import_variadic, SCALAR_ADD},
+    {"Tanh", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_TANH},
+    {"Where", 9, 3, 3, 1, ON_BOOL, 1, import_where, 0},
+    {"Xor", 1, 2, 2, 1, ON_BOOL, 2, import_scalar_op, SCALAR_XOR},
+};
+
+const OperatorTable onnx_elementwise_table = {"", "Elementwise", rows, COUNT_OF(rows)};

@@ -20,7 +20,7 @@ static Expr *resolve_zero(Node *node, Expr *entry, int axis) {
   return is_valid ? entry : NULL;
 }
 
-Value *import_reshape(Node *node) {
+static Value *import_reshape(Node *node) {
   Shape shape;
   if (!node_shape(node, (ListSource){.name = "shape", .input = 1}, &shape)) return NULL;
   bool allows_zero = node_integer(node, "allowzero", 0);
@@ -39,7 +39,7 @@ Value *import_reshape(Node *node) {
   return tensor_reshape(node->builder, node->inputs[0], &shape);
 }
 
-Value *import_flatten(Node *node) {
+static Value *import_flatten(Node *node) {
   const Shape *input = &node->inputs[0]->shape;
   int axis = input->rank;
   if (node_integer(node, "axis", 1) != input->rank && !node_axis(node, 1, &axis)) return NULL;
@@ -51,7 +51,7 @@ Value *import_flatten(Node *node) {
 
 static const ListSource squeezed_axes = {"axes", 1, 13};
 
-Value *import_squeeze(Node *node) {
+static Value *import_squeeze(Node *node) {
   Context *context = node->context;
   Value *value = node->inputs[0];
   Axes axes;
@@ -78,7 +78,7 @@ Value *import_squeeze(Node *node) {
   return build_map(node->builder, &shape, scalar_read(context, value, indices));
 }
 
-Value *import_unsqueeze(Node *node) {
+static Value *import_unsqueeze(Node *node) {
   Value *value = node->inputs[0];
   Shape list;
   if (!node_shape(node, squeezed_axes, &list)) return NULL;
@@ -94,7 +94,7 @@ Value *import_unsqueeze(Node *node) {
   return tensor_reshape(node->builder, value, &shape);
 }
 
-Value *import_transpose(Node *node) {
+static Value *import_transpose(Node *node) {
   int rank = node->inputs[0]->shape.rank, permutation[MAX_RANK];
   const AttributeProto *given = node_attribute(node, "perm", ATTRIBUTE_INTEGERS);
   if (given && given->integers.count != rank) {
@@ -106,13 +106,13 @@ Value *import_transpose(Node *node) {
   return tensor_transpose(node->builder, node->inputs[0], permutation);
 }
 
-Value *import_expand(Node *node) {
+static Value *import_expand(Node *node) {
   Shape shape;
   if (!node_shape(node, (ListSource){.name = "shape", .input = 1}, &shape)) return NULL;
   return tensor_broadcast(node->builder, node->inputs[0], &shape);
 }
 
-Value *import_tile(Node *node) {
+static Value *import_tile(Node *node) {
   Shape repeats;
   if (!node_shape(node, (ListSource){.name = "repeats", .input = 1}, &repeats) ||
       !node_check_rank(node, 0, repeats.rank, repeats.rank)) {
@@ -120,3 +120,15 @@ Value *import_tile(Node *node) {
   }
   return tensor_tile(node->builder, node->inputs[0], &repeats);
 }
+
+static const Operator rows[] = {
+    {"Expand", 8, 2, 2, 1, ON_ANY, 1, import_expand, 0},
+    {"Flatten", 1, 1, 1, 1, ON_ANY, 1, import_flatten, 0},
+    {"Reshape", 1, 2, 2, 1, ON_ANY, 1, import_reshape, 0},
+    {"Squeeze", 1, 1, 2, 1, ON_ANY, 1, import_squeeze, 0},
+    {"Tile", 1, 2, 2, 1, ON_ANY, 1, import_tile, 0},
+    {"Transpose", 1, 1, 1, 1, ON_ANY, 1, import_transpose, 0},
+    {"Unsqueeze", 1, 1, 2, 1, ON_ANY, 1, import_unsqueeze, 0},
+};
+
+const OperatorTable onnx_shapes_table = {"", "Shapes", rows, COUNT_OF(rows)};

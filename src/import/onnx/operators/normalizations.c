@@ -35,9 +35,9 @@ static Value *normalize_trailing_axes(Node *node, bool is_centred) {
   return tensor_normalize(node->builder, input, moments, node->inputs[1], is_centred ? node->inputs[2] : NULL);
 }
 
-Value *import_layer_normalization(Node *node) { return normalize_trailing_axes(node, true); }
+static Value *import_layer_normalization(Node *node) { return normalize_trailing_axes(node, true); }
 
-Value *import_rms_normalization(Node *node) { return normalize_trailing_axes(node, false); }
+static Value *import_rms_normalization(Node *node) { return normalize_trailing_axes(node, false); }
 
 // Checks that the inputs after the first have `rank` of its dimensions, from the channels on, and makes them broadcast.
 static bool align_with_channels(Node *node, int rank) {
@@ -57,14 +57,14 @@ static bool align_with_channels(Node *node, int rank) {
   return true;
 }
 
-Value *import_instance_normalization(Node *node) {
+static Value *import_instance_normalization(Node *node) {
   Value *input = node->inputs[0];
   if (!node_check_rank(node, 0, 2, MAX_RANK) || !align_with_channels(node, 1)) return NULL;
   Moments moments = tensor_moments(node->builder, input, axes_between(2, input->shape.rank), epsilon_of(node), true);
   return tensor_normalize(node->builder, input, moments, node->inputs[1], node->inputs[2]);
 }
 
-Value *import_batch_normalization(Node *node) {
+static Value *import_batch_normalization(Node *node) {
   Value **inputs = node->inputs;
   node_attribute(node, "momentum", ATTRIBUTE_FLOAT);
   bool is_training = node_integer(node, "training_mode", 0);
@@ -77,3 +77,12 @@ Value *import_batch_normalization(Node *node) {
   return tensor_batch_normalize(node->builder, inputs[0],
                                 &(BatchStatistics){inputs[1], inputs[2], inputs[3], inputs[4], epsilon_of(node)});
 }
+
+static const Operator rows[] = {
+    {"BatchNormalization", 1, 5, 5, 5, ON_FLOAT, 1, import_batch_normalization, 0},
+    {"InstanceNormalization", 1, 3, 3, 1, ON_FLOAT, 3, import_instance_normalization, 0},
+    {"LayerNormalization", 17, 2, 3, 3, ON_FLOAT, 3, import_layer_normalization, 0},
+    {"RMSNormalization", 23, 2, 2, 1, ON_FLOAT, 1, import_rms_normalization, 0},
+};
+
+const OperatorTable onnx_normalizations_table = {"", "Normalisation", rows, COUNT_OF(rows)};

@@ -11,7 +11,7 @@ static Value *build_list(Node *node, ElementType type, int count, const void *it
   return build_constant(node->builder, type, &(Shape){1, {expr_constant(node->context, count)}}, count ? items : "");
 }
 
-Value *import_constant(Node *node) {
+static Value *import_constant(Node *node) {
   const AttributeProto *value = node_attribute(node, "value", ATTRIBUTE_TENSOR);
   if (value) return onnx_build_tensor(node->builder, node->files, value->tensor);
   value = node_attribute(node, "value_float", ATTRIBUTE_FLOAT);
@@ -27,7 +27,7 @@ Value *import_constant(Node *node) {
                 node->proto->attributes.count ? node->proto->attributes.items[0].name : "no attribute");
 }
 
-Value *import_constant_of_shape(Node *node) {
+static Value *import_constant_of_shape(Node *node) {
   Context *context = node->context;
   Shape shape;
   if (!node_shape(node, (ListSource){.name = "shape"}, &shape) || !check_shape(node->builder, &shape)) return NULL;
@@ -43,7 +43,7 @@ Value *import_constant_of_shape(Node *node) {
 
 static int clamp_axis(int64_t axis, int rank) { return (int)min_of(max_of(axis < 0 ? axis + rank : axis, 0), rank); }
 
-Value *import_shape(Node *node) {
+static Value *import_shape(Node *node) {
   Context *context = node->context;
   const Shape *shape = &node->inputs[0]->shape;
   int start = clamp_axis(node_integer(node, "start", 0), shape->rank);
@@ -56,7 +56,7 @@ Value *import_shape(Node *node) {
                    scalar_choose(context, expr_variable(context, 0, length), count, extents));
 }
 
-Value *import_size(Node *node) {
+static Value *import_size(Node *node) {
   Expr *count = shape_element_count(node->context, &node->inputs[0]->shape);
   return build_map(node->builder, &(Shape){0}, scalar_index(node->context, count));
 }
@@ -106,7 +106,7 @@ static Expr *count_range(Node *node, Scalar *start, Scalar *limit, Scalar *delta
   return expr_max(context, count, expr_constant(context, 0));
 }
 
-Value *import_range(Node *node) {
+static Value *import_range(Node *node) {
   Context *context = node->context;
   node_attribute(node, "stash_type", ATTRIBUTE_INTEGER);
   Scalar *start = node_known_scalar(node, 0, "the start");
@@ -120,3 +120,13 @@ Value *import_range(Node *node) {
   Scalar *element = scalar_binary(context, SCALAR_ADD, scalar_convert(context, type, start), distance);
   return build_map(node->builder, &shape, scalar_convert(context, start->type, element));
 }
+
+static const Operator rows[] = {
+    {"Constant", 1, 0, 0, 1, ON_ANY, 0, import_constant, 0},
+    {"ConstantOfShape", 9, 1, 1, 1, ON_INTEGER, 1, import_constant_of_shape, 0},
+    {"Range", 11, 3, 3, 1, ON_SIGNED, 3, import_range, 0},
+    {"Shape", 1, 1, 1, 1, ON_ANY, 1, import_shape, 0},
+    {"Size", 1, 1, 1, 1, ON_ANY, 1, import_size, 0},
+};
+
+const OperatorTable onnx_generators_table = {"", "Constants and sizes", rows, COUNT_OF(rows)};

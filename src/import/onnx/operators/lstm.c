@@ -112,7 +112,7 @@ static Value *stack_directions(const Layer *layer, Value **parts, int axis) {
   return tensor_transpose(builder, stacked, axis ? (int[]){2, 0, 1, 3} : (int[]){1, 0, 2});
 }
 
-Value *import_lstm(Node *node) {
+static Value *import_lstm(Node *node) {
   Layer layer = {
       .node = node,
       .direction = node_choice(node, "direction", (const char *[]){"forward", "reverse", "bidirectional", NULL}),
@@ -136,3 +136,9 @@ Value *import_lstm(Node *node) {
   }
   return node->outputs[0];
 }
+
+static const Operator rows[] = {
+    {"LSTM", 1, 3, 8, 3, ON_FLOAT, 4, import_lstm, 0},
+};
+
+const OperatorTable onnx_lstm_table = {"", "Recurrent", rows, COUNT_OF(rows)};

@@ -58,7 +58,7 @@ static bool read_type(Node *node, const char *name, ElementType *type) {
   return !code || onnx_check_element_type(node->context, node->builder->location, code, type);
 }
 
-Value *import_quantize(Node *node) {
+static Value *import_quantize(Node *node) {
   Context *context = node->context;
   Quantization given;
   ElementType type = node->inputs[2] ? node->inputs[2]->type : TYPE_U8, precision = node->inputs[1]->type;
@@ -80,7 +80,7 @@ Value *import_quantize(Node *node) {
   return build_map(node->builder, &node->inputs[0]->shape, scalar_convert(context, type, steps));
 }
 
-Value *import_dequantize(Node *node) {
+static Value *import_dequantize(Node *node) {
   Context *context = node->context;
   Quantization given;
   ElementType type = node->inputs[1]->type;
@@ -96,3 +96,10 @@ Value *import_dequantize(Node *node) {
   Scalar *value = scalar_binary(context, SCALAR_MULTIPLY, steps, scalar_convert(context, wide, given.scale));
   return build_map(node->builder, &node->inputs[0]->shape, scalar_convert(context, type, value));
 }
+
+static const Operator rows[] = {
+    {"DequantizeLinear", 10, 2, 3, 1, ON_INTEGER, 1, import_dequantize, 0},
+    {"QuantizeLinear", 10, 2, 3, 1, ON_NUMBER, 1, import_quantize, 0},
+};
+
+const OperatorTable onnx_quantization_table = {"", "Quantisation", rows, COUNT_OF(rows)};

@@ -85,7 +85,7 @@ static bool read_window(Node *node, const Shape *kernel, Window *window) {
   return true;
 }
 
-Value *import_convolution(Node *node) {
+static Value *import_convolution(Node *node) {
   Value *input = node->inputs[0], *kernel = node->inputs[1];
   Convolution convolution = {.channel_axis = 1,
                              .kernel_output_axis = 0,
@@ -98,7 +98,7 @@ Value *import_convolution(Node *node) {
   return tensor_convolve(node->builder, input, kernel, node->inputs[2], &convolution, input->type);
 }
 
-Value *import_max_pool(Node *node) {
+static Value *import_max_pool(Node *node) {
   Value *input = node->inputs[0];
   Window window;
   bool is_column_major = node_integer(node, "storage_order", 0);
@@ -113,8 +113,16 @@ Value *import_max_pool(Node *node) {
   return tensor_window_reduce(node->builder, input, &window, SCALAR_MAX);
 }
 
-Value *import_average_pool(Node *node) {
+static Value *import_average_pool(Node *node) {
   Window window;
   if (!read_window(node, NULL, &window)) return NULL;
   return tensor_window_average(node->builder, node->inputs[0], &window, node_integer(node, "count_include_pad", 0));
 }
+
+static const Operator rows[] = {
+    {"AveragePool", 1, 1, 1, 1, ON_FLOAT, 1, import_average_pool, 0},
+    {"Conv", 1, 2, 3, 1, ON_FLOAT, 3, import_convolution, 0},
+    {"MaxPool", 1, 1, 1, 2, ON_NUMBER, 1, import_max_pool, 0},
+};
+
+const OperatorTable onnx_windows_table = {"", "Convolution and pooling", rows, COUNT_OF(rows)};

@@ -43,7 +43,7 @@ static Value *apply(Node *node, Activation activation) {
   return build_map(node->builder, &input->shape, formula_activation(node->context, activation, element));
 }
 
-Value *import_activation(Node *node) {
+static Value *import_activation(Node *node) {
   const NamedActivation *named = find_activation(node, node->proto->op_type);
   if (!named) return NULL;
   Activation activation = named->defaults;
@@ -52,7 +52,7 @@ Value *import_activation(Node *node) {
   return apply(node, activation);
 }
 
-Value *import_gelu(Node *node) {
+static Value *import_gelu(Node *node) {
   bool by_tanh = node_choice(node, "approximate", (const char *[]){"none", "tanh", NULL});
   return apply(node, (Activation){.kind = by_tanh ? ACTIVATION_GELU_BY_TANH : ACTIVATION_GELU});
 }
@@ -78,3 +78,21 @@ bool node_activations(Node *node, int direction_count, int count, const char *co
   }
   return true;
 }
+
+static const Operator rows[] = {
+    {"Celu", 12, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Elu", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Gelu", 20, 1, 1, 1, ON_FLOAT, 1, import_gelu, 0},
+    {"HardSigmoid", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"HardSwish", 14, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"LeakyRelu", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Mish", 18, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Relu", 1, 1, 1, 1, ON_NUMBER, 1, import_activation, 0},
+    {"Selu", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Softplus", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Softsign", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"Swish", 24, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"ThresholdedRelu", 10, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+};
+
+const OperatorTable onnx_activations_table = {"", "Activations", rows, COUNT_OF(rows)};

@@ -1,0 +1,12 @@
+// One line for each file in operators/, in order of name.
+OPERATOR_TABLE(activations)
+OPERATOR_TABLE(elementwise)
+OPERATOR_TABLE(generators)
+OPERATOR_TABLE(indexing)
+OPERATOR_TABLE(linear)
+OPERATOR_TABLE(lstm)
+OPERATOR_TABLE(normalizations)
+OPERATOR_TABLE(quantization)
+OPERATOR_TABLE(reductions)
+OPERATOR_TABLE(shapes)
+OPERATOR_TABLE(windows)
