@@ -79,7 +79,10 @@ static bool read_module(Compilation *compilation) {
   }
   if (options->function)
     return error_at(context, NULL, "expected MLIR to choose a function from, found another format");
-  OnnxSource source = {compilation->bytes, compilation->source->path, options->dim_count, overrides};
+  OnnxSource source = {.bytes = compilation->bytes,
+                       .path = compilation->source->path,
+                       .override_count = options->dim_count,
+                       .overrides = overrides};
   return onnx_import(context, &source, &compilation->module);
 }
 

@@ -10,10 +10,24 @@ typedef struct {
   const char *name;  // NULL unless named.
 } DeclaredExtent;
 
+// What a port holds, and which consecutive tensors of the function stand for it. A sequence is two: the elements of all
+// its tensors, [total], and their shapes, i64 [count, rank]. The row of a tensor of lower rank is filled up with -1.
+typedef enum {
+  PORT_TENSOR,
+  PORT_SEQUENCE,
+  PORT_OPTIONAL,           // A sequence of no tensor, or of one.
+  PORT_OPTIONAL_SEQUENCE,  // A sequence, and then a bool of rank 0. If that is false the sequence is absent, and empty.
+} PortKind;
+
+static inline int port_tensor_count(PortKind kind) {
+  return kind == PORT_TENSOR ? 1 : kind == PORT_OPTIONAL_SEQUENCE ? 3 : 2;
+}
+
 // An input or output as its user knows it. An input is as the file declares it, with overridden dimensions fixed. An
 // output has the type, the rank and the fixed sizes that were computed, and the file's names for its other dimensions.
 typedef struct {
   const char *name;
+  PortKind kind;     // The type and the shape are those of each tensor that it holds, as far as all have them.
   ElementType type;  // TYPE_COUNT if it is unknown or unsupported, which only a failed import leaves.
   int rank;          // -1 likewise.
   DeclaredExtent extents[MAX_RANK];
@@ -42,6 +56,12 @@ typedef struct {
   OperationSet set;
 } UnsupportedNode;
 
+// A value that the source names, which can be asked for as an output.
+typedef struct {
+  const char *name;
+  const char *node, *operation;  // What computes it.
+} NamedValue;
+
 typedef LIST(DeclaredPort) DeclaredPortList;
 typedef LIST(Property) PropertyList;
 
@@ -55,6 +75,7 @@ typedef struct {
   LIST(OperationSet) operation_sets;
   LIST(OperationCount) operations;  // The source's, in order of first use.
   LIST(UnsupportedNode) unsupported;
+  LIST(NamedValue) values;           // In the order in which they are computed, as far as the import came.
   DeclaredPortList inputs, outputs;  // In the order of the function's.
   // After those ports the function has this many pairs of an input and an output of one static shape, which users do
   // not see. Each input is zeros in the first run, and then what its output was in the run before.

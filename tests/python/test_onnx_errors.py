@@ -84,9 +84,9 @@ def test_all_unsupported_operators_are_listed_at_once():
     )
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [1000])
 def test_opset_out_of_range(opset):
-    refuse(single("Relu", X, opset=opset).model(), f"an opset from 7 to .*, found {opset}")
+    refuse(single("Relu", X, opset=opset).model(), f"an opset up to .*, found {opset}")
 
 
 def test_broken_wiring():
@@ -108,7 +108,7 @@ def test_broken_wiring():
         (helper.make_tensor_value_info("x", TensorProto.STRING, [1]), "STRING"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [1] * 17), "at most 16 dimensions, found 17"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [2**62, 0, 4]), "at most 1099511627776 elements"),
-        (helper.make_tensor_sequence_value_info("x", TensorProto.FLOAT, [1]), "expected a dense tensor"),
+        (helper.make_sparse_tensor_value_info("x0", TensorProto.FLOAT, [2]), "expected a dense tensor"),
     ],
 )
 def test_bad_input(port, message):

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "import/onnx/inputs.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/tensor.h"
 #include "support/integers.h"
@@ -12,22 +13,15 @@ static const char *const default_domain = "ai.onnx";
 
 static const char *domain_name(const char *domain) { return *domain ? domain : default_domain; }
 
-int64_t onnx_default_opset(const ModelProto *model) {
-  int64_t version = 0;
-  FOR_EACH (opset, model->opsets) {
-    if (!*opset.domain) version = opset.version;
+static void add_extra_outputs(Context *context, const OnnxSource *source, GraphProto *graph) {
+  Map listed = {0};
+  FOR_EACH (output, graph->outputs) map_put_named(&context->scratch, &listed, output.name, &listed);
+  for (int i = 0; i < source->extra_output_count; i++) {
+    const char *name = arena_format(&context->arena, "%s", source->extra_outputs[i]);
+    if (map_get_named(&listed, name)) continue;
+    map_put_named(&context->scratch, &listed, name, &listed);
+    LIST_PUSH(&context->arena, &graph->outputs, (ValueInfoProto){.name = name});
   }
-  return version;
-}
-
-static void drop_constant_inputs(Context *context, GraphProto *graph) {
-  Map constants = {0};
-  FOR_EACH (tensor, graph->initializers) map_put_named(&context->scratch, &constants, tensor.name, &constants);
-  ValueInfoList inputs = {0};
-  FOR_EACH (input, graph->inputs) {
-    if (!map_get_named(&constants, input.name)) LIST_PUSH(&context->arena, &inputs, input);
-  }
-  graph->inputs = inputs;
 }
 
 // After its first output, by which its user can find it.
@@ -37,24 +31,6 @@ static void name_nodes(Context *context, GraphProto *graph) {
     if (!*node->name && node->outputs.count) node->name = node->outputs.items[0];
     if (!*node->name) node->name = arena_format(&context->arena, "#%d", i);
   }
-}
-
-static DeclaredPortList declare_ports(Context *context, const OnnxSource *source, ValueInfoList values) {
-  DeclaredPortList ports = {0};
-  FOR_EACH (value, values) {
-    DeclaredPort port = {.name = value.name, .type = onnx_element_type(value.data_type)};
-    port.rank = value.has_shape && value.dims.count <= MAX_RANK ? value.dims.count : -1;
-    for (int i = 0; i < port.rank; i++) {
-      const char *name = value.dims.items[i].name;
-      port.extents[i] = value.dims.items[i];
-      for (int j = 0; name && j < source->override_count; j++) {
-        if (!strcmp(name, source->overrides[j].name))
-          port.extents[i] = (DeclaredExtent){.size = source->overrides[j].size};
-      }
-    }
-    LIST_PUSH(&context->arena, &ports, port);
-  }
-  return ports;
 }
 
 static int64_t count_weight_bytes(const GraphProto *graph) {
@@ -100,7 +76,8 @@ static void find_unsupported(Context *context, const ModelProto *model, Module *
 
 void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model, Module *module) {
   GraphProto *graph = &model->graph;
-  drop_constant_inputs(context, graph);
+  onnx_drop_constant_inputs(context, graph);
+  add_extra_outputs(context, source, graph);
   name_nodes(context, graph);
   *module = (Module){.format = "ONNX",
                      .producer = model->producer_name,
@@ -111,8 +88,8 @@ void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model
                      .graph_description = graph->doc_string,
                      .version = model->model_version,
                      .properties = model->metadata,
-                     .inputs = declare_ports(context, source, graph->inputs),
-                     .outputs = declare_ports(context, source, graph->outputs),
+                     .inputs = onnx_declare_ports(context, source, graph->inputs),
+                     .outputs = onnx_declare_ports(context, source, graph->outputs),
                      .weight_bytes = count_weight_bytes(graph)};
   FOR_EACH (opset, model->opsets) {
     LIST_PUSH(&context->arena, &module->operation_sets, (OperationSet){domain_name(opset.domain), opset.version});

@@ -9,7 +9,5 @@
 void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model, Module *module);
 // Replaces what the file declares about the outputs by what the module's function computes.
 void onnx_describe_outputs(Module *module);
-// The version of the default domain's operators, or 0.
-int64_t onnx_default_opset(const ModelProto *model);
 // Reports all of the module's unsupported nodes in one error.
 MUST_USE bool onnx_check_supported(Context *context, const Module *module);

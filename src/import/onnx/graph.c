@@ -3,8 +3,7 @@
 // stale, and is ignored. An initializer is only read once something uses it.
 #include "import/onnx/graph.h"
 
-#include <string.h>
-
+#include "import/onnx/inputs.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/tensor.h"
 
@@ -24,8 +23,9 @@ typedef struct {
 typedef struct {
   Context *context;
   Builder builder;
-  int opset;
-  Map definitions, symbols;
+  OpsetList opsets;
+  Module *module;
+  Map definitions;
   ExternalFiles files;
   SymbolicEvaluator evaluator;
 } GraphImport;
@@ -52,42 +52,13 @@ static bool define(GraphImport *import, const char *name, Definition definition)
   return true;
 }
 
-// "?" is what some exporters call every dimension that has no name.
-static Expr *input_extent(GraphImport *import, const DeclaredPort *port, int axis) {
-  Context *context = import->context;
-  DeclaredExtent declared = port->extents[axis];
-  if (declared.size >= 0) return expr_constant(context, declared.size);
-  if (!declared.name || !strcmp(declared.name, "?")) {
-    return function_add_symbol(context, import->builder.function,
-                               arena_format(&context->arena, "%s.%d", port->name, axis));
-  }
-  Expr *symbol = map_get_named(&import->symbols, declared.name);
-  if (!symbol) {
-    symbol = function_add_symbol(context, import->builder.function, declared.name);
-    map_put_named(&context->arena, &import->symbols, declared.name, symbol);
-  }
-  return symbol;
-}
-
-static bool add_input(GraphImport *import, const ValueInfoProto *proto, const DeclaredPort *port) {
-  Builder *builder = &import->builder;
-  locate_value(import, "input", port->name);
-  ElementType type;
-  if (!proto->is_tensor) return REJECT(builder, "expected a dense tensor, found another kind of value");
-  if (!onnx_check_element_type(import->context, builder->location, proto->data_type, &type)) return false;
-  if (!proto->has_shape) return REJECT(builder, "expected the number of dimensions to be declared, found no shape");
-  if (!check_rank(builder, proto->dims.count)) return false;
-  Shape shape = {.rank = port->rank};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = input_extent(import, port, i);
-  if (!check_shape(builder, &shape)) return false;
-  return define(
-      import, port->name,
-      (Definition){.value = function_add_input(import->context, builder->function, port->name, type, &shape)});
-}
-
-static bool define_values(GraphImport *import, const GraphProto *graph, const Module *module, NodeProgress *nodes) {
-  for (int i = 0; i < graph->inputs.count; i++) {
-    if (!add_input(import, &graph->inputs.items[i], &module->inputs.items[i])) return false;
+static bool define_values(GraphImport *import, const GraphProto *graph, NodeProgress *nodes) {
+  ValueList tensors = {0};
+  if (!onnx_add_inputs(&import->builder, graph, import->module, &tensors)) return false;
+  int next = 0;
+  FOR_EACH (port, import->module->inputs) {
+    if (!define(import, port.name, (Definition){.value = tensors.items[next]})) return false;
+    next += port_tensor_count(port.kind);
   }
   for (int i = 0; i < graph->initializers.count; i++) {
     const TensorProto *tensor = &graph->initializers.items[i];
@@ -119,7 +90,7 @@ static bool import_node(GraphImport *import, const NodeProto *proto) {
                .evaluator = &import->evaluator,
                .files = &import->files,
                .proto = proto,
-               .opset = import->opset,
+               .opset = (int)proto_opset(import->opsets, proto->domain),
                .input_count = proto->inputs.count,
                .output_count = proto->outputs.count,
                .inputs = NEW_ARRAY(&context->scratch, Value *, proto->inputs.count)};
@@ -129,11 +100,13 @@ static bool import_node(GraphImport *import, const NodeProto *proto) {
     if (!node.inputs[i]) return false;
   }
   locate_node(import, proto);
-  if (!operator_import(operator_find(proto->domain, proto->op_type, import->opset), &node)) return false;
+  if (!operator_import(operator_find(proto->domain, proto->op_type, node.opset), &node)) return false;
   for (int i = 0; i < node.output_count; i++) {
     if (!node_wants_output(&node, i)) continue;
     Definition *definition = map_get_named(&import->definitions, proto->outputs.items[i]);
     definition->value = node.outputs[i];
+    LIST_PUSH(&context->arena, &import->module->values,
+              (NamedValue){proto->outputs.items[i], proto->name, proto->op_type});
   }
   arena_release(&context->scratch);
   return true;
@@ -193,16 +166,17 @@ static bool add_outputs(GraphImport *import, const GraphProto *graph) {
   return true;
 }
 
-Function *onnx_import_graph(Context *context, const OnnxSource *source, const GraphProto *graph, int opset,
-                            const Module *module) {
+Function *onnx_import_graph(Context *context, const OnnxSource *source, const ModelProto *model, Module *module) {
+  const GraphProto *graph = &model->graph;
   Function *function = function_create(context);
   GraphImport import = {.context = context,
                         .builder = {.context = context, .function = function, .block = &function->body},
-                        .opset = opset,
+                        .opsets = model->opsets,
+                        .module = module,
                         .files = {.context = context, .model_path = source->path},
                         .evaluator = {.context = context}};
   NodeProgress *nodes = NEW_ARRAY(&context->arena, NodeProgress, graph->nodes.count);
-  bool is_imported = define_values(&import, graph, module, nodes) && import_nodes(&import, graph->nodes.count, nodes) &&
+  bool is_imported = define_values(&import, graph, nodes) && import_nodes(&import, graph->nodes.count, nodes) &&
                      add_outputs(&import, graph);
   return is_imported ? function : NULL;
 }

@@ -4,6 +4,5 @@
 #include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
 
-// `module` describes `graph`, whose operators are all supported in `opset`. NULL after an error.
-Function *onnx_import_graph(Context *context, const OnnxSource *source, const GraphProto *graph, int opset,
-                            const Module *module);
+// `module` describes `model`, whose operators are all supported; this adds its values. NULL after an error.
+Function *onnx_import_graph(Context *context, const OnnxSource *source, const ModelProto *model, Module *module);

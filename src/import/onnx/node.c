@@ -16,6 +16,9 @@ static const char *describe_attribute_type(int64_t type) {
     case ATTRIBUTE_INTEGER: return "an integer";
     case ATTRIBUTE_STRING: return "a string";
     case ATTRIBUTE_TENSOR: return "a tensor";
+    case ATTRIBUTE_GRAPH: return "a graph";
+    case ATTRIBUTE_SPARSE_TENSOR: return "a sparse tensor";
+    case ATTRIBUTE_TYPE: return "a type";
     case ATTRIBUTE_FLOATS: return "a list of floats";
     case ATTRIBUTE_INTEGERS: return "a list of integers";
     case ATTRIBUTE_STRINGS: return "a list of strings";
@@ -29,12 +32,22 @@ static void *reject_attribute(Node *node, const char *name, const char *expected
   return REJECT(node->builder, "expected %s as attribute \"%s\", found %s", expected, name, found);
 }
 
+static bool has_content(const AttributeProto *attribute) {
+  switch (attribute->type) {
+    case ATTRIBUTE_TENSOR:
+    case ATTRIBUTE_SPARSE_TENSOR: return attribute->tensor;
+    case ATTRIBUTE_GRAPH: return attribute->graph;
+    case ATTRIBUTE_TYPE: return attribute->value_type;
+    default: return true;
+  }
+}
+
 const AttributeProto *node_attribute(Node *node, const char *name, AttributeType type) {
   for (int i = 0; i < node->proto->attributes.count; i++) {
     const AttributeProto *attribute = &node->proto->attributes.items[i];
     if (strcmp(attribute->name, name) != 0) continue;
     node->attributes_used[i] = true;
-    if (attribute->type == type && (type != ATTRIBUTE_TENSOR || attribute->tensor)) return attribute;
+    if (attribute->type == type && has_content(attribute)) return attribute;
     return reject_attribute(node, name, describe_attribute_type(type),
                             attribute->type == type ? "none" : describe_attribute_type(attribute->type));
   }

@@ -12,6 +12,9 @@ typedef struct {
   const char *path;
   int override_count;
   const DimensionOverride *overrides;  // A name that no input dimension has is an error.
+  // Values of the main graph that become further outputs, after its own. Any that is one already is not repeated.
+  int extra_output_count;
+  const char *const *extra_outputs;
 } OnnxSource;
 
 // Fills a zeroed `module`, with a graph-level function. Unsupported operators are reported all at once; after that

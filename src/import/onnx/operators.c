@@ -9,11 +9,38 @@ const OperatorTable *const operator_tables[] = {
 #include "import/onnx/tables.inc"
     NULL};
 
+// The operators that changed between opsets 1 and OLDEST_OPSET, by the last opset that changed them.
+static const char *const early_changes[OLDEST_OPSET + 1] = {
+    [2] = " GlobalLpPool LpPool Pad Split ",
+    [4] = " Concat ",
+    [5] = " Reshape ",
+    [6] =
+        " Abs Cast Ceil Clip Elu Exp Floor HardSigmoid InstanceNormalization LeakyRelu Log Max Mean Min Neg Reciprocal "
+        "Relu Selu Sigmoid Sqrt Sum Tanh Tile ",
+    [7] =
+        " Add And AveragePool BatchNormalization Div Dropout Equal GRU Gemm Greater LSTM Less Mul Or PRelu Pow RNN Sub "
+        "Upsample Xor ",
+};
+
+static bool lists_word(const char *words, const char *word) {
+  for (const char *at = words; at && (at = strstr(at, word)); at++) {
+    if (at[-1] == ' ' && at[strlen(word)] == ' ') return true;
+  }
+  return false;
+}
+
+int operator_first_opset(const OperatorTable *table, const Operator *row) {
+  for (int opset = OLDEST_OPSET; !*table->domain && opset > row->since; opset--) {
+    if (lists_word(early_changes[opset], row->name)) return opset;
+  }
+  return row->since;
+}
+
 const Operator *operator_find(const char *domain, const char *name, int64_t opset) {
   for (const OperatorTable *const *table = operator_tables; *table; table++) {
     if (strcmp((*table)->domain, domain) != 0) continue;
     for (const Operator *row = (*table)->rows; row < (*table)->rows + (*table)->count; row++) {
-      if (!strcmp(row->name, name)) return opset >= row->since ? row : NULL;
+      if (!strcmp(row->name, name)) return opset >= operator_first_opset(*table, row) ? row : NULL;
     }
   }
   return NULL;

@@ -37,7 +37,9 @@ typedef struct {
 // All of them, and then NULL.
 extern const OperatorTable *const operator_tables[];
 
-// NULL if it is unsupported, or does not exist in that opset.
+// Before OLDEST_OPSET an operator is supported only in the version that it has there.
+int operator_first_opset(const OperatorTable *table, const Operator *row);
+// `opset` is the version of `domain`. NULL if it is unsupported, or does not exist in that opset.
 const Operator *operator_find(const char *domain, const char *name, int64_t opset);
 // Takes a node with its inputs, and fills in its outputs.
 MUST_USE bool operator_import(const Operator *row, Node *node);

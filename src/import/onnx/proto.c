@@ -9,6 +9,7 @@ typedef struct {
   Arena *arena;
   Bytes file;
   const char *fault;
+  int graph_depth;
 } Decoder;
 
 // A message being read, at one of its fields.
@@ -134,6 +135,85 @@ static TensorProto decode_tensor(Decoder *decoder, Bytes message) {
   return tensor;
 }
 
+static TensorProto *decode_inner_tensor(const Field *field) {
+  TensorProto tensor = decode_tensor(field->decoder, as_bytes(field));
+  return COPY_ARRAY(field->decoder->arena, TensorProto, &tensor, 1);
+}
+
+static TensorProto *decode_sparse_tensor(Field field) {
+  TensorProto *tensor = NEW(field.decoder->arena, TensorProto);
+  while (next_field(&field)) {
+    if (field.number == 1) tensor->values = decode_inner_tensor(&field);
+    if (field.number == 2) tensor->indices = decode_inner_tensor(&field);
+    if (field.number == 3) append_integers(&field, &tensor->dims);
+  }
+  if (!tensor->values || !tensor->indices) fail(&field, "a sparse tensor without values or indices");
+  tensor->name = tensor->values ? tensor->values->name : "";
+  tensor->data_type = tensor->values ? tensor->values->data_type : 0;
+  return tensor;
+}
+
+// Exporters also write a negative size, or an empty name, for a dimension that they know nothing about.
+static DeclaredExtent decode_dimension(Field field) {
+  DeclaredExtent extent = {.size = -1};
+  while (next_field(&field)) {
+    if (field.number == 1 && as_integer(&field) >= 0) extent = (DeclaredExtent){.size = as_integer(&field)};
+    if (field.number == 2 && as_bytes(&field).size) extent = (DeclaredExtent){.size = -1, .name = as_string(&field)};
+  }
+  return extent;
+}
+
+static void decode_tensor_type(Field field, ValueInfoProto *value) {
+  value->has_tensors = true;
+  while (next_field(&field)) {
+    if (field.number == 1) value->data_type = as_integer(&field);
+    if (field.number != 2) continue;
+    value->has_shape = true;
+    for (Field shape = as_message(&field); next_field(&shape);) {
+      if (shape.number == 1) LIST_PUSH(field.decoder->arena, &value->dims, decode_dimension(as_message(&shape)));
+    }
+  }
+}
+
+// `value->kind` says what the type lies within.
+static void decode_type(Field field, ValueInfoProto *value) {
+  while (next_field(&field)) {
+    if (field.number == 1) decode_tensor_type(as_message(&field), value);
+    if (field.number == 4 && value->kind == PORT_TENSOR)
+      value->kind = PORT_SEQUENCE;
+    else if (field.number == 4 && value->kind == PORT_OPTIONAL)
+      value->kind = PORT_OPTIONAL_SEQUENCE;
+    else if (field.number == 9 && value->kind == PORT_TENSOR)
+      value->kind = PORT_OPTIONAL;
+    else
+      continue;
+    for (Field container = as_message(&field); next_field(&container);) {
+      if (container.number == 1) decode_type(as_message(&container), value);
+    }
+  }
+}
+
+static ValueInfoProto decode_value_info(Field field) {
+  ValueInfoProto value = {.name = ""};
+  while (next_field(&field)) {
+    if (field.number == 1) value.name = as_string(&field);
+    if (field.number == 2) decode_type(as_message(&field), &value);
+  }
+  return value;
+}
+
+static void decode_graph(Field field, GraphProto *graph);
+
+static GraphProto *decode_subgraph(Field field) {
+  Decoder *decoder = field.decoder;
+  GraphProto *graph = COPY_ARRAY(decoder->arena, GraphProto, (&(GraphProto){.name = "", .doc_string = ""}), 1);
+  if (++decoder->graph_depth > MAX_GRAPH_DEPTH)
+    fail(&field, arena_format(decoder->arena, "graphs nested more than %d deep", MAX_GRAPH_DEPTH));
+  decode_graph(field, graph);
+  decoder->graph_depth--;
+  return graph;
+}
+
 static AttributeProto decode_attribute(Field field) {
   Arena *arena = field.decoder->arena;
   AttributeProto attribute = {.name = "", .string = ""};
@@ -143,14 +223,18 @@ static AttributeProto decode_attribute(Field field) {
       case 2: attribute.number = as_float(&field); break;
       case 3: attribute.integer = as_integer(&field); break;
       case 4: attribute.string = as_string(&field); break;
-      case 5:
-        attribute.tensor = NEW(arena, TensorProto);
-        *attribute.tensor = decode_tensor(field.decoder, as_bytes(&field));
-        break;
+      case 5: attribute.tensor = decode_inner_tensor(&field); break;
+      case 6: attribute.graph = decode_subgraph(as_message(&field)); break;
       case 7: append_floats(&field, &attribute.numbers); break;
       case 8: append_integers(&field, &attribute.integers); break;
       case 9: LIST_PUSH(arena, &attribute.strings, as_string(&field)); break;
+      case 14:
+        attribute.value_type = NEW(arena, ValueInfoProto);
+        decode_type(as_message(&field), attribute.value_type);
+        break;
       case 20: attribute.type = as_integer(&field); break;
+      case 21: attribute.reference = as_bytes(&field).size ? as_string(&field) : NULL; break;
+      case 22: attribute.tensor = decode_sparse_tensor(as_message(&field)); break;
       default: break;
     }
   }
@@ -165,7 +249,7 @@ static const char *as_domain(const Field *field) {
 
 static NodeProto decode_node(Field field) {
   Arena *arena = field.decoder->arena;
-  NodeProto node = {.name = "", .op_type = "", .domain = ""};
+  NodeProto node = {.name = "", .op_type = "", .domain = "", .overload = ""};
   while (next_field(&field)) {
     switch (field.number) {
       case 1: LIST_PUSH(arena, &node.inputs, as_string(&field)); break;
@@ -174,44 +258,11 @@ static NodeProto decode_node(Field field) {
       case 4: node.op_type = as_string(&field); break;
       case 5: LIST_PUSH(arena, &node.attributes, decode_attribute(as_message(&field))); break;
       case 7: node.domain = as_domain(&field); break;
+      case 8: node.overload = as_string(&field); break;
       default: break;
     }
   }
   return node;
-}
-
-// Exporters also write a negative size, or an empty name, for a dimension that they know nothing about.
-static DeclaredExtent decode_dimension(Field field) {
-  DeclaredExtent extent = {.size = -1};
-  while (next_field(&field)) {
-    if (field.number == 1 && as_integer(&field) >= 0) extent = (DeclaredExtent){.size = as_integer(&field)};
-    if (field.number == 2 && as_bytes(&field).size) extent = (DeclaredExtent){.size = -1, .name = as_string(&field)};
-  }
-  return extent;
-}
-
-static void decode_tensor_type(Field field, ValueInfoProto *value) {
-  value->is_tensor = true;
-  while (next_field(&field)) {
-    if (field.number == 1) value->data_type = as_integer(&field);
-    if (field.number != 2) continue;
-    value->has_shape = true;
-    for (Field shape = as_message(&field); next_field(&shape);) {
-      if (shape.number == 1) LIST_PUSH(field.decoder->arena, &value->dims, decode_dimension(as_message(&shape)));
-    }
-  }
-}
-
-static ValueInfoProto decode_value_info(Field field) {
-  ValueInfoProto value = {.name = ""};
-  while (next_field(&field)) {
-    if (field.number == 1) value.name = as_string(&field);
-    if (field.number != 2) continue;
-    for (Field type = as_message(&field); next_field(&type);) {
-      if (type.number == 1) decode_tensor_type(as_message(&type), &value);
-    }
-  }
-  return value;
 }
 
 static void decode_graph(Field field, GraphProto *graph) {
@@ -224,7 +275,7 @@ static void decode_graph(Field field, GraphProto *graph) {
       case 10: graph->doc_string = as_string(&field); break;
       case 11: LIST_PUSH(arena, &graph->inputs, decode_value_info(as_message(&field))); break;
       case 12: LIST_PUSH(arena, &graph->outputs, decode_value_info(as_message(&field))); break;
-      case 15: graph->has_sparse_initializer = true; break;
+      case 15: LIST_PUSH(arena, &graph->initializers, *decode_sparse_tensor(as_message(&field))); break;
       default: break;
     }
   }
@@ -237,6 +288,26 @@ static OperationSet decode_opset(Field field) {
     if (field.number == 2) opset.version = as_integer(&field);
   }
   return opset;
+}
+
+static FunctionProto decode_function(Field field) {
+  Arena *arena = field.decoder->arena;
+  FunctionProto function = {.domain = "", .overload = "", .graph = {.name = "", .doc_string = ""}};
+  GraphProto *graph = &function.graph;
+  while (next_field(&field)) {
+    switch (field.number) {
+      case 1: graph->name = as_string(&field); break;
+      case 4: LIST_PUSH(arena, &graph->inputs, (ValueInfoProto){.name = as_string(&field)}); break;
+      case 5: LIST_PUSH(arena, &graph->outputs, (ValueInfoProto){.name = as_string(&field)}); break;
+      case 7: LIST_PUSH(arena, &graph->nodes, decode_node(as_message(&field))); break;
+      case 9: LIST_PUSH(arena, &function.opsets, decode_opset(as_message(&field))); break;
+      case 10: function.domain = as_domain(&field); break;
+      case 11: LIST_PUSH(arena, &function.defaults, decode_attribute(as_message(&field))); break;
+      case 13: function.overload = as_string(&field); break;
+      default: break;
+    }
+  }
+  return function;
 }
 
 const char *proto_decode_model(Context *context, Bytes bytes, ModelProto *model) {
@@ -259,6 +330,7 @@ const char *proto_decode_model(Context *context, Bytes bytes, ModelProto *model)
         break;
       case 8: LIST_PUSH(decoder.arena, &model->opsets, decode_opset(as_message(&field))); break;
       case 14: LIST_PUSH(decoder.arena, &model->metadata, decode_property(as_message(&field))); break;
+      case 25: LIST_PUSH(decoder.arena, &model->functions, decode_function(as_message(&field))); break;
       default: break;
     }
   }
@@ -300,4 +372,12 @@ const char *proto_decode_elements(Context *context, const TensorProto *tensor, E
     }
   }
   return decoder.fault;
+}
+
+int64_t proto_opset(OpsetList opsets, const char *domain) {
+  int64_t version = 0;
+  FOR_EACH (opset, opsets) {
+    if (!strcmp(opset.domain, domain)) version = opset.version;
+  }
+  return version;
 }

@@ -1,76 +1,100 @@
 // The messages of onnx.proto, as far as the reader uses them. Strings are copied into the context's arena; the elements
-// of tensors stay where they are. Graphs within attributes are not decoded, so nothing here recurses.
+// of tensors stay where they are. Graphs nest to a depth of MAX_GRAPH_DEPTH at most.
 #pragma once
 
 #include "ir/module.h"
 #include "support/mapped_file.h"
 
+enum { MAX_GRAPH_DEPTH = 64 };
+
+typedef struct GraphProto GraphProto;
 typedef LIST(int64_t) IntegerList;
 typedef LIST(float) FloatList;
 typedef LIST(const char *) NameList;
 
-typedef struct {
+// A SparseTensorProto too, under the name and the type of its values.
+typedef struct TensorProto {
   const char *name;
   int64_t data_type;
   IntegerList dims;
   Bytes raw_data;  // `data` is NULL if there is none.
   bool is_external, is_segment;
   PropertyList external_data;
-  Bytes message;  // All of it, for proto_decode_elements.
+  Bytes message;                         // All of it, for proto_decode_elements.
+  struct TensorProto *values, *indices;  // NULL unless it is sparse.
 } TensorProto;
+
+// A lone TypeProto too, without a name.
+typedef struct {
+  const char *name;
+  bool has_tensors;  // Dense ones, in one of the ways that `kind` can tell.
+  PortKind kind;
+  bool has_shape;
+  int64_t data_type;
+  LIST(DeclaredExtent) dims;
+} ValueInfoProto;
 
 typedef enum {
   ATTRIBUTE_FLOAT = 1,
   ATTRIBUTE_INTEGER = 2,
   ATTRIBUTE_STRING = 3,
   ATTRIBUTE_TENSOR = 4,
+  ATTRIBUTE_GRAPH = 5,
   ATTRIBUTE_FLOATS = 6,
   ATTRIBUTE_INTEGERS = 7,
   ATTRIBUTE_STRINGS = 8,
+  ATTRIBUTE_SPARSE_TENSOR = 11,
+  ATTRIBUTE_TYPE = 13,
 } AttributeType;
 
 typedef struct {
   const char *name;
-  int64_t type;  // An AttributeType, or one that no supported operator has.
+  int64_t type;           // An AttributeType, or one that no supported operator has.
+  const char *reference;  // NULL, or the attribute of the enclosing function that this one stands for.
   float number;
   int64_t integer;
   const char *string;
   TensorProto *tensor;
+  GraphProto *graph;
+  ValueInfoProto *value_type;
   FloatList numbers;
   IntegerList integers;
   NameList strings;
 } AttributeProto;
 
+typedef LIST(AttributeProto) AttributeList;
+
 typedef struct {
-  const char *name, *op_type, *domain;
+  const char *name, *op_type, *domain, *overload;
   NameList inputs, outputs;
-  LIST(AttributeProto) attributes;
+  AttributeList attributes;
 } NodeProto;
 
-typedef struct {
-  const char *name;
-  bool is_tensor, has_shape;
-  int64_t data_type;
-  LIST(DeclaredExtent) dims;
-} ValueInfoProto;
-
 typedef LIST(ValueInfoProto) ValueInfoList;
+typedef LIST(OperationSet) OpsetList;
 
-typedef struct {
+struct GraphProto {
   const char *name, *doc_string;
   LIST(NodeProto) nodes;
   LIST(TensorProto) initializers;
   ValueInfoList inputs, outputs;
-  bool has_sparse_initializer;
-} GraphProto;
+};
+
+typedef struct {
+  const char *domain, *overload;
+  GraphProto graph;  // Its inputs and outputs have only names.
+  AttributeList defaults;
+  OpsetList opsets;
+} FunctionProto;
 
 typedef struct {
   const char *producer_name, *producer_version, *domain, *doc_string;
   int64_t model_version;
-  LIST(OperationSet) opsets;
+  OpsetList opsets;
   PropertyList metadata;
   bool has_graph;
   GraphProto graph;
+  LIST(FunctionProto) functions;
 } ModelProto;
 
 // These return NULL, or what is wrong with the bytes.
@@ -79,3 +103,6 @@ const char *proto_decode_tensor(Context *context, Bytes bytes, TensorProto *tens
 // Stores the first `capacity` numbers that a tensor holds outside `raw_data`, and counts them all.
 const char *proto_decode_elements(Context *context, const TensorProto *tensor, ElementType type, int64_t capacity,
                                   void *elements, int64_t *count);
+
+// The version of a domain, or 0.
+int64_t proto_opset(OpsetList opsets, const char *domain);

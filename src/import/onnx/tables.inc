@@ -1,5 +1,6 @@
 // One line for each file in operators/, in order of name.
 OPERATOR_TABLE(activations)
+OPERATOR_TABLE(casts)
 OPERATOR_TABLE(elementwise)
 OPERATOR_TABLE(generators)
 OPERATOR_TABLE(indexing)

@@ -5,6 +5,8 @@
 #include "support/integers.h"
 #include "support/text.h"
 
+#define MAX_SPARSE_BYTES ((int64_t)1 << 31)
+
 // Indexed by TensorProto.DataType.
 static const struct {
   const char *name;
@@ -27,18 +29,18 @@ static const struct {
     {"COMPLEX64", TYPE_COUNT},
     {"COMPLEX128", TYPE_COUNT},
     {"BFLOAT16", TYPE_BF16},
-    {"FLOAT8E4M3FN", TYPE_COUNT},
-    {"FLOAT8E4M3FNUZ", TYPE_COUNT},
-    {"FLOAT8E5M2", TYPE_COUNT},
-    {"FLOAT8E5M2FNUZ", TYPE_COUNT},
-    {"UINT4", TYPE_COUNT},
-    {"INT4", TYPE_COUNT},
-    {"FLOAT4E2M1", TYPE_COUNT},
-    {"FLOAT8E8M0", TYPE_COUNT},
-    {"UINT2", TYPE_COUNT},
-    {"INT2", TYPE_COUNT},
-    {"FLOAT6E2M3", TYPE_COUNT},
-    {"FLOAT6E3M2", TYPE_COUNT},
+    {"FLOAT8E4M3FN", TYPE_F8E4M3FN},
+    {"FLOAT8E4M3FNUZ", TYPE_F8E4M3FNUZ},
+    {"FLOAT8E5M2", TYPE_F8E5M2},
+    {"FLOAT8E5M2FNUZ", TYPE_F8E5M2FNUZ},
+    {"UINT4", TYPE_U4},
+    {"INT4", TYPE_I4},
+    {"FLOAT4E2M1", TYPE_F4E2M1FN},
+    {"FLOAT8E8M0", TYPE_F8E8M0FNU},
+    {"UINT2", TYPE_U2},
+    {"INT2", TYPE_I2},
+    {"FLOAT6E2M3", TYPE_F6E2M3FN},
+    {"FLOAT6E3M2", TYPE_F6E3M2FN},
 };
 
 static bool is_known(int64_t data_type) { return data_type >= 0 && data_type < COUNT_OF(data_types); }
@@ -67,22 +69,51 @@ static int64_t element_count_of(const TensorProto *proto) {
   return is_empty ? 0 : count;
 }
 
+static bool is_packed(ElementType type) { return type != TYPE_BOOL && type_bits(type) < 8; }
+
+// Packed elements form one stream of bits, the lowest first.
+static int64_t stored_bytes(ElementType type, int64_t count) {
+  return is_packed(type) ? ceil_divide(count * type_bits(type), 8) : count * type_bytes(type);
+}
+
 int64_t onnx_tensor_bytes(const TensorProto *proto) {
   ElementType type = onnx_element_type(proto->data_type);
-  return type == TYPE_COUNT ? 0 : max_of(element_count_of(proto), 0) * type_bytes(type);
+  return type == TYPE_COUNT ? 0 : stored_bytes(type, max_of(element_count_of(proto), 0));
+}
+
+static bool shares_bytes_evenly(ElementType type) { return is_packed(type) && 8 % type_bits(type) == 0; }
+
+// Whether the elements are found packed. Outside `raw_data` those of 6 bits are listed one by one.
+static bool is_stored_packed(const TensorProto *proto, ElementType type) {
+  if (proto->values) return false;
+  return proto->is_external || proto->raw_data.data ? is_packed(type) : shares_bytes_evenly(type);
+}
+
+static Bytes unpack(Arena *arena, ElementType type, int64_t count, Bytes packed) {
+  const uint8_t *bytes = packed.data;
+  uint8_t *elements = NEW_ARRAY(arena, uint8_t, count);
+  for (int64_t i = 0, bit = 0; i < count; i++, bit += type_bits(type)) {
+    unsigned window = bytes[bit / 8] | (bit % 8 + type_bits(type) > 8 ? bytes[bit / 8 + 1] << 8 : 0);
+    elements[i] = window >> bit % 8 & type_mask(type);
+  }
+  return (Bytes){.data = elements, .size = (size_t)count};
 }
 
 static bool read_listed_elements(Context *context, const Location *location, const TensorProto *proto,
                                  OnnxTensor *tensor) {
+  bool lists_bytes = is_stored_packed(proto, tensor->type);
+  ElementType type = lists_bytes ? TYPE_U8 : tensor->type;
+  int64_t expected = lists_bytes ? onnx_tensor_bytes(proto) : element_count_of(proto);
   // Each element takes at least a byte of the message, which bounds what a false shape can make this allocate.
-  int64_t expected = element_count_of(proto), capacity = min_of(expected, (int64_t)proto->message.size), found;
-  void *elements = arena_allocate(&context->arena, (size_t)capacity, (size_t)type_bytes(tensor->type));
-  const char *fault = proto_decode_elements(context, proto, tensor->type, capacity, elements, &found);
+  int64_t capacity = min_of(expected, (int64_t)proto->message.size), found;
+  void *elements = arena_allocate(&context->arena, (size_t)capacity, (size_t)type_bytes(type));
+  const char *fault = proto_decode_elements(context, proto, type, capacity, elements, &found);
   if (fault) return error_at(context, location, "expected the elements of a tensor, found %s", fault);
   if (found != expected) {
-    return error_at(context, location, "expected %" PRId64 " elements, found %" PRId64, expected, found);
+    return error_at(context, location, "expected %" PRId64 " %s, found %" PRId64, expected,
+                    lists_bytes ? "bytes of elements" : "elements", found);
   }
-  tensor->elements = (Bytes){.data = elements, .size = (size_t)onnx_tensor_bytes(proto)};
+  tensor->elements = (Bytes){.data = elements, .size = (size_t)(expected * type_bytes(type))};
   return true;
 }
 
@@ -93,10 +124,55 @@ static Bytes normalize_bools(Arena *arena, Bytes bools) {
   return (Bytes){.data = normal, .size = bools.size};
 }
 
+static bool read_tensor(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor);
+
+// The indices are offsets, [n], or coordinates, [n, rank]. -1 if those of value `number` lie outside.
+static int64_t sparse_offset(const OnnxTensor *indices, int64_t number, const TensorProto *proto) {
+  int64_t offset = 0, depth = indices->rank == 1 ? 1 : indices->extents[1];
+  for (int i = 0; i < depth; i++) {
+    int64_t extent = indices->rank == 1 ? element_count_of(proto) : proto->dims.items[i];
+    int64_t index =
+        bits_to_integer(indices->type, bits_load(indices->type, indices->elements.data, number * depth + i));
+    if (index < 0 || index >= extent) return -1;
+    offset = offset * extent + index;
+  }
+  return offset;
+}
+
+static bool read_sparse_elements(ExternalFiles *files, const Location *location, const TensorProto *proto,
+                                 OnnxTensor *tensor) {
+  Context *context = files->context;
+  OnnxTensor values, indices;
+  if (!read_tensor(files, location, proto->values, &values) || !read_tensor(files, location, proto->indices, &indices))
+    return false;
+  bool has_rows = indices.rank == 1 || (indices.rank == 2 && indices.extents[1] == tensor->rank);
+  if (values.rank != 1 || !type_is_signed(indices.type) || !has_rows || indices.extents[0] != values.extents[0]) {
+    return error_at(context, location,
+                    "expected a list of values with an offset or %d coordinates for each, found others", tensor->rank);
+  }
+  int64_t size = element_count_of(proto) * type_bytes(tensor->type);
+  if (size > MAX_SPARSE_BYTES) {
+    return error_at(context, location,
+                    "expected a sparse tensor of at most %" PRId64 " bytes once dense, found %" PRId64,
+                    MAX_SPARSE_BYTES, size);
+  }
+  void *elements = arena_allocate(&context->arena, (size_t)size, 1);
+  for (int64_t i = 0; i < values.extents[0]; i++) {
+    int64_t offset = sparse_offset(&indices, i, proto);
+    if (offset < 0)
+      return error_at(context, location, "expected indices within the sparse tensor, found entry %" PRId64 " outside",
+                      i);
+    bits_store(tensor->type, elements, offset, bits_load(tensor->type, values.elements.data, i));
+  }
+  tensor->elements = (Bytes){.data = elements, .size = (size_t)size};
+  return true;
+}
+
 static bool read_elements(ExternalFiles *files, const Location *location, const TensorProto *proto,
                           OnnxTensor *tensor) {
   Context *context = files->context;
   size_t size = (size_t)onnx_tensor_bytes(proto);
+  if (proto->values) return read_sparse_elements(files, location, proto, tensor);
   if (proto->is_external) {
     if (!external_find(files, location, proto, size, &tensor->elements)) return false;
   } else if (proto->raw_data.data) {
@@ -111,7 +187,8 @@ static bool read_elements(ExternalFiles *files, const Location *location, const 
   return true;
 }
 
-static bool read_tensor(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
+// Leaves packed elements as they are.
+static bool read_stored(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
   Context *context = files->context;
   *tensor = (OnnxTensor){.name = proto->name, .rank = proto->dims.count};
   if (!onnx_check_element_type(context, location, proto->data_type, &tensor->type)) return false;
@@ -131,14 +208,44 @@ static bool read_tensor(ExternalFiles *files, const Location *location, const Te
   return read_elements(files, location, proto, tensor);
 }
 
+static bool read_tensor(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
+  if (!read_stored(files, location, proto, tensor)) return false;
+  if (is_stored_packed(proto, tensor->type))
+    tensor->elements = unpack(&files->context->arena, tensor->type, element_count_of(proto), tensor->elements);
+  return true;
+}
+
+static bool has_rows_of_whole_bytes(const TensorProto *proto) {
+  ElementType type = onnx_element_type(proto->data_type);
+  return type != TYPE_COUNT && shares_bytes_evenly(type) && is_stored_packed(proto, type) && proto->dims.count &&
+         proto->dims.items[proto->dims.count - 1] % (8 / type_bits(type)) == 0;
+}
+
+// result[..., i] = bytes[..., i / n] >> (i mod n) * bits, with n elements in a byte.
+static Value *build_unpacking(Builder *builder, Value *bytes, ElementType type, const Shape *shape) {
+  Context *context = builder->context;
+  Expr **indices = shape_variables(context, shape), *per_byte = expr_constant(context, 8 / type_bits(type));
+  Expr *shift = expr_scale(context, expr_modulo(context, indices[shape->rank - 1], per_byte), type_bits(type));
+  indices[shape->rank - 1] = expr_divide(context, indices[shape->rank - 1], per_byte);
+  Scalar *bits = scalar_binary(context, SCALAR_SHIFT_RIGHT, scalar_read(context, bytes, indices),
+                               scalar_convert(context, TYPE_U8, scalar_index(context, shift)));
+  return build_map(builder, shape, scalar_bitcast(context, type, bits));
+}
+
 Value *onnx_build_tensor(Builder *builder, ExternalFiles *files, const TensorProto *proto) {
   OnnxTensor tensor;
-  if (!read_tensor(files, builder->location, proto, &tensor)) return NULL;
+  bool stays_packed = has_rows_of_whole_bytes(proto);
+  if (!(stays_packed ? read_stored : read_tensor)(files, builder->location, proto, &tensor)) return NULL;
   Shape shape = {.rank = tensor.rank};
   for (int i = 0; i < shape.rank; i++) shape.extents[i] = expr_constant(builder->context, tensor.extents[i]);
-  Value *value = build_constant(builder, tensor.type, &shape, tensor.elements.data);
+  Shape stored = shape;
+  if (stays_packed) {
+    int last = shape.rank - 1;
+    stored.extents[last] = expr_constant(builder->context, stored_bytes(tensor.type, tensor.extents[last]));
+  }
+  Value *value = build_constant(builder, stays_packed ? TYPE_U8 : tensor.type, &stored, tensor.elements.data);
   value->op->is_mapped = tensor.elements.is_mapped;
-  return value;
+  return stays_packed ? build_unpacking(builder, value, tensor.type, &shape) : value;
 }
 
 bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *tensor) {

@@ -10,4 +10,5 @@ ElementType onnx_element_type(int64_t data_type);
 MUST_USE bool onnx_check_element_type(Context *context, const Location *location, int64_t data_type, ElementType *type);
 // What a tensor declares; 0 if that makes no sense.
 int64_t onnx_tensor_bytes(const TensorProto *proto);
+// A constant. Elements of 2 or 4 bits, in rows of whole bytes, stay packed: they are a generic over a constant of u8.
 Value *onnx_build_tensor(Builder *builder, ExternalFiles *files, const TensorProto *proto);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "import/onnx/operators.h"
-#include "import/onnx/tensor.h"
 #include "ops/broadcast.h"
 
 typedef struct {
@@ -149,24 +148,6 @@ static Value *import_prelu(Node *node) {
       node, formula_leaky(node->context, first_element(node), broadcast_read(node->context, node->inputs[1], shape)));
 }
 
-static Value *cast(Node *node, ElementType type) {
-  // These only concern floats of 8 bits.
-  node_attribute(node, "saturate", ATTRIBUTE_INTEGER);
-  node_attribute(node, "round_mode", ATTRIBUTE_STRING);
-  return convert(node, node->inputs[0], type);
-}
-
-static Value *import_cast(Node *node) {
-  const AttributeProto *to = node_required_attribute(node, "to", ATTRIBUTE_INTEGER);
-  ElementType type;
-  return to && onnx_check_element_type(node->context, node->builder->location, to->integer, &type) ? cast(node, type)
-                                                                                                   : NULL;
-}
-
-static Value *import_cast_like(Node *node) { return cast(node, node->inputs[1]->type); }
-
-static Value *import_identity(Node *node) { return node->inputs[0]; }
-
 static bool is_known_zero(Node *node, int input) {
   Value *value = node->inputs[input];
   bool is_single = expr_is(shape_element_count(node->context, &value->shape), 1);
@@ -195,8 +176,6 @@ static const Operator rows[] = {
     {"BitwiseNot", 18, 1, 1, 1, ON_INTEGER, 1, import_scalar_op, SCALAR_NOT},
     {"BitwiseOr", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_OR},
     {"BitwiseXor", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_XOR},
-    {"Cast", 1, 1, 1, 1, ON_ANY, 1, import_cast, 0},
-    {"CastLike", 15, 2, 2, 1, ON_ANY, 1, import_cast_like, 0},
     {"Ceil", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_CEIL},
     {"Clip", 1, 1, 3, 1, ON_NUMBER, 3, import_clip, 0},
     {"Div", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_DIVIDE},
@@ -207,7 +186,6 @@ static const Operator rows[] = {
     {"Floor", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_FLOOR},
     {"Greater", 1, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS},
     {"GreaterOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS_EQUAL},
-    {"Identity", 1, 1, 1, 1, ON_ANY, 1, import_identity, 0},
     {"IsInf", 10, 1, 1, 1, ON_FLOAT, 1, import_is_infinite, 0},
     {"IsNaN", 9, 1, 1, 1, ON_FLOAT, 1, import_is_nan, 0},
     {"Less", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS},

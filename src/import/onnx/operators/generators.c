@@ -13,6 +13,7 @@ static Value *build_list(Node *node, ElementType type, int count, const void *it
 
 static Value *import_constant(Node *node) {
   const AttributeProto *value = node_attribute(node, "value", ATTRIBUTE_TENSOR);
+  if (!value) value = node_attribute(node, "sparse_value", ATTRIBUTE_SPARSE_TENSOR);
   if (value) return onnx_build_tensor(node->builder, node->files, value->tensor);
   value = node_attribute(node, "value_float", ATTRIBUTE_FLOAT);
   if (value) return build_constant(node->builder, TYPE_F32, &(Shape){0}, &value->number);
@@ -23,7 +24,7 @@ static Value *import_constant(Node *node) {
   value = node_attribute(node, "value_ints", ATTRIBUTE_INTEGERS);
   if (value) return build_list(node, TYPE_I64, value->integers.count, value->integers.items);
   if (node->has_bad_attribute) return NULL;
-  return REJECT(node->builder, "expected a dense value of numbers, found %s",
+  return REJECT(node->builder, "expected a value of numbers, found %s",
                 node->proto->attributes.count ? node->proto->attributes.items[0].name : "no attribute");
 }
 
