@@ -11,3 +11,6 @@ typedef struct {
 
 // Maps a regular file. Anything else is refused, without blocking. `role` names the file in errors: "model file".
 MUST_USE bool mapped_file_open(Context *context, const char *path, const char *role, Bytes *bytes);
+// The same in two steps, for a caller that keeps the descriptor. The second reports a failure of the first.
+int mapped_file_descriptor(const char *path);
+MUST_USE bool mapped_file_map(Context *context, int descriptor, const char *path, const char *role, Bytes *bytes);

@@ -1,0 +1,132 @@
+#include "support/kept_files.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Both are totals. Past the last descriptor, which only a file for each weight reaches, a file is found by its path.
+enum { MOST_COPIED_BYTES = 4 << 20, MOST_DESCRIPTORS = 64 };
+
+struct KeptFile {
+  const char *path;
+  void *copy;
+  size_t size;
+  int descriptor;
+  uint64_t fingerprint;
+  KeptFile *older;
+};
+
+// Renaming a file changes its ctime, so that cannot count. Samples stand in, for a writer that restores the mtime.
+static uint64_t fingerprint_of(int descriptor) {
+  enum { SAMPLE_COUNT = 64, SAMPLE_BYTES = 256 };
+  struct stat about;
+  if (fstat(descriptor, &about)) return 0;
+  int64_t marks[] = {(int64_t)about.st_ino, about.st_size, about.st_mtim.tv_sec, about.st_mtim.tv_nsec};
+  uint64_t hash = hash_bytes(marks, sizeof(marks));
+  for (int i = 0; i < SAMPLE_COUNT; i++) {
+    char sample[SAMPLE_BYTES];
+    ssize_t count = pread(descriptor, sample, sizeof(sample), about.st_size / SAMPLE_COUNT * i);
+    hash = hash_combine(hash, hash_bytes(sample, count < 0 ? 0 : (size_t)count));
+  }
+  return hash;
+}
+
+static KeptFile *add_file(KeptFiles *files, const char *name, const char *path) {
+  KeptFile *file = NEW(files->arena, KeptFile);
+  *file = (KeptFile){.path = arena_format(files->arena, "%s", path), .descriptor = -1, .older = files->newest};
+  map_put_named(files->arena, &files->by_name, arena_format(files->arena, "%s", name), file);
+  return files->newest = file;
+}
+
+static bool copy_if_small(KeptFiles *files, KeptFile *file, Bytes bytes) {
+  if (bytes.size > MOST_COPIED_BYTES - files->copied_bytes || !(file->copy = malloc(bytes.size + 1))) return false;
+  memcpy(file->copy, bytes.data, bytes.size);
+  file->size = bytes.size;
+  files->copied_bytes += bytes.size;
+  return true;
+}
+
+bool kept_files_open(Context *context, KeptFiles *files, const char *name, const char *path, const char *role,
+                     Bytes *bytes) {
+  KeptFile *file = add_file(files, name, path);
+  file->descriptor = mapped_file_descriptor(path);
+  if (!mapped_file_map(context, file->descriptor, path, role, bytes)) return false;
+  bool is_copied = copy_if_small(files, file, *bytes);
+  if (!is_copied) file->fingerprint = fingerprint_of(file->descriptor);
+  if (is_copied || files->descriptor_count == MOST_DESCRIPTORS) {
+    close(file->descriptor);
+    file->descriptor = -1;
+  } else {
+    files->descriptor_count++;
+  }
+  return true;
+}
+
+// -1 on failure.
+static int write_nameless_file(Bytes bytes) {
+  struct rlimit limit;  // Writing past it would end the process.
+  if (getrlimit(RLIMIT_FSIZE, &limit) || bytes.size > limit.rlim_cur) return -1;
+  const char *folder = secure_getenv("TMPDIR");
+  int descriptor = open(folder ? folder : P_tmpdir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  for (size_t done = 0; descriptor >= 0 && done < bytes.size;) {
+    ssize_t count = write(descriptor, (const char *)bytes.data + done, bytes.size - done);
+    if (count <= 0) {
+      close(descriptor);
+      return -1;
+    }
+    done += (size_t)count;
+  }
+  return descriptor;
+}
+
+void kept_files_add(KeptFiles *files, const char *name, Bytes bytes) {
+  KeptFile *file = add_file(files, name, "<bytes>");
+  if (copy_if_small(files, file, bytes)) return;
+  file->descriptor = write_nameless_file(bytes);
+  if (file->descriptor >= 0) {
+    file->fingerprint = fingerprint_of(file->descriptor);
+    return;
+  }
+  file->copy = malloc(bytes.size);
+  if (!file->copy) longjmp(*files->arena->on_exhaustion, 1);
+  memcpy(file->copy, bytes.data, bytes.size);
+  file->size = bytes.size;
+}
+
+// Checks a file that has no copy, and maps it unless `bytes` is NULL.
+static bool visit(Context *context, const KeptFile *file, Bytes *bytes) {
+  int descriptor = file->descriptor >= 0 ? file->descriptor : mapped_file_descriptor(file->path);
+  bool is_intact = descriptor >= 0 && fingerprint_of(descriptor) == file->fingerprint;
+  bool succeeded = is_intact && (!bytes || mapped_file_map(context, descriptor, file->path, "file", bytes));
+  if (descriptor != file->descriptor) close(descriptor);
+  if (is_intact) return succeeded;
+  return error_at(context, NULL,
+                  "this run needs the model to be compiled again, but \"%s\" has changed since it was opened",
+                  file->path);
+}
+
+bool kept_files_reopen(Context *context, const KeptFiles *files, const char *name, Bytes *bytes) {
+  const KeptFile *file = map_get_named(&files->by_name, name);
+  if (!file) return error_at(context, NULL, "the file \"%s\" could not be read when the model was opened", name);
+  *bytes = (Bytes){.data = file->copy, .size = file->size};
+  return file->copy || visit(context, file, bytes);
+}
+
+bool kept_files_check(Context *context, const KeptFiles *files) {
+  for (const KeptFile *file = files->newest; file; file = file->older) {
+    if (!file->copy && !visit(context, file, NULL)) return false;
+  }
+  return true;
+}
+
+void kept_files_release(KeptFiles *files) {
+  for (KeptFile *file = files->newest; file; file = file->older) {
+    free(file->copy);
+    if (file->descriptor >= 0) close(file->descriptor);
+  }
+  *files = (KeptFiles){.arena = files->arena};
+}
