@@ -1,6 +1,7 @@
 #include "ops/broadcast.h"
 
 #include "ops/check.h"
+#include "ops/view.h"
 #include "support/integers.h"
 
 static Expr *condition_is_one(Context *context, Expr *extent) {
@@ -152,4 +153,17 @@ Value *tensor_iota(Builder *builder, ElementType type, const Shape *shape, int a
   Context *context = builder->context;
   Scalar *index = scalar_index(context, expr_variable(context, axis, shape->extents[axis]));
   return build_map(builder, shape, scalar_convert(context, type, index));
+}
+
+Value *tensor_add_bias(Builder *builder, Value *value, Value *bias) {
+  if (!bias) return value;
+  Context *context = builder->context;
+  const Shape *shape = &value->shape;
+  if (!check_type(builder, "the bias", bias, value->type)) return NULL;
+  bias = tensor_conform(builder, "the bias", bias,
+                        &(Shape){1, {aligned_extent(context, shape, shape->rank, shape->rank - 1)}});
+  if (!bias || !check_broadcasts_to(builder, "the bias", bias, shape)) return NULL;
+  return build_map(
+      builder, shape,
+      scalar_binary(context, SCALAR_ADD, broadcast_read(context, value, shape), broadcast_read(context, bias, shape)));
 }

@@ -28,3 +28,5 @@ Value *tensor_broadcast_along(Builder *builder, Value *value, const Shape *shape
 Value *tensor_convert(Builder *builder, Value *value, ElementType type);
 // Each element is its own index along `axis`.
 Value *tensor_iota(Builder *builder, ElementType type, const Shape *shape, int axis);
+// Adds `bias`, a vector of the same type, along the last dimension. `value` itself if there is none.
+Value *tensor_add_bias(Builder *builder, Value *value, Value *bias);

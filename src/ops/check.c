@@ -137,3 +137,14 @@ void check_elements(Builder *builder, const Shape *shape, Scalar *holds, const c
   va_end(arguments);
   build_check(builder, verdict, message);
 }
+
+void check_between(Builder *builder, const char *subject, Value *value, Expr *least, Expr *most) {
+  Context *context = builder->context;
+  Scalar *element =
+      scalar_convert(context, TYPE_I64, scalar_read(context, value, shape_variables(context, &value->shape)));
+  Scalar *is_within = scalar_binary(context, SCALAR_AND,
+                                    scalar_binary(context, SCALAR_LESS_EQUAL, scalar_index(context, least), element),
+                                    scalar_binary(context, SCALAR_LESS_EQUAL, element, scalar_index(context, most)));
+  check_elements(builder, &value->shape, is_within, "expected %s from %s to %s, found one out of range", subject,
+                 describe_extent(context, least), describe_extent(context, most));
+}

@@ -33,3 +33,5 @@ MUST_USE bool check_padding(Builder *builder, const Expr *amount);
 MUST_USE bool check_divides(Builder *builder, const char *subject, Expr *extent, int64_t group_count);
 // Fails the run unless every element of `holds`, a bool over the variables of `shape`, is true.
 void check_elements(Builder *builder, const Shape *shape, Scalar *holds, const char *format, ...) PRINTF_LIKE(4, 5);
+// Fails the run unless all the integers in `value` are from `least` to `most`. `subject` is plural.
+void check_between(Builder *builder, const char *subject, Value *value, Expr *least, Expr *most);

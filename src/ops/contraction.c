@@ -226,3 +226,26 @@ Value *tensor_convolve(Builder *builder, Value *input, Value *kernel, Value *bia
                                     bias ? scalar_read(context, bias, &output) : NULL, result_type);
   return tensor_reshape(builder, result, &shape);
 }
+
+Value *tensor_grouped_matmul(Builder *builder, Value *left, Value *right, int right_axis, Value *groups, Value *bias) {
+  Context *context = builder->context;
+  Expr *group_count = right->shape.extents[0], *columns = right->shape.extents[3 - right_axis];
+  Shape shape = {3, {left->shape.extents[0], groups->shape.extents[1], columns}};
+  Shape reduced = {1, {right->shape.extents[right_axis]}};
+  Expr *has_no_choice = expr_scale(context, shape_element_count(context, &groups->shape), -1);
+  if (!check_extent(builder, "the number of the input's columns", left->shape.extents[1], reduced.extents[0]) ||
+      !check_extent(builder, "the number of rows of group indices", groups->shape.extents[0], shape.extents[0]) ||
+      (bias && !check_extents(builder, "the bias", &bias->shape, &(Shape){2, {group_count, columns}})) ||
+      !require_that(builder, expr_max(context, expr_offset(context, group_count, -1), has_no_choice),
+                    "expected groups to choose from, found none") ||
+      !check_shape(builder, &shape)) {
+    return NULL;
+  }
+  check_between(builder, "group indices", groups, expr_constant(context, 0), expr_offset(context, group_count, -1));
+  Expr **at = shape_variables(context, &shape), *step = expr_variable(context, shape.rank, reduced.extents[0]);
+  Expr *group = expr_data(context, scalar_convert(context, TYPE_I64, scalar_read(context, groups, at)), group_count);
+  Expr *weight_at[] = {group, right_axis == 1 ? step : at[2], right_axis == 1 ? at[2] : step};
+  return build_contraction(builder, &shape, &reduced, scalar_read(context, left, (Expr *[]){at[0], step}),
+                           scalar_read(context, right, weight_at),
+                           bias ? scalar_read(context, bias, (Expr *[]){group, at[2]}) : NULL, left->type);
+}

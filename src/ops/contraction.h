@@ -49,3 +49,7 @@ typedef struct {
 // `bias` is optional, and has one element for each output channel.
 Value *tensor_convolve(Builder *builder, Value *input, Value *kernel, Value *bias, const Convolution *convolution,
                        ElementType result_type);
+
+// result[m, s] = left[m] times right[groups[m, s]], plus bias[groups[m, s]] if there is one. `right` is a stack of
+// matrices, contracted along `right_axis`, and `groups` holds integers. One out of range fails the run.
+Value *tensor_grouped_matmul(Builder *builder, Value *left, Value *right, int right_axis, Value *groups, Value *bias);

@@ -4,27 +4,57 @@
 #include "ops/check.h"
 #include "ops/formula.h"
 
-// x - max(x), at the variables of the operand's shape.
-static Scalar *subtract_maximum(Builder *builder, const Reduction *reduction, Value *value) {
+// The greatest element of each row, or `least` (optional) if that is greater.
+static Value *row_maxima(Builder *builder, const Reduction *reduction, Value *value, Scalar *least) {
   Context *context = builder->context;
-  Scalar *element = reduction_read(context, reduction, value);
-  Value *maximum =
-      reduction_build(builder, reduction, SCALAR_MAX, element, scalar_accumulator(context, element->type, 0));
-  return scalar_binary(context, SCALAR_SUBTRACT, broadcast_read_widened(context, value, &value->shape),
-                       broadcast_read(context, maximum, &value->shape));
+  Scalar *element = reduction_read(context, reduction, value), *result = scalar_accumulator(context, element->type, 0);
+  if (least) result = scalar_binary(context, SCALAR_MAX, result, least);
+  return reduction_build(builder, reduction, SCALAR_MAX, element, result);
 }
 
-Value *tensor_softmax(Builder *builder, Value *value, AxisSet axes) {
+// x - max(x), at the variables of the operand's shape.
+static Scalar *subtract_maximum(Context *context, Value *value, Value *maxima) {
+  return scalar_binary(context, SCALAR_SUBTRACT, broadcast_read_widened(context, value, &value->shape),
+                       broadcast_read(context, maxima, &value->shape));
+}
+
+// exp(x - maximum) / total, where `total` is a function of accumulator 0, the sum of a row's numerators.
+static Value *share_out(Builder *builder, const Reduction *reduction, Value *value, Value *maxima, Scalar *total) {
   Context *context = builder->context;
   const Shape *shape = &value->shape;
-  Reduction reduction = reduction_over(context, shape, axes, true);
   Value *powers =
-      build_map(builder, shape, scalar_unary(context, SCALAR_EXP, subtract_maximum(builder, &reduction, value)));
-  Value *scales = reduction_build(builder, &reduction, SCALAR_ADD, reduction_read(context, &reduction, powers),
-                                  formula_reciprocal(context, scalar_accumulator(context, powers->type, 0)));
+      build_map(builder, shape, scalar_unary(context, SCALAR_EXP, subtract_maximum(context, value, maxima)));
+  Value *scales = reduction_build(builder, reduction, SCALAR_ADD, reduction_read(context, reduction, powers),
+                                  formula_reciprocal(context, total));
   Scalar *result = scalar_binary(context, SCALAR_MULTIPLY, broadcast_read(context, powers, shape),
                                  broadcast_read(context, scales, shape));
   return build_map(builder, shape, scalar_convert(context, value->type, result));
+}
+
+Value *tensor_softmax(Builder *builder, Value *value, AxisSet axes) {
+  Reduction reduction = reduction_over(builder->context, &value->shape, axes, true);
+  Value *maxima = row_maxima(builder, &reduction, value, NULL);
+  return share_out(builder, &reduction, value, maxima, scalar_accumulator(builder->context, maxima->type, 0));
+}
+
+// A finite maximum makes every power in a row of -inf 0. Any other row's total is at least 1.
+Value *tensor_masked_softmax(Builder *builder, Value *value, AxisSet axes, Value *sinks) {
+  Context *context = builder->context;
+  Reduction reduction = reduction_over(context, &value->shape, axes, true);
+  ElementType type = type_computed_in(value->type);
+  FloatLandmarks landmarks = float_landmarks(type);
+  Scalar *least = scalar_bits(context, type, landmarks.sign | landmarks.largest);
+  if (sinks)
+    least = scalar_binary(context, SCALAR_MAX, least, broadcast_read_widened(context, sinks, &reduction.shape));
+  Value *maxima = row_maxima(builder, &reduction, value, least);
+  Scalar *total = scalar_accumulator(context, type, 0);
+  if (sinks) {
+    Scalar *shifted = scalar_binary(context, SCALAR_SUBTRACT, broadcast_read_widened(context, sinks, &reduction.shape),
+                                    broadcast_read(context, maxima, &reduction.shape));
+    total = scalar_binary(context, SCALAR_ADD, total, scalar_unary(context, SCALAR_EXP, shifted));
+  }
+  return share_out(builder, &reduction, value, maxima,
+                   scalar_binary(context, SCALAR_MAX, total, scalar_number(context, type, 1)));
 }
 
 // log(sum(exp(shifted))). The maxima, which add 1 each, are counted apart: 1 would swallow a sum of small terms.
@@ -45,7 +75,8 @@ Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes) {
   Context *context = builder->context;
   const Shape *shape = &value->shape;
   Reduction reduction = reduction_over(context, shape, axes, true);
-  Value *shifted = build_map(builder, shape, subtract_maximum(builder, &reduction, value));
+  Value *shifted =
+      build_map(builder, shape, subtract_maximum(context, value, row_maxima(builder, &reduction, value, NULL)));
   Value *logarithms = log_of_total(builder, &reduction, shifted);
   Scalar *result = scalar_binary(context, SCALAR_SUBTRACT, broadcast_read(context, shifted, shape),
                                  broadcast_read(context, logarithms, shape));

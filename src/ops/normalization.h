@@ -4,6 +4,9 @@
 #include "ops/reduction.h"
 
 Value *tensor_softmax(Builder *builder, Value *value, AxisSet axes);
+// A row of nothing but -inf gives zeros. `sinks` (optional) broadcast to one more element for each row, which takes
+// its share and is left out of the result.
+Value *tensor_masked_softmax(Builder *builder, Value *value, AxisSet axes, Value *sinks);
 Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes);
 
 // Of the operand's rank, in the type that it is computed in.
