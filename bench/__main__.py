@@ -40,11 +40,12 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def race_group(cases: list[suite.Case], settings: Settings, peak_gflops: float) -> Report:
-    report = Report(settings, cases, peak_gflops)
+def race_group(cases: list[suite.Case], settings: Settings, peaks: machine.Peaks) -> Report:
+    report = Report(settings, cases, peaks)
     report.print_header()
     for case in cases:
-        report.add(race(case, settings))
+        for result in race(case, settings):
+            report.add(result)
     report.print_summary()
     return report
 
@@ -61,15 +62,22 @@ def main() -> int:
         sys.exit(f"bench: not installed: {', '.join(missing)} (--engines chooses the engines that race)")
 
     suite.export_missing(cases)
-    cpu, peak_gflops = machine.cpu_name(), machine.measure_peak_gflops(settings.threads)
-    print(f"{cpu}; threads: {settings.threads}; f32 FMA peak: {peak_gflops:.0f} GFLOP/s")
+    cpu, peaks = machine.cpu_name(), machine.measure_peaks(settings.threads)
+    limits = f"f32 FMA peak: {peaks.gflops:.0f} GFLOP/s; memory is read at {peaks.read_gigabytes_per_second:.1f} GB/s"
+    print(f"{cpu}; threads: {settings.threads}; {limits}")
     print(f"Exporter: {arguments.exporter}; best median of {settings.rounds} x {settings.seconds:g} s\n{LEGEND}")
     reports = {
-        group: race_group([case for case in cases if case.group == group], settings, peak_gflops)
+        group: race_group([case for case in cases if case.group == group], settings, peaks)
         for group in dict.fromkeys(case.group for case in cases)
     }
     if arguments.json:
-        conditions = {"cpu": cpu, "peak_gflops": peak_gflops, "exporter": arguments.exporter, **asdict(settings)}
+        conditions = {
+            "cpu": cpu,
+            "peak_gflops": peaks.gflops,
+            "read_gigabytes_per_second": peaks.read_gigabytes_per_second,
+            "exporter": arguments.exporter,
+            **asdict(settings),
+        }
         write_json(arguments.json, conditions, reports)
     return 0 if all(result.passed for report in reports.values() for result in report.results) else 1
 

@@ -3,51 +3,33 @@
 import argparse
 import shutil
 import tempfile
-import warnings
 from pathlib import Path
-from typing import Any
 
-import huggingface_hub
 import jax
-import numpy as np
 import onnx
-import torch
 
-from bench import googlenet, inputs, networks, programs, suite, tosa
+from bench import decoders, googlenet, hub, inputs, networks, programs, quantize, suite, tosa
 from bench.engines import JAX_SUFFIX
 from bench.tensors import Array, Feeds
+from bench.tracing import export_network
 
-OPSET = 18
 PUBLISHED_MINILM_LENGTHS = {"hf_minilm_16": 16, "hf_minilm_128": 128}
-
-
-def export_network(network: torch.nn.Module, feeds: Feeds, exporter: str, path: Path) -> None:
-    # The fused attention kernel of that path has no ONNX form.
-    torch.backends.mha.set_fastpath_enabled(False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The tracer warns of every shape that it freezes; the shapes are static.
-        torch.onnx.export(
-            network.eval(),
-            tuple(torch.from_numpy(array) for array in feeds.values()),
-            str(path),
-            input_names=list(feeds),
-            output_names=["output"],
-            opset_version=OPSET,
-            dynamo=exporter == "dynamo",
-            verbose=False,
-        )
 
 
 def write_onnx(case: suite.Case, path: Path) -> Feeds:
     if case.name in PUBLISHED_MINILM_LENGTHS:
-        shutil.copyfile(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        hub.download(hub.MINILM, "onnx/model.onnx", path)
         return inputs.bert_inputs(PUBLISHED_MINILM_LENGTHS[case.name], token_types=True)
     if case.name == "googlenet":
         onnx.save(googlenet.seeded_googlenet(), path)
         return {"input": inputs.normal(inputs.IMAGE_SHAPE)}
+    if case.float_twin:
+        [feeds] = case.float_twin.load_samples()
+        quantize.QUANTIZERS[case.name](case.float_twin.model_path, path, feeds)
+        return feeds
     pretrained = networks.PRETRAINED.get(case.name)
     network, feeds = pretrained() if pretrained else networks.seeded_network(case.name)
-    export_network(network, feeds, case.exporter if case.group == "suite" else "torchscript", path)
+    export_network(network, feeds, path, exporter=case.exporter if case.group == "suite" else "torchscript")
     return feeds
 
 
@@ -70,6 +52,12 @@ def write_tosa(case: suite.Case, path: Path) -> Feeds:
 
 
 WRITERS = {suite.ONNX: write_onnx, suite.STABLEHLO: write_stablehlo, suite.TOSA: write_tosa}
+WRITERS_OF_SEVERAL_SIZES = hub.WRITERS | decoders.WRITERS
+
+
+def write_case(case: suite.Case, path: Path) -> list[Feeds]:
+    writer = WRITERS_OF_SEVERAL_SIZES.get(case.name)
+    return writer(path) if writer else [WRITERS[case.format](case, path)]
 
 
 def export_case(case: suite.Case) -> None:
@@ -78,8 +66,7 @@ def export_case(case: suite.Case) -> None:
     with tempfile.TemporaryDirectory(dir=case.folder.parent, prefix=".") as scratch:
         folder = Path(scratch, case.name)
         folder.mkdir()
-        feeds: dict[str, Any] = WRITERS[case.format](case, folder / case.format.model_file)
-        np.savez(folder / suite.INPUTS_FILE, **feeds)
+        suite.save_samples(folder, write_case(case, folder / case.format.model_file))
         shutil.rmtree(case.folder, ignore_errors=True)
         folder.rename(case.folder)
 
@@ -87,10 +74,9 @@ def export_case(case: suite.Case) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.export", description="Export the benchmark's models.")
     suite.add_case_arguments(parser)
-    for case in suite.select_cases(parser, parser.parse_args()):
-        if not case.is_cached:
-            print(f"exporting {case.folder}", flush=True)
-            export_case(case)
+    for case in suite.missing_cases(suite.select_cases(parser, parser.parse_args())):
+        print(f"exporting {case.folder}", flush=True)
+        export_case(case)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,16 @@
-"""Counts a model's floating-point operations: two for each multiply-add of its contractions, done the direct way.
+"""Counts a model's work: the bytes of its weights, and two operations for each multiply-add of its contractions.
 
-Shapes come from one run on the case's inputs, because ONNX's shape inference loses track of them in transformers.
+Contractions count as if done the direct way. Shapes come from a run on the case's inputs, because ONNX's shape
+inference loses track of them in transformers.
 """
 
 from collections.abc import Callable, Mapping
 from math import prod
+from pathlib import Path
 
 import onnx
 
 from bench.engines import import_engine
-from bench.suite import Case
 from bench.tensors import Feeds
 
 Shapes = Mapping[str, list[int]]
@@ -17,6 +18,10 @@ Shapes = Mapping[str, list[int]]
 
 def convolution(node: onnx.NodeProto, shapes: Shapes) -> int:
     return prod(shapes[node.output[0]]) * prod(shapes[node.input[1]][1:])
+
+
+def transposed_convolution(node: onnx.NodeProto, shapes: Shapes) -> int:
+    return prod(shapes[node.input[0]]) * prod(shapes[node.input[1]][1:])
 
 
 def matmul(node: onnx.NodeProto, shapes: Shapes) -> int:
@@ -34,14 +39,15 @@ def recurrence(node: onnx.NodeProto, shapes: Shapes) -> int:
 
 MULTIPLY_ADDS: dict[str, Callable[[onnx.NodeProto, Shapes], int]] = {
     "Conv": convolution,
+    "ConvTranspose": transposed_convolution,
     "MatMul": matmul,
     "Gemm": gemm,
     "LSTM": recurrence,
 }
 
 
-def observe_shapes(model: onnx.ModelProto, names: list[str], feeds: Feeds) -> Shapes:
-    """Adds to `model` an output for the shape of each named tensor, and runs it."""
+def observe_shapes(model: onnx.ModelProto, names: list[str], samples: list[Feeds]) -> list[Shapes]:
+    """Adds to `model` an output for the shape of each named tensor, and runs it on each sample."""
     probes = [f"shape of {name}" for name in names]
     for name, probe in zip(names, probes, strict=True):
         model.graph.node.append(onnx.helper.make_node("Shape", [name], [probe]))
@@ -51,12 +57,22 @@ def observe_shapes(model: onnx.ModelProto, names: list[str], feeds: Feeds) -> Sh
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    return {name: shape.tolist() for name, shape in zip(names, session.run(probes, feeds), strict=True)}
+    return [
+        {name: shape.tolist() for name, shape in zip(names, session.run(probes, feeds), strict=True)}
+        for feeds in samples
+    ]
 
 
-def count_flops(case: Case) -> int:
-    model = onnx.load(case.model_path)
+def count_flops(path: Path, samples: list[Feeds]) -> list[int]:
+    model = onnx.load(path)
     nodes = [node for node in model.graph.node if node.op_type in MULTIPLY_ADDS]
     names = sorted({name for node in nodes for name in (*node.input[:3], node.output[0]) if name})
-    shapes = observe_shapes(model, names, case.load_inputs())
-    return 2 * sum(MULTIPLY_ADDS[node.op_type](node, shapes) for node in nodes)
+    runs = observe_shapes(model, names, samples)
+    return [2 * sum(MULTIPLY_ADDS[node.op_type](node, shapes) for node in nodes) for shapes in runs]
+
+
+def count_weight_bytes(path: Path) -> int:
+    """Those that every run reads in full, which leaves out a table that only has a few rows gathered from it."""
+    graph = onnx.load(path).graph
+    read = {name for node in graph.node if node.op_type != "Gather" for name in node.input}
+    return sum(onnx.numpy_helper.to_array(weight).nbytes for weight in graph.initializer if weight.name in read)

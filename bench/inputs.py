@@ -36,6 +36,11 @@ def normal(shape: Sequence[int]) -> Array:
     return Sampler().normal(shape)
 
 
+def spectrogram(batch: int) -> Array:
+    """Noise in the range of Whisper's features."""
+    return Sampler().normal((batch, 80, 3000), 0.5)
+
+
 def token_ids(batch: int, length: int, vocabulary_size: int) -> Array:
     return np.random.default_rng([SEED, batch, length]).integers(vocabulary_size, size=(batch, length), dtype=np.int64)
 

@@ -1,4 +1,4 @@
-"""What the host offers: its name, its usable cores and their FMA peak."""
+"""What the host offers: its name, its usable cores, their FMA peak and their memory bandwidth."""
 
 import math
 import os
@@ -6,6 +6,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -39,10 +40,16 @@ def usable_cores() -> int:
     return math.ceil(min(limits))
 
 
-def measure_peak_gflops(threads: int) -> float:
-    source = Path(__file__).with_name("fma_peak.c")
+@dataclass(frozen=True)
+class Peaks:
+    gflops: float
+    read_gigabytes_per_second: float
+
+
+def measure_peaks(threads: int) -> Peaks:
+    source = Path(__file__).with_name("peaks.c")
     with tempfile.TemporaryDirectory(prefix="tegula-bench-") as scratch:
-        program = str(Path(scratch, "fma_peak"))
+        program = str(Path(scratch, "peaks"))
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
         subprocess.run([*shlex.split(os.environ.get("CC") or "cc"), *flags, str(source), "-o", program], check=True)
-        return float(subprocess.check_output([program, str(threads)]))
+        return Peaks(*map(float, subprocess.check_output([program, str(threads)]).split()))

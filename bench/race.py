@@ -2,15 +2,22 @@
 
 Engines take turns, round after round, so that a slow spell of the machine does not fall on one of them. Every turn is a
 new process, and the only one running: an idle engine's threads spin and would slow the next.
+
+Two correct engines need not agree on a quantised model: a last bit that differs before a rounding becomes a whole step
+after it, and that spreads. So there the test is that an engine is as close to the f32 model as the reference engine is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.engines import SUBJECT
-from bench.flops import count_flops
+from bench.flops import count_flops, count_weight_bytes
+from bench.generation import cache_bytes
 from bench.suite import ONNX, Case
-from bench.tensors import TOLERANCE, Array, worst_error
+from bench.tensors import TOLERANCE, Array, Feeds, worst_error
 from bench.worker import Job, Measurement, WorkerError, measure_in_child
+
+QUANTIZATION_ERROR_MARGIN = 1.25
+Rounds = dict[str, list[Measurement]]  # By engine.
 
 
 @dataclass(frozen=True)
@@ -29,22 +36,26 @@ class Score:
     version: str
     median_seconds: float  # The best of the rounds' medians.
     round_median_seconds: list[float]
+    prompt_seconds: float | None  # A decoder's, whose other times are for a step.
     runs: int
     import_seconds: float
     compile_seconds: float  # This and the next are of the first round, which no cache of code can have helped.
     first_result_seconds: float
     peak_bytes: int
     relative_error: float | None  # None when the reference engine gave nothing to compare with.
-
-    @property
-    def misses(self) -> bool:
-        return self.relative_error is not None and self.relative_error > TOLERANCE
+    misses: bool
+    float_seconds: float | None = None  # For a quantised model, the same engine's median on the f32 one.
+    quantization_error: float | None = None  # To the reference engine's outputs of the f32 model.
 
 
 @dataclass(frozen=True)
 class Result:
+    """Of one size of a case."""
+
     case: Case
+    name: str
     flops: int | None  # Counted for ONNX models only.
+    step_bytes: int | None  # What a decoder's step has to read: its weights and its caches.
     scores: dict[str, Score]
     failures: dict[str, str]
 
@@ -63,30 +74,9 @@ def warm_page_cache(case: Case) -> None:
                 pass
 
 
-def summarize(rounds: list[Measurement], expected: list[Array] | None) -> Score:
-    outputs = [arrays for turn in rounds for arrays in (turn.first_outputs, turn.last_outputs)]
-    medians = [turn.median_seconds for turn in rounds]
-    return Score(
-        version=rounds[0].version,
-        median_seconds=min(medians),
-        round_median_seconds=medians,
-        runs=sum(turn.runs for turn in rounds),
-        import_seconds=rounds[0].import_seconds,
-        compile_seconds=rounds[0].compile_seconds,
-        first_result_seconds=rounds[0].first_result_seconds,
-        peak_bytes=max(turn.peak_bytes for turn in rounds),
-        relative_error=None if expected is None else max(worst_error(arrays, expected) for arrays in outputs),
-    )
-
-
-def race(case: Case, settings: Settings) -> Result:
-    warm_page_cache(case)
-    engines = settings.engines_for(case)
-    jobs = [Job(engine, case, settings.threads, settings.seconds) for engine in engines] * settings.rounds
-    if case.reference not in engines:
-        jobs.append(Job(case.reference, case, settings.threads, seconds=0))
-    rounds: dict[str, list[Measurement]] = {}
-    failures: dict[str, str] = {}
+def take_turns(jobs: list[Job], failures: dict[str, str]) -> Rounds:
+    """An engine that fails is added to `failures`, and gets no more turns."""
+    rounds: Rounds = {}
     for job in jobs:
         if job.engine in failures:
             continue
@@ -96,7 +86,86 @@ def race(case: Case, settings: Settings) -> Result:
             failures[job.engine] = str(error)
         else:
             rounds.setdefault(job.engine, []).append(measurement)
-    expected = rounds[case.reference][0].first_outputs if case.reference in rounds else None
-    scores = {engine: summarize(rounds[engine], expected) for engine in engines if engine not in failures}
-    flops = count_flops(case) if expected is not None and case.format == ONNX else None
-    return Result(case, flops, scores, failures)
+    return rounds
+
+
+def outputs_of(rounds: list[Measurement], size: int) -> list[Array]:
+    return rounds[0].timings[size].first_outputs
+
+
+def largest_error(rounds: list[Measurement], size: int, expected: list[Array]) -> float:
+    timings = [turn.timings[size] for turn in rounds]
+    return max(worst_error(arrays, expected) for each in timings for arrays in (each.first_outputs, each.last_outputs))
+
+
+def summarize(rounds: list[Measurement], size: int, reference: list[Measurement] | None) -> Score:
+    timings = [turn.timings[size] for turn in rounds]
+    medians = [timing.median_seconds for timing in timings]
+    error = largest_error(rounds, size, outputs_of(reference, size)) if reference else None
+    return Score(
+        version=rounds[0].version,
+        median_seconds=min(medians),
+        round_median_seconds=medians,
+        prompt_seconds=min((timing.prompt_seconds for timing in timings if timing.prompt_seconds), default=None),
+        runs=sum(timing.runs for timing in timings),
+        import_seconds=rounds[0].import_seconds,
+        compile_seconds=rounds[0].compile_seconds,
+        first_result_seconds=rounds[0].compile_seconds + timings[0].first_run_seconds,
+        peak_bytes=max(turn.peak_bytes for turn in rounds),
+        relative_error=error,
+        misses=error is not None and error > TOLERANCE,
+    )
+
+
+def beside_float_twin(score: Score, engine: str, reference: str, size: int, rounds: Rounds, twin: Rounds) -> Score:
+    exact = outputs_of(twin[reference], size)
+    error, allowed = (largest_error(rounds[name], size, exact) for name in (engine, reference))
+    return replace(
+        score,
+        float_seconds=summarize(twin[engine], size, None).median_seconds,
+        quantization_error=error,
+        misses=score.misses and not error <= QUANTIZATION_ERROR_MARGIN * allowed,
+    )
+
+
+def size_label(feeds: Feeds) -> str:
+    """The first input's shape, and for a decoder that has an encoder, the length of what that has read."""
+    shape = "x".join(map(str, next(iter(feeds.values())).shape))
+    return shape + next((f"+{array.shape[2]}" for name, array in feeds.items() if ".encoder." in name), "")
+
+
+def count_work(case: Case, samples: list[Feeds]) -> list[tuple[int | None, int | None]]:
+    """For each size, the operations of a run or the bytes of a step."""
+    if case.is_decoder:
+        weight_bytes = count_weight_bytes(case.model_path)
+        return [(None, weight_bytes + cache_bytes(prompt)) for prompt in samples]
+    return [(flops, None) for flops in count_flops((case.float_twin or case).model_path, samples)]
+
+
+def race(case: Case, settings: Settings) -> list[Result]:
+    """Gives a result for each size."""
+    warm_page_cache(case)
+    engines = settings.engines_for(case)
+    jobs = [Job(engine, case, settings.threads, settings.seconds) for engine in engines] * settings.rounds
+    if case.reference not in engines:
+        jobs.append(Job(case.reference, case, settings.threads, seconds=0))
+    failures: dict[str, str] = {}
+    rounds = take_turns(jobs, failures)
+    twin = take_turns([replace(job, on_float_twin=True) for job in jobs if case.float_twin], failures)
+    samples, is_checked = case.load_samples(), case.reference not in failures
+    work = count_work(case, samples) if is_checked and case.format == ONNX else [(None, None)] * len(samples)
+
+    def score(engine: str, size: int) -> Score:
+        plain = summarize(rounds[engine], size, rounds[case.reference] if is_checked else None)
+        return beside_float_twin(plain, engine, case.reference, size, rounds, twin) if twin and is_checked else plain
+
+    return [
+        Result(
+            case,
+            f"{case.name} {size_label(feeds)}" if len(samples) > 1 else case.name,
+            *work[size],
+            {engine: score(engine, size) for engine in engines if engine not in failures},
+            failures,
+        )
+        for size, feeds in enumerate(samples)
+    ]

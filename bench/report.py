@@ -10,6 +10,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from bench.engines import SUBJECT
+from bench.machine import Peaks
 from bench.race import Result, Settings
 from bench.suite import ONNX_TWIN, STABLEHLO_TWIN, Case
 from bench.tensors import TOLERANCE
@@ -18,9 +19,12 @@ from bench.tensors import TOLERANCE
 UNAVERAGED = ("mlp", STABLEHLO_TWIN, ONNX_TWIN)
 BEST = "best"  # Stands for whichever peer took the least time on a model.
 NARROWEST_COLUMN = 7
+NAME_COLUMN = 29
 LEGEND = """vs: above 1 is faster than that peer, or than the faster peer (best); compile: file to loaded model;
 first: file to first result; error: relative L2 to the first peer that reads the model;
-peak MB leaves out IREE's compiler, which is a process of its own"""
+peak MB leaves out IREE's compiler, which is a process of its own;
+quantised models: f32 ms is the same engine on the f32 model, and to f32 the error against that model;
+decoders: the median is a step's, and of read is that over the time to read its weights and caches (MB) from memory"""
 
 
 def cell(value: float | None, style: str, suffix: str = "") -> str:
@@ -44,7 +48,7 @@ class Report:
 
     settings: Settings
     cases: list[Case]
-    peak_gflops: float
+    peaks: Peaks
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -61,14 +65,37 @@ class Report:
         }
 
     @property
+    def has_decoders(self) -> bool:
+        return any(case.is_decoder for case in self.cases)
+
+    @property
+    def extra_columns(self) -> dict[str, tuple[str, float, str]]:
+        """What only some models have: by title, the figure, its scale and its style."""
+        if self.has_decoders:
+            return {"of read": ("read_ratio", 1, ".2f"), "prompt ms": ("prompt_seconds", 1e3, ".2f")}
+        columns = {"of peak": ("peak_share", 1.0, ".0%")}
+        if any(case.float_twin for case in self.cases):
+            columns |= {
+                "f32 ms": ("float_seconds", 1e3, ".2f"),
+                "vs f32": ("float_speedup", 1, ".2f"),
+                "to f32": ("quantization_error", 1, ".1e"),
+            }
+        return columns
+
+    @property
     def titles(self) -> list[str]:
         run, compilation = ([f"vs {peer}" for peer in peers] for _, peers in self.ratios.values())
-        return ["median ms", *run, "of peak", "compile s", *compilation, "first s", "peak MB", "error"]
+        return ["median ms", *run, *self.extra_columns, "compile s", *compilation, "first s", "peak MB", "error"]
+
+    def read_ratio(self, result: Result, engine: str) -> float | None:
+        if result.step_bytes is None:
+            return None
+        return result.scores[engine].median_seconds * self.peaks.read_gigabytes_per_second * 1e9 / result.step_bytes
 
     def peak_share(self, result: Result, engine: str) -> float | None:
         if result.flops is None:
             return None
-        return result.flops / result.scores[engine].median_seconds / (self.peak_gflops * 1e9)
+        return result.flops / result.scores[engine].median_seconds / (self.peaks.gflops * 1e9)
 
     def relative_figures(self, results: list[Result], engine: str) -> dict[str, Any]:
         """Means over `results`; a ratio is over those that both engines ran."""
@@ -76,15 +103,22 @@ class Report:
             kind: {peer: mean(speedup(result, engine, peer, figure) for result in results) for peer in peers}
             for kind, (figure, peers) in self.ratios.items()
         }
-        return {**ratios, "peak_share": mean(self.peak_share(result, engine) for result in results)}
+        scores = [result.scores[engine] for result in results]
+        return {
+            **ratios,
+            "peak_share": mean(self.peak_share(result, engine) for result in results),
+            "read_ratio": mean(self.read_ratio(result, engine) for result in results),
+            "float_speedup": mean(
+                score.float_seconds and score.float_seconds / score.median_seconds for score in scores
+            ),
+        }
 
     def figures(self, result: Result, engine: str) -> dict[str, Any]:
-        score = result.scores[engine]
+        # JSON cannot hold the infinity that stands for a NaN or a wrong shape.
+        score = {name: None if value == math.inf else value for name, value in asdict(result.scores[engine]).items()}
         return {
-            **asdict(score),
-            # JSON cannot hold the infinity that stands for a NaN or a wrong shape.
-            "relative_error": None if score.relative_error == math.inf else score.relative_error,
-            "wrong": score.misses,
+            "wrong": score.pop("misses"),
+            **score,
             **self.relative_figures([result], engine),
         }
 
@@ -106,12 +140,12 @@ class Report:
         stablehlo, onnx = scores.get(STABLEHLO_TWIN), scores.get(ONNX_TWIN)
         return stablehlo.median_seconds / onnx.median_seconds if stablehlo and onnx else None
 
-    def print_row(self, model: str, gflop: str, engine: str, cells: list[str], remark: str = "") -> None:
+    def print_row(self, model: str, work: str, engine: str, cells: list[str], remark: str = "") -> None:
         widths = [max(len(title), NARROWEST_COLUMN) for title in self.titles]
         columns = "  ".join(text.rjust(width) for text, width in zip(cells, widths, strict=False))
-        print(f"{model:<18}{gflop:>8}  {engine:<11}  {columns}  {remark}".rstrip(), flush=True)
+        print(f"{model:<{NAME_COLUMN}}{work:>6}  {engine:<11}  {columns}  {remark}".rstrip(), flush=True)
 
-    def print_figures(self, model: str, gflop: str, engine: str, figures: dict[str, Any], remark: str) -> None:
+    def print_figures(self, model: str, work: str, engine: str, figures: dict[str, Any], remark: str) -> None:
         run, compilation = (
             [cell(None if peer == engine else ratio, ".2f", "x") for peer, ratio in figures[kind].items()]
             for kind in self.ratios
@@ -119,32 +153,36 @@ class Report:
         cells = [
             cell(figures["median_seconds"] * 1e3, ".3f"),
             *run,
-            cell(figures["peak_share"], ".0%"),
+            *(
+                cell(figures.get(name) and figures[name] * scale, style)
+                for name, scale, style in self.extra_columns.values()
+            ),
             cell(figures["compile_seconds"], ".2f"),
             *compilation,
             cell(figures["first_result_seconds"], ".2f"),
             cell(figures["peak_bytes"] / 1e6, ".0f"),
             cell(figures.get("relative_error"), ".1e"),
         ]
-        self.print_row(model, gflop, engine, cells, remark)
+        self.print_row(model, work, engine, cells, remark)
 
     def print_header(self) -> None:
         print()
-        self.print_row("model", "GFLOP", "engine", self.titles)
+        self.print_row("model", "MB" if self.has_decoders else "GFLOP", "engine", self.titles)
 
     def add(self, result: Result) -> None:
         self.results.append(result)
-        model, gflop = result.case.name, cell(result.flops and result.flops / 1e9, ".3g")
+        amount = result.step_bytes / 1e6 if result.step_bytes else result.flops and result.flops / 1e9
+        model, work = result.name, cell(amount, ".3g")
         for engine in self.settings.engines_for(result.case):
             if score := result.scores.get(engine):
                 remark = "WRONG" if score.misses else "UNCHECKED" if score.relative_error is None else ""
                 figures = self.figures(result, engine)
                 if engine == result.case.reference:
                     del figures["relative_error"]
-                self.print_figures(model, gflop, engine, figures, remark)
+                self.print_figures(model, work, engine, figures, remark)
             else:
-                self.print_row(model, gflop, engine, ["FAILED" if engine == SUBJECT else "cannot load or run it"])
-            model = gflop = ""
+                self.print_row(model, work, engine, ["FAILED" if engine == SUBJECT else "cannot load or run it"])
+            model = work = ""
 
     def print_summary(self) -> None:
         left_out = "".join(f", no {case.name}" for case in self.cases if case.name in UNAVERAGED)
@@ -157,16 +195,17 @@ class Report:
                 title = ""
         if ratio := self.twin_ratio():
             print(f"\n{SUBJECT} takes {ratio:.2f}x as long on {STABLEHLO_TWIN} as on {ONNX_TWIN}")
-        for result in self.results:
-            for engine, message in result.failures.items():
-                print(f"\n{engine} on {result.case.name}:\n{textwrap.indent(message, '  ')}")
-        if failed := [result.case.name for result in self.results if not result.passed]:
+        for name, failures in {result.case.name: result.failures for result in self.results}.items():
+            for engine, message in failures.items():
+                print(f"\n{engine} on {name}:\n{textwrap.indent(message, '  ')}")
+        if failed := [result.name for result in self.results if not result.passed]:
             print(f"\nFailed to run, or not shown to be within {TOLERANCE:.0e} (integers: exact): {', '.join(failed)}")
 
     def document(self) -> dict[str, Any]:
         models = {
-            result.case.name: {
+            result.name: {
                 "flops": result.flops,
+                "step_bytes": result.step_bytes,
                 "reference": result.case.reference,
                 "passed": result.passed,
                 "engines": {engine: self.figures(result, engine) for engine in result.scores},

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,17 @@ GROUPS = {
         "mlp",
     ),
     "real": ("hf_resnet50", "hf_minilm_16", "hf_minilm_128"),
+    "hub": (
+        "minilm_quantized",
+        "dinov2_small",
+        "detr_resnet50",
+        "wav2vec2_base",
+        "piper_ljspeech",
+        "t5_encoder",
+        "whisper_encoder",
+    ),
+    "decoders": ("distilgpt2_decoder", "t5_decoder", "whisper_decoder"),
+    "int8": ("resnet50_qdq", "resnet50_qoperator", "bert_base_dynamic", "bert_base_qdq"),
     "pim": ("googlenet", "timm_resnet18"),
     "mlir": (
         "jax_mlp",
@@ -44,7 +56,9 @@ GROUPS = {
         ONNX_TWIN,
     ),
 }
-DEFAULT_GROUPS = ("suite", "mlir")
+DEFAULT_GROUPS = ("suite", "hub", "decoders", "int8", "mlir")
+GROUPS_AGAINST_ONNXRUNTIME = ("hub", "decoders", "int8")
+FLOAT_TWINS = {"minilm_quantized": "hf_minilm_128", **{name: name.rpartition("_")[0] for name in GROUPS["int8"]}}
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 INPUTS_FILE = "inputs.npz"
 
@@ -81,11 +95,22 @@ class Case:
     @property
     def peers(self) -> tuple[str, ...]:
         """The ONNX twin is there to be compared with its StableHLO form, and races nobody."""
+        if self.group in GROUPS_AGAINST_ONNXRUNTIME:
+            return (self.reference,)
         return () if self.name == ONNX_TWIN else self.format.peers
 
     @property
     def reference(self) -> str:
         return self.format.peers[0]
+
+    @property
+    def is_decoder(self) -> bool:
+        return self.group == "decoders"
+
+    @property
+    def float_twin(self) -> "Case | None":
+        """The model that this one was quantised from."""
+        return Case(FLOAT_TWINS[self.name], EXPORTERS[0], self.models_dir) if self.name in FLOAT_TWINS else None
 
     @property
     def folder(self) -> Path:
@@ -99,9 +124,18 @@ class Case:
     def is_cached(self) -> bool:
         return self.model_path.exists() and (self.folder / INPUTS_FILE).exists()
 
-    def load_inputs(self) -> Feeds:
-        with np.load(self.folder / INPUTS_FILE) as archive:
-            return dict(archive)
+    def load_samples(self) -> list[Feeds]:
+        """The inputs at each size."""
+        samples = []
+        for path in sorted(self.folder.glob("inputs*.npz")):
+            with np.load(path) as archive:
+                samples.append(dict(archive))
+        return samples
+
+
+def save_samples(folder: Path, samples: list[dict[str, Any]]) -> None:
+    for index, feeds in enumerate(samples):
+        np.savez(folder / (f"inputs_{index}.npz" if index else INPUTS_FILE), **feeds)
 
 
 def add_models_dir_argument(parser: argparse.ArgumentParser) -> None:
@@ -133,9 +167,15 @@ def select_cases(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
     return [Case(name, arguments.exporter, arguments.models_dir) for name in dict.fromkeys(names)]
 
 
+def missing_cases(cases: list[Case]) -> list[Case]:
+    """Those that the cache lacks, in an order in which they can be exported."""
+    needed = dict.fromkeys(each for case in cases for each in (case.float_twin, case) if each)
+    return [case for case in needed if not case.is_cached]
+
+
 def export_missing(cases: list[Case]) -> None:
     """Fills the cache from a child process, so that the exporters' threads and memory are gone before any timing."""
-    if missing := [case for case in cases if not case.is_cached]:
+    if missing := [case for case in cases if missing_cases([case])]:
         options = ["--exporter", missing[0].exporter, "--models-dir", str(missing[0].models_dir)]
         command = [sys.executable, "-m", "bench.export", *options, *(case.name for case in missing)]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,9 +14,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench import engines
+from bench import engines, generation
 from bench.suite import Case
-from bench.tensors import Array
+from bench.tensors import Array, Feeds
 
 WARM_UP_SHARE = 0.1
 MINIMUM_RUNS = 3
@@ -31,7 +32,24 @@ class Job:
     engine: str
     case: Case
     threads: int
-    seconds: float
+    seconds: float  # Shared between the sizes.
+    on_float_twin: bool = False
+
+    @property
+    def model_path(self) -> Path:
+        return ((self.on_float_twin and self.case.float_twin) or self.case).model_path
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of one size. A decoder's median is of its steps, and its outputs are its tokens and its last logits."""
+
+    first_run_seconds: float
+    median_seconds: float
+    prompt_seconds: float | None
+    runs: int
+    first_outputs: list[Array]
+    last_outputs: list[Array]
 
 
 @dataclass(frozen=True)
@@ -39,12 +57,8 @@ class Measurement:
     version: str
     import_seconds: float
     compile_seconds: float
-    first_result_seconds: float
-    median_seconds: float
-    runs: int
     peak_bytes: int
-    first_outputs: list[Array]
-    last_outputs: list[Array]
+    timings: list[Timing]  # One for each size, all from one compilation.
 
 
 def peak_resident_bytes() -> int:
@@ -65,30 +79,43 @@ def time_runs(run: Callable[[], object], seconds: float, minimum_runs: int) -> "
     return durations
 
 
+def time_model(session: engines.Session, feeds: Feeds, seconds: float) -> Timing:
+    start = time.perf_counter()
+    placed = session.place(feeds)
+    first_outputs = session.outputs(placed)
+    first_run_seconds = time.perf_counter() - start
+    run = partial(session.run, placed)
+    time_runs(run, seconds * WARM_UP_SHARE, 1)
+    durations = time_runs(run, seconds, MINIMUM_RUNS)
+    median = statistics.median_high(durations)
+    return Timing(first_run_seconds, median, None, len(durations), first_outputs, session.outputs(placed))
+
+
+def time_decoder(session: engines.Session, prompt: Feeds, seconds: float) -> Timing:
+    first = generation.generate(session, prompt)
+    texts: list[generation.Generation] = []
+    time_runs(lambda: texts.append(generation.generate(session, prompt)), seconds, MINIMUM_RUNS)
+    return Timing(
+        first_run_seconds=first.prompt_seconds,
+        median_seconds=statistics.median_high(text.step_seconds for text in texts),
+        prompt_seconds=statistics.median_high(text.prompt_seconds for text in texts),
+        runs=len(texts),
+        first_outputs=[first.tokens, first.last_logits],
+        last_outputs=[texts[-1].tokens, texts[-1].last_logits],
+    )
+
+
 def measure(job: Job) -> Measurement:
-    feeds = job.case.load_inputs()
+    samples = job.case.load_samples()
     start = time.perf_counter()
     module = engines.import_engine(job.engine)
     imported = time.perf_counter()
-    session = engines.open_model(job.engine, job.case.model_path, job.threads)
+    session = engines.open_model(job.engine, job.model_path, job.threads)
     compiled = time.perf_counter()
-    placed = session.place(feeds)
-    first_outputs = session.outputs(placed)
-    first_result = time.perf_counter()
-    run = partial(session.run, placed)
-    time_runs(run, job.seconds * WARM_UP_SHARE, 1)
-    durations = time_runs(run, job.seconds, MINIMUM_RUNS)
-    return Measurement(
-        version=getattr(module, "__version__", "unknown"),
-        import_seconds=imported - start,
-        compile_seconds=compiled - imported,
-        first_result_seconds=first_result - imported,
-        peak_bytes=peak_resident_bytes(),
-        median_seconds=sorted(durations)[len(durations) // 2],
-        runs=len(durations),
-        first_outputs=first_outputs,
-        last_outputs=session.outputs(placed),
-    )
+    time_size = time_decoder if job.case.is_decoder else time_model
+    timings = [time_size(session, feeds, job.seconds / len(samples)) for feeds in samples]
+    version = getattr(module, "__version__", "unknown")
+    return Measurement(version, imported - start, compiled - imported, peak_resident_bytes(), timings)
 
 
 def serve() -> None:
