@@ -149,3 +149,13 @@ Value *tensor_bitcast(Builder *builder, Value *value, ElementType type) {
   Scalar *element = scalar_read(context, value, shape_variables(context, &value->shape));
   return build_map(builder, &value->shape, reinterpret(context, type, element));
 }
+
+Value *tensor_unpack(Builder *builder, Value *bytes, ElementType type, const Shape *shape) {
+  Context *context = builder->context;
+  Expr **indices = shape_variables(context, shape), *per_byte = expr_constant(context, 8 / type_bits(type));
+  Expr *shift = expr_scale(context, expr_modulo(context, indices[shape->rank - 1], per_byte), type_bits(type));
+  indices[shape->rank - 1] = expr_divide(context, indices[shape->rank - 1], per_byte);
+  Scalar *bits = scalar_binary(context, SCALAR_SHIFT_RIGHT, scalar_read(context, bytes, indices),
+                               scalar_convert(context, TYPE_U8, scalar_index(context, shift)));
+  return build_map(builder, shape, scalar_bitcast(context, type, bits));
+}

@@ -19,3 +19,6 @@ Scalar *integer_multiply_high(Context *context, Scalar *x, Scalar *y);
 
 // The same bits as elements of `type`. The narrower type has one more dimension, the last, with the low bits first.
 Value *tensor_bitcast(Builder *builder, Value *value, ElementType type);
+// result[..., i] = bytes[..., i / n] >> (i mod n) * bits, where n elements of `type` fill a u8. `shape` may leave out
+// the end of each row.
+Value *tensor_unpack(Builder *builder, Value *bytes, ElementType type, const Shape *shape);

@@ -100,3 +100,16 @@ bool operator_import(const Operator *row, Node *node) {
   node->outputs[0] = row->import(node);
   return node->outputs[0] && node_check_attributes(node);
 }
+
+Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs) {
+  const Operator *row = operator_find("", name, opset);
+  Node delegate = *node;
+  delegate.opset = opset;
+  delegate.variant = row->variant;
+  delegate.input_count = input_count;
+  delegate.inputs = make_room(node, input_count, row->most_inputs);
+  for (int i = 0; i < input_count; i++) delegate.inputs[i] = inputs[i];
+  Value *result = row->import(&delegate);
+  node->has_bad_attribute = delegate.has_bad_attribute;
+  return result;
+}

@@ -43,6 +43,9 @@ int operator_first_opset(const OperatorTable *table, const Operator *row);
 const Operator *operator_find(const char *domain, const char *name, int64_t opset);
 // Takes a node with its inputs, and fills in its outputs.
 MUST_USE bool operator_import(const Operator *row, Node *node);
+// The first output of the operator `name` of the default domain, for other inputs and the attributes of `node`. The
+// checks of its row are left to the caller.
+Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs);
 
 // The activations of a recurrent node: `defaults` names those of one direction, and `activations` takes those of all.
 MUST_USE bool node_activations(Node *node, int direction_count, int count, const char *const *defaults,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ops/bits.h"
 #include "support/integers.h"
 #include "support/text.h"
 
@@ -221,17 +222,6 @@ static bool has_rows_of_whole_bytes(const TensorProto *proto) {
          proto->dims.items[proto->dims.count - 1] % (8 / type_bits(type)) == 0;
 }
 
-// result[..., i] = bytes[..., i / n] >> (i mod n) * bits, with n elements in a byte.
-static Value *build_unpacking(Builder *builder, Value *bytes, ElementType type, const Shape *shape) {
-  Context *context = builder->context;
-  Expr **indices = shape_variables(context, shape), *per_byte = expr_constant(context, 8 / type_bits(type));
-  Expr *shift = expr_scale(context, expr_modulo(context, indices[shape->rank - 1], per_byte), type_bits(type));
-  indices[shape->rank - 1] = expr_divide(context, indices[shape->rank - 1], per_byte);
-  Scalar *bits = scalar_binary(context, SCALAR_SHIFT_RIGHT, scalar_read(context, bytes, indices),
-                               scalar_convert(context, TYPE_U8, scalar_index(context, shift)));
-  return build_map(builder, shape, scalar_bitcast(context, type, bits));
-}
-
 Value *onnx_build_tensor(Builder *builder, ExternalFiles *files, const TensorProto *proto) {
   OnnxTensor tensor;
   bool stays_packed = has_rows_of_whole_bytes(proto);
@@ -245,7 +235,7 @@ Value *onnx_build_tensor(Builder *builder, ExternalFiles *files, const TensorPro
   }
   Value *value = build_constant(builder, stays_packed ? TYPE_U8 : tensor.type, &stored, tensor.elements.data);
   value->op->is_mapped = tensor.elements.is_mapped;
-  return stays_packed ? build_unpacking(builder, value, tensor.type, &shape) : value;
+  return stays_packed ? tensor_unpack(builder, value, tensor.type, &shape) : value;
 }
 
 bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *tensor) {
