@@ -47,10 +47,10 @@ static tegula_status *list_ir(Compilation *compilation, const Request *request) 
 static tegula_status *list_linalg(Compilation *compilation, Listing *listing) {
   Context *context = compilation->context;
   Function *function = compilation->module.function;
-  if (!pipeline_run(context, function, &compilation->cpu.machine, linalg_pipeline, NULL)) {
+  if (!pipeline_run(context, function, &compilation->cpu.machine, linalg_pipeline, NULL) ||
+      !linalg_write(listing, context, function)) {
     return status_from_context(TEGULA_BAD_MODEL, context);
   }
-  linalg_write(listing, context, function);
   return NULL;
 }
 

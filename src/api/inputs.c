@@ -66,8 +66,7 @@ bool check_input_bytes(const tegula_tensor *input, size_t needed, Failure *failu
 
 bool check_output_room(const tegula_tensor *output, size_t needed, Failure *failure) {
   if (!output->data || output->bytes >= needed) return true;
-  return failure_report(failure, "output \"%s\": expected room for %zu bytes, found %zu", output->name, needed,
-                        output->bytes);
+  return report_short_output(failure, output->name, needed, output->bytes);
 }
 
 bool take_shapes(const tegula_model *model, TensorShape *shapes, const tegula_tensor *inputs, int count,

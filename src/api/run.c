@@ -32,15 +32,41 @@ static void return_workspace(tegula_model *model, Workspace *workspace) {
   workspace_destroy(workspace);
 }
 
+static bool make_room(const Workspace *workspace, const tegula_tensor *output, Destination *destination,
+                      Failure *failure) {
+  destination->bytes = (size_t)workspace->slots[workspace->plan->signature.outputs[destination->port].bytes];
+  if (!check_output_room(output, destination->bytes, failure)) return false;
+  if (!destination->data) destination->data = tensor_allocate(destination->bytes);
+  return destination->data || failure_out_of_memory(failure, destination->bytes, "an output");
+}
+
+// A late output is computed into the first destination that asks for it.
 static bool choose_destination(const tegula_model *model, Workspace *workspace, const tegula_tensor *output, int guess,
                                Destination *destination, Failure *failure) {
   int port = find_output(model, output->name, guess, failure);
   if (port < 0) return false;
-  size_t bytes = (size_t)workspace->slots[model->plan.signature.outputs[port].bytes];
-  if (!check_output_room(output, bytes, failure)) return false;
-  *destination = (Destination){port, output->data ? output->data : tensor_allocate(bytes), bytes};
+  *destination = (Destination){.port = port, .data = output->data};
+  Growth *growth = &workspace->growths[port];
+  if (!model->plan.signature.outputs[port].is_late) {
+    if (!make_room(workspace, output, destination, failure)) return false;
+  } else if (growth->owner == OWNER_WORKSPACE) {
+    growth->owner = output->data ? OWNER_CALLER : OWNER_RESULT;
+    growth->room_bytes = output->bytes;
+  } else {
+    return true;
+  }
   workspace->outputs[port] = destination->data;
-  return destination->data || failure_out_of_memory(failure, bytes, "an output");
+  return true;
+}
+
+// Takes the memory of a late output back from the workspace, whether or not the run has succeeded so far.
+static bool settle_destination(Workspace *workspace, const tegula_tensor *output, Destination *destination,
+                               bool succeeded, Failure *failure) {
+  if (!workspace->plan->signature.outputs[destination->port].is_late) return succeeded;
+  Growth *growth = &workspace->growths[destination->port];
+  if (growth->owner != OWNER_WORKSPACE) destination->data = workspace->outputs[destination->port];
+  growth->owner = OWNER_WORKSPACE;
+  return succeeded && make_room(workspace, output, destination, failure);
 }
 
 static void deliver(const tegula_model *model, const Workspace *workspace, Destination destination,
@@ -73,6 +99,8 @@ static bool produce_outputs(tegula_model *model, Workspace *workspace, tegula_te
     chosen++;
   }
   bool succeeded = chosen == count && execute(model, workspace, failure);
+  for (int i = 0; i < chosen; i++)
+    succeeded = settle_destination(workspace, &outputs[i], &destinations[i], succeeded, failure);
   for (int i = 0; i < chosen; i++) {
     if (succeeded) {
       deliver(model, workspace, destinations[i], &outputs[i]);

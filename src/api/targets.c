@@ -9,9 +9,7 @@
 
 static tegula_status *plan_for_cpu(Compilation *compilation, tegula_model *model) {
   CpuProgram *program = &compilation->cpu_program;
-  if (!cpu_program_plan(compilation->context, &model->arena, compilation->module.function, program, &model->plan)) {
-    return status_from_context(TEGULA_BAD_MODEL, compilation->context);
-  }
+  cpu_program_plan(compilation->context, &model->arena, compilation->module.function, program, &model->plan);
   model->description.weight_bytes = program->weights.bytes;
   model->description.workspace_bytes = program->workspace_bytes;
   return NULL;

@@ -59,12 +59,20 @@ void build_check(Builder *builder, Value *condition, const char *message) {
   op->message = message;
 }
 
+Expr *build_bind(Builder *builder, Value *value, const char *name, Interval bounds, const char *message) {
+  Op *op = build_op(builder, OP_BIND);
+  LIST_PUSH(&builder->context->arena, &op->operands, value);
+  op->symbol = function_add_late_symbol(builder->context, builder->function, name, bounds);
+  op->message = message;
+  return op->symbol;
+}
+
 Op *build_loop(Builder *builder, Expr *trip_count, int carried_count, Value *const *initial) {
   Context *context = builder->context;
   Op *loop = build_op(builder, OP_LOOP);
   loop->expr = trip_count;
   const char *name = arena_format(&context->arena, "step%d", builder->function->symbols.count);
-  loop->counter = function_add_symbol(context, builder->function, name);
+  loop->counter = function_add_late_symbol(context, builder->function, name, EXTENT_BOUNDS);
   for (int i = 0; i < carried_count; i++) {
     LIST_PUSH(&context->arena, &loop->operands, initial[i]);
     LIST_PUSH(&context->arena, &loop->arguments, value_create(context, initial[i]->type, &initial[i]->shape, loop));
@@ -79,9 +87,18 @@ void build_loop_finish(Builder *builder, Op *loop, int yield_count, Value *const
     if (i >= loop->arguments.count) shape.extents[shape.rank++] = loop->expr;
     assert(shape.rank + yields[i]->shape.rank <= MAX_RANK);
     for (int j = 0; j < yields[i]->shape.rank; j++) shape.extents[shape.rank++] = yields[i]->shape.extents[j];
+    if (i < loop->arguments.count) shape = loop->arguments.items[i]->shape;
     LIST_PUSH(&context->arena, &loop->yields, yields[i]);
     LIST_PUSH(&context->arena, &loop->results, value_create(context, yields[i]->type, &shape, loop));
   }
+}
+
+Expr *build_carried_size(Builder *builder, Op *loop, Expr *initial, Expr *next) {
+  Context *context = builder->context;
+  const char *name = arena_format(&context->arena, "size%d", builder->function->symbols.count);
+  Expr *symbol = function_add_late_symbol(context, builder->function, name, EXTENT_BOUNDS);
+  LIST_PUSH(&context->arena, &loop->sizes, (CarriedSize){symbol, initial, next});
+  return symbol;
 }
 
 Op *build_update(Builder *builder, const Shape *parallel, const Shape *sequential, int count, Value *const *initial) {
@@ -107,6 +124,12 @@ void update_add_store(Context *context, Op *update, int number, Expr *const *ind
 
 Value *build_buffer(Builder *builder, ElementType type, const Shape *shape) {
   return build_value(builder, OP_BUFFER, type, shape);
+}
+
+Value *build_buffer_in(Builder *builder, Value *storage, const Shape *shape) {
+  Value *buffer = build_buffer(builder, storage->type, shape);
+  LIST_PUSH(&builder->context->arena, &buffer->op->operands, storage);
+  return buffer;
 }
 
 Builder build_for(Builder *builder, int number, Expr *extent) {

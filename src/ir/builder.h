@@ -28,11 +28,15 @@ Value *build_reduction(Builder *builder, const Shape *shape, int reduction_count
 // Adds nothing if the condition always holds. Reports `message` and fails if it never does.
 MUST_USE bool build_require(Builder *builder, Expr *condition, const char *message);
 void build_check(Builder *builder, Value *condition, const char *message);
+// A new symbol for the one i64 in `value`.
+Expr *build_bind(Builder *builder, Value *value, const char *name, Interval bounds, const char *message);
 
 // Adds a loop with a new counter and one argument for each initial value. Fill `loop->body` through another builder,
 // then finish it: `yields` are the next arguments, followed by the values to stack.
 Op *build_loop(Builder *builder, Expr *trip_count, int carried_count, Value *const *initial);
 void build_loop_finish(Builder *builder, Op *loop, int yield_count, Value *const *yields);
+// Has the loop carry a new symbol.
+Expr *build_carried_size(Builder *builder, Op *loop, Expr *initial, Expr *next);
 
 // Adds an update with one result for each initial value. Its variables are numbered from 0, the parallel ones first.
 Op *build_update(Builder *builder, const Shape *parallel, const Shape *sequential, int count, Value *const *initial);
@@ -40,6 +44,8 @@ Op *build_update(Builder *builder, const Shape *parallel, const Shape *sequentia
 void update_add_store(Context *context, Op *update, int number, Expr *const *indices, Scalar *value, Expr *condition);
 
 Value *build_buffer(Builder *builder, ElementType type, const Shape *shape);
+// A buffer in the memory of `storage`.
+Value *build_buffer_in(Builder *builder, Value *storage, const Shape *shape);
 // Adds a `for` over variable `number`, and gives a builder for its body.
 Builder build_for(Builder *builder, int number, Expr *extent);
 

@@ -38,7 +38,7 @@ static Interval compute_bounds(const Expr *expr) {
   Interval b = expr->count > 1 ? expr->operands[1]->bounds : bounds;
   switch (expr->kind) {
     case EXPR_CONSTANT: break;
-    case EXPR_SYMBOL: return (Interval){0, MAX_EXTENT};
+    case EXPR_SYMBOL: return expr->bounds;
     case EXPR_VARIABLE:
     case EXPR_DATA: return (Interval){0, min_of(max_of(a.max, 1), MAX_EXTENT) - 1};
     case EXPR_SUM:
@@ -63,7 +63,10 @@ static Interval compute_bounds(const Expr *expr) {
 static bool exprs_equal(const void *stored, const void *sought) {
   const Expr *a = stored, *b = sought;
   if (a->kind != b->kind || a->value != b->value || a->count != b->count || a->data != b->data) return false;
-  if (a->kind == EXPR_SYMBOL) return strcmp(a->name, b->name) == 0;
+  if (a->kind == EXPR_SYMBOL) {
+    return strcmp(a->name, b->name) == 0 && a->is_late == b->is_late && a->bounds.min == b->bounds.min &&
+           a->bounds.max == b->bounds.max;
+  }
   for (int i = 0; i < a->count; i++) {
     if (a->operands[i] != b->operands[i] || (a->coefficients && a->coefficients[i] != b->coefficients[i])) return false;
   }
@@ -74,7 +77,10 @@ static int64_t magnitude_of(int64_t value) { return max_of(max_of(value, saturat
 
 static void derive_members(Expr *expr) {
   expr->is_dynamic = expr->kind == EXPR_SYMBOL || (expr->data && expr->data->is_dynamic);
-  for (int i = 0; i < expr->count; i++) expr->is_dynamic |= expr->operands[i]->is_dynamic;
+  for (int i = 0; i < expr->count; i++) {
+    expr->is_dynamic |= expr->operands[i]->is_dynamic;
+    expr->is_late |= expr->operands[i]->is_late;
+  }
   expr->magnitude = expr->kind == EXPR_CONSTANT || expr->kind == EXPR_SUM ? magnitude_of(expr->value) : 1;
   if (expr->kind == EXPR_VARIABLE) {
     expr->variables = variable_bit((int)expr->value);
@@ -118,8 +124,9 @@ Expr *expr_constant(Context *context, int64_t value) {
   return expr_intern(context, &(Expr){.kind = EXPR_CONSTANT, .value = value});
 }
 
-Expr *expr_symbol(Context *context, int number, const char *name) {
-  return expr_intern(context, &(Expr){.kind = EXPR_SYMBOL, .value = number, .name = name});
+Expr *expr_symbol(Context *context, int number, const char *name, Interval bounds, bool is_late) {
+  return expr_intern(context,
+                     &(Expr){.kind = EXPR_SYMBOL, .value = number, .name = name, .bounds = bounds, .is_late = is_late});
 }
 
 Expr *expr_variable(Context *context, int number, Expr *extent) {

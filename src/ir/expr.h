@@ -22,7 +22,7 @@ enum {
 
 typedef enum {
   EXPR_CONSTANT,  // value
-  EXPR_SYMBOL,    // A named size in [0, MAX_EXTENT], known at run time. `value` is its place in Function.symbols.
+  EXPR_SYMBOL,    // A named integer within `bounds`, known at run time. `value` is its place in Function.symbols.
   EXPR_VARIABLE,  // Loop variable number `value`, in [0, operands[0]).
   EXPR_SUM,       // value + the sum of coefficients[i] * operands[i]; operands are products or atoms.
   EXPR_PRODUCT,   // The product of two or more atoms.
@@ -38,6 +38,8 @@ typedef struct {
   int64_t min, max;
 } Interval;
 
+#define EXTENT_BOUNDS ((Interval){0, MAX_EXTENT})
+
 // Bit i stands for variable i.
 typedef uint64_t VariableSet;
 
@@ -48,6 +50,7 @@ typedef struct Expr {
   int depth;
   bool has_data;    // An EXPR_DATA occurs within.
   bool is_dynamic;  // It depends on a symbol, or on a tensor that is not constant.
+  bool is_late;     // It depends on a symbol that only gets its value during a run: one that is no input's extent.
   int64_t value;
   struct Expr **operands;
   int64_t *coefficients;
@@ -66,8 +69,8 @@ static inline bool expr_is_constant(const Expr *expr) { return expr->kind == EXP
 static inline bool expr_is(const Expr *expr, int64_t value) { return expr_is_constant(expr) && expr->value == value; }
 
 Expr *expr_constant(Context *context, int64_t value);
-// Use function_add_symbol, which numbers the symbol.
-Expr *expr_symbol(Context *context, int number, const char *name);
+// Use function_add_symbol, which numbers the symbol. `bounds` lie within +-MAX_EXTENT.
+Expr *expr_symbol(Context *context, int number, const char *name, Interval bounds, bool is_late);
 // A variable of extent 1 is the constant 0.
 Expr *expr_variable(Context *context, int number, Expr *extent);
 Expr *expr_add(Context *context, Expr *left, Expr *right);

@@ -1,6 +1,7 @@
 // A run first plans every op (its programs, and the tensors that die with it), then walks the plans in order.
 #include "ir/interpret.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,8 @@ typedef struct Plan {
   int lane_count;
   VariableSet changed;  // Since `update` last ran.
   struct Plan *body;
+  int64_t *next_sizes;
+  ValueList borrowers;  // The buffers that it uses which lie in others.
   LIST(Tensor *) dying;
 } Plan;
 
@@ -90,6 +93,14 @@ static void plan_deaths(Interpreter *interpreter, Plan *plan, const Map *last_us
   }
 }
 
+static void plan_use(Interpreter *interpreter, Plan *plan, Value *value, Map *last_users) {
+  Arena *arena = &interpreter->context->arena;
+  map_put(arena, last_users, value, plan);
+  if (buffer_storage(value) == value) return;
+  map_put(arena, last_users, buffer_storage(value), plan);
+  if (!plan->op || plan->op->opcode != OP_LOOP) LIST_PUSH(arena, &plan->borrowers, value);
+}
+
 // The plans end with one that has no op. `kept` values outlive the block.
 static Plan *plan_block(Interpreter *interpreter, Block block, ValueList kept) {
   Arena *arena = &interpreter->context->arena;
@@ -101,13 +112,14 @@ static Plan *plan_block(Interpreter *interpreter, Block block, ValueList kept) {
     plan->extents = NEW_ARRAY(arena, Size, op->domain.count);
     for (int i = 0; i < op->domain.count; i++) plan->extents[i] = plan_size(interpreter, op, op->domain.extents[i]);
     if (op->opcode == OP_LOOP) plan->trip_count = plan_size(interpreter, op, op->expr);
+    plan->next_sizes = NEW_ARRAY(arena, int64_t, op->sizes.count);
     if (op->opcode == OP_GENERIC) plan_generic(interpreter, plan);
     if (op->stores.count) plan_stores(interpreter, plan);
     plan->body = plan_block(interpreter, op->body, op->yields);
     ValueList used = op_used_values(interpreter->context, op);
-    FOR_EACH (value, used) map_put(arena, &last_users, value, plan);
+    FOR_EACH (value, used) plan_use(interpreter, plan, value, &last_users);
   }
-  FOR_EACH (value, kept) map_put(arena, &last_users, value, &plans[block.count]);
+  FOR_EACH (value, kept) plan_use(interpreter, &plans[block.count], value, &last_users);
   for (int i = 0; i < block.count; i++) plan_deaths(interpreter, &plans[i], &last_users);
   return plans;
 }
@@ -122,29 +134,56 @@ static void tensor_free(Tensor *tensor) {
   tensor->owns_data = false;
 }
 
-// Gives a value its extents for this run, and `data` to borrow.
-static Tensor *tensor_bind(Interpreter *interpreter, const Value *value, const void *data) {
-  Tensor *tensor = tensor_of(interpreter, value);
-  tensor_free(tensor);
+static void tensor_measure(const Interpreter *interpreter, Tensor *tensor) {
+  const Value *value = tensor->value;
   int64_t bytes = type_bytes(value->type);
   for (int i = 0; i < value->shape.rank; i++) {
     tensor->extents[i] = max_of(evaluate_without_data(interpreter, value->shape.extents[i]), 0);
     bytes = saturating_multiply(bytes, tensor->extents[i]);
   }
   tensor->bytes = (size_t)bytes;
+}
+
+// Gives a value its extents for this run, and `data` to borrow.
+static Tensor *tensor_bind(Interpreter *interpreter, const Value *value, const void *data) {
+  Tensor *tensor = tensor_of(interpreter, value);
+  tensor_free(tensor);
+  tensor_measure(interpreter, tensor);
   tensor->data = (char *)data;
   return tensor;
+}
+
+static bool report_exhaustion(Interpreter *interpreter, const Tensor *tensor) {
+  return error_at(interpreter->context, tensor->value->op->location, "out of memory for a tensor of %zu bytes",
+                  tensor->bytes);
 }
 
 static bool tensor_allocate(Interpreter *interpreter, const Value *value) {
   Tensor *tensor = tensor_bind(interpreter, value, NULL);
   tensor->data = tensor->bytes <= MAX_EXTENT ? malloc(tensor->bytes + 1) : NULL;
-  if (!tensor->data)
-    return error_at(interpreter->context, value->op->location, "out of memory for a tensor of %zu bytes",
-                    tensor->bytes);
+  if (!tensor->data) return report_exhaustion(interpreter, tensor);
   tensor->owns_data = true;
+  tensor->capacity = tensor->bytes;
   memset(tensor->data, UNINITIALIZED_BYTE, tensor->bytes);
   return true;
+}
+
+// Makes room for `bytes` in an allocated tensor, which keeps what it holds.
+static bool tensor_reserve(Interpreter *interpreter, Tensor *tensor, size_t bytes) {
+  if (bytes <= tensor->capacity) return true;
+  char *data = bytes <= MAX_EXTENT ? realloc(tensor->data, 2 * bytes) : NULL;
+  if (!data) return report_exhaustion(interpreter, &(Tensor){.value = tensor->value, .bytes = bytes});
+  memset(data + tensor->capacity, UNINITIALIZED_BYTE, 2 * bytes - tensor->capacity);
+  tensor->data = data;
+  tensor->capacity = 2 * bytes;
+  return true;
+}
+
+// Gives an allocated value the extents that it has now.
+static bool tensor_resize(Interpreter *interpreter, const Value *value) {
+  Tensor *tensor = tensor_of(interpreter, value);
+  tensor_measure(interpreter, tensor);
+  return tensor_reserve(interpreter, tensor, tensor->bytes);
 }
 
 // Copies a value to element `position` of an array of such values.
@@ -244,24 +283,63 @@ static bool goes_on(Interpreter *interpreter, const Op *loop) {
                    tensor_of(interpreter, (loop->results.count ? loop->results : loop->operands).items[0])->data, 0);
 }
 
-// The carried values wait in the results between iterations, since a yield may be another argument.
+static void advance_sizes(Interpreter *interpreter, Plan *plan) {
+  FOR_EACH (size, plan->op->sizes) plan->next_sizes[size_index] = evaluate_without_data(interpreter, size.next);
+  FOR_EACH (size, plan->op->sizes) interpreter->symbols[size.symbol->value] = plan->next_sizes[size_index];
+}
+
+// The carried values wait in the results between trips, since a yield may be another argument.
+static bool run_trip(Interpreter *interpreter, Plan *plan, int64_t trip) {
+  const Op *loop = plan->op;
+  interpreter->symbols[loop->counter->value] = trip;
+  FOR_EACH (argument, loop->arguments) {
+    if (!tensor_resize(interpreter, argument)) return false;
+    tensor_copy_out(interpreter, loop->results.items[argument_index], tensor_of(interpreter, argument)->data, 0);
+  }
+  if (!run_body(interpreter, plan)) return false;
+  advance_sizes(interpreter, plan);
+  FOR_EACH (result, loop->results) {
+    if (!tensor_resize(interpreter, result)) return false;
+    tensor_copy_out(interpreter, loop->yields.items[result_index], tensor_of(interpreter, result)->data,
+                    result_index < loop->arguments.count ? 0 : trip);
+  }
+  return true;
+}
+
 static bool run_loop(Interpreter *interpreter, Plan *plan) {
   const Op *loop = plan->op;
+  FOR_EACH (size, loop->sizes)
+    interpreter->symbols[size.symbol->value] = evaluate_without_data(interpreter, size.initial);
   int64_t trip_count;
   if (!evaluate_size(plan->trip_count, &trip_count) || !start_results(interpreter, loop)) return false;
   FOR_EACH (argument, loop->arguments)
     if (!tensor_allocate(interpreter, argument)) return false;
-  for (int64_t trip = 0; trip < trip_count && goes_on(interpreter, loop); trip++) {
-    interpreter->symbols[loop->counter->value] = trip;
-    FOR_EACH (argument, loop->arguments)
-      tensor_copy_out(interpreter, loop->results.items[argument_index], tensor_of(interpreter, argument)->data, 0);
-    if (!run_body(interpreter, plan)) return false;
-    FOR_EACH (yield, loop->yields) {
-      Tensor *result = tensor_of(interpreter, loop->results.items[yield_index]);
-      tensor_copy_out(interpreter, yield, result->data, yield_index < loop->arguments.count ? 0 : trip);
-    }
-  }
+  for (int64_t trip = 0; trip < trip_count && goes_on(interpreter, loop); trip++)
+    if (!run_trip(interpreter, plan, trip)) return false;
   FOR_EACH (argument, loop->arguments) tensor_free(tensor_of(interpreter, argument));
+  return true;
+}
+
+static bool run_bind(Interpreter *interpreter, const Op *bind) {
+  int64_t value = (int64_t)bits_load(TYPE_I64, tensor_of(interpreter, bind->operands.items[0])->data, 0);
+  interpreter->symbols[bind->symbol->value] = value;
+  return (value >= bind->symbol->bounds.min && value <= bind->symbol->bounds.max) ||
+         error_at(interpreter->context, bind->location, "%s, found %" PRId64, bind->message, value);
+}
+
+static bool run_require(Interpreter *interpreter, const Op *require) {
+  return evaluate_without_data(interpreter, require->expr) >= 0 ||
+         error_at(interpreter->context, require->location, "%s", require->message);
+}
+
+// Growing may move a buffer's memory, so those that lie in it are told before each op that could use them.
+static bool follow_storage(Interpreter *interpreter, const Plan *plan) {
+  FOR_EACH (buffer, plan->borrowers) {
+    size_t bytes = tensor_bind(interpreter, buffer, NULL)->bytes;
+    if (!tensor_reserve(interpreter, tensor_of(interpreter, buffer_storage(buffer)), bytes)) return false;
+  }
+  FOR_EACH (buffer, plan->borrowers)
+    tensor_of(interpreter, buffer)->data = tensor_of(interpreter, buffer_storage(buffer))->data;
   return true;
 }
 
@@ -276,14 +354,15 @@ static bool run_op(Interpreter *interpreter, Plan *plan) {
              error_at(interpreter->context, op->location, "%s", op->message);
     case OP_GENERIC: return run_generic(interpreter, plan);
     case OP_LOOP: return run_loop(interpreter, plan);
+    case OP_BIND: return run_bind(interpreter, op);
+    case OP_REQUIRE: return run_require(interpreter, op);
     case OP_BUFFER:
-    case OP_REGISTER: return tensor_allocate(interpreter, op->result);
+    case OP_REGISTER: return op->operands.count || tensor_allocate(interpreter, op->result);
     case OP_KERNEL:
     case OP_FOR: return for_each_point(interpreter, plan, 0, op->domain.count, run_body);
     case OP_UPDATE:
       return start_results(interpreter, op) && for_each_point(interpreter, plan, 0, op->domain.count, run_statement);
     case OP_ASSIGN: return run_statement(interpreter, plan);
-    case OP_REQUIRE:
     case OP_PREFETCH:
     case OP_COUNT: break;
   }
@@ -291,20 +370,12 @@ static bool run_op(Interpreter *interpreter, Plan *plan) {
 }
 
 static bool run_body(Interpreter *interpreter, Plan *plan) {
-  for (Plan *child = plan->body; child->op; child++) {
+  for (Plan *child = plan->body; follow_storage(interpreter, child); child++) {
+    if (!child->op) return true;
     if (!run_op(interpreter, child)) return false;
     FOR_EACH (tensor, child->dying) tensor_free(tensor);
   }
-  return true;
-}
-
-static bool check_requirements(Interpreter *interpreter, Block block) {
-  FOR_EACH (op, block) {
-    if (op->opcode == OP_REQUIRE && evaluate_without_data(interpreter, op->expr) < 0)
-      return error_at(interpreter->context, op->location, "%s", op->message);
-    if (!check_requirements(interpreter, op->body)) return false;
-  }
-  return true;
+  return false;
 }
 
 static void free_tensors(void *resource) {
@@ -312,11 +383,10 @@ static void free_tensors(void *resource) {
   FOR_EACH (tensor, interpreter->tensors) tensor_free(tensor);
 }
 
-bool interpret_function(Context *run, const Function *function, const void *const *inputs, void *const *outputs,
-                        const int64_t *symbols) {
+const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols) {
   Interpreter *interpreter = NEW(&run->arena, Interpreter);
-  *interpreter =
-      (Interpreter){run, COPY_ARRAY(&run->arena, int64_t, symbols, function->symbols.count), .variables = {0}};
+  interpreter->context = run;
+  interpreter->symbols = symbols;
   context_defer(run, free_tensors, interpreter);
 
   Block ops = {0};
@@ -324,10 +394,26 @@ bool interpret_function(Context *run, const Function *function, const void *cons
   FOR_EACH (op, function->setup) LIST_PUSH(&run->arena, &ops, op);
   FOR_EACH (op, function->body) LIST_PUSH(&run->arena, &ops, op);
   FOR_EACH (port, function->outputs) LIST_PUSH(&run->arena, &kept, port.value);
-  if (!check_requirements(interpreter, ops)) return false;
+  FOR_EACH (op, ops)
+    if (op_is_checked_first(op) && !run_require(interpreter, op)) return NULL;
 
   FOR_EACH (port, function->inputs) tensor_bind(interpreter, port.value, inputs[port_index]);
-  if (!run_body(interpreter, &(Plan){.body = plan_block(interpreter, ops, kept)})) return false;
-  FOR_EACH (port, function->outputs) tensor_copy_out(interpreter, port.value, outputs[port_index], 0);
-  return true;
+  if (!run_body(interpreter, &(Plan){.body = plan_block(interpreter, ops, kept)})) return NULL;
+  Bytes *results = NEW_ARRAY(&run->arena, Bytes, kept.count);
+  FOR_EACH (value, kept) {
+    const Tensor *tensor = tensor_of(interpreter, value);
+    results[value_index] = (Bytes){.data = tensor->data, .size = tensor->bytes};
+  }
+  return results;
+}
+
+bool interpret_function(Context *run, const Function *function, const void *const *inputs, void *const *outputs,
+                        const int64_t *symbols) {
+  int64_t *own = NEW_ARRAY(&run->arena, int64_t, function->symbols.count);
+  FOR_EACH (symbol, function->symbols) own[symbol_index] = symbol->is_late ? 0 : symbols[symbol_index];
+  const Bytes *results = interpret_outputs(run, function, inputs, own);
+  for (int i = 0; results && i < function->outputs.count; i++) {
+    if (results[i].size) memcpy(outputs[i], results[i].data, results[i].size);
+  }
+  return results;
 }

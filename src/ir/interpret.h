@@ -2,13 +2,17 @@
 #pragma once
 
 #include "ir/op.h"
+#include "support/mapped_file.h"
 
 // Runs the setup and then the body of a verified function. `inputs` and `outputs` are dense row-major arrays at any
-// alignment, in port order, and `symbols` is indexed as Function.symbols is (the values of loop counters are ignored).
+// alignment, in port order, and `symbols` is indexed as Function.symbols is (the values of late ones are ignored).
 //
 // `run` is a context of the caller's for this run alone, not the one that holds the function: it takes the temporaries
 // and the error, and running out of memory unwinds through it. The function is only read, so threads may share it.
 //
-// Fails with the message of a `require` or `check` that does not hold, or on an access outside a tensor.
+// Fails with the message of a `require`, `check` or `bind` that does not hold, or on an access outside a tensor.
 MUST_USE bool interpret_function(Context *run, const Function *function, const void *const *inputs,
                                  void *const *outputs, const int64_t *symbols);
+// The same for outputs whose sizes are not known beforehand: gives them in memory that `run` owns, or NULL, and leaves
+// the last values of the late symbols in `symbols`.
+const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols);

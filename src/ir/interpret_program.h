@@ -8,7 +8,7 @@ typedef struct {
   char *data;  // NULL while the tensor is not live.
   bool owns_data;
   int64_t extents[MAX_RANK];
-  size_t bytes;
+  size_t bytes, capacity;
 } Tensor;
 
 // The state of one run.

@@ -11,10 +11,18 @@ Function *function_create(Context *context) {
   return function;
 }
 
-Expr *function_add_symbol(Context *context, Function *function, const char *name) {
-  Expr *symbol = expr_symbol(context, function->symbols.count, name);
+static Expr *add_symbol(Context *context, Function *function, const char *name, Interval bounds, bool is_late) {
+  Expr *symbol = expr_symbol(context, function->symbols.count, name, bounds, is_late);
   LIST_PUSH(&context->arena, &function->symbols, symbol);
   return symbol;
+}
+
+Expr *function_add_symbol(Context *context, Function *function, const char *name) {
+  return add_symbol(context, function, name, EXTENT_BOUNDS, false);
+}
+
+Expr *function_add_late_symbol(Context *context, Function *function, const char *name, Interval bounds) {
+  return add_symbol(context, function, name, bounds, true);
 }
 
 Value *function_add_input(Context *context, Function *function, const char *name, ElementType type,
@@ -44,6 +52,27 @@ bool value_is_constant(const Value *value) {
     is_dynamic |= accumulator.initial->is_dynamic || accumulator.update->is_dynamic;
   for (int i = 0; i < op->domain.count; i++) is_dynamic |= op->domain.extents[i]->is_dynamic;
   return !is_dynamic;
+}
+
+const CarriedSize *loop_find_size(const Op *loop, const Expr *symbol) {
+  for (int i = 0; symbol->is_late && i < loop->sizes.count; i++) {
+    if (loop->sizes.items[i].symbol == symbol) return &loop->sizes.items[i];
+  }
+  return NULL;
+}
+
+bool value_is_resized(const Value *value) {
+  for (int i = 0; value->op && i < value->shape.rank; i++) {
+    if (loop_find_size(value->op, value->shape.extents[i])) return true;
+  }
+  return false;
+}
+
+ExprList op_bound_symbols(Context *context, const Op *op) {
+  ExprList symbols = {0};
+  if (op->symbol) LIST_PUSH(&context->scratch, &symbols, op->symbol);
+  FOR_EACH (size, op->sizes) LIST_PUSH(&context->scratch, &symbols, size.symbol);
+  return symbols;
 }
 
 bool shape_equal(const Shape *left, const Shape *right) {

@@ -53,39 +53,50 @@ typedef struct {
   Expr *condition;
 } Store;
 
+// A symbol that a loop carries. It starts as `initial`, and after each trip all of them take their `next` at once. It
+// keeps its last value until the block around the loop ends.
+typedef struct {
+  Expr *symbol, *initial, *next;
+} CarriedSize;
+
 //  opcode  spelling  levels
-#define FOR_EACH_OP(X)                                                                                                 \
-  /* `result` holds `data`. */                                                                                         \
-  X(CONSTANT, "constant", LEVEL_ANY)                                                                                   \
-  /* At each parallel point of `domain`: runs the `accumulators`, then makes its one store. At the graph level the     \
-     target is `result`, the indices are the parallel variables and there is no condition. */                          \
-  X(GENERIC, "generic", LEVEL_GRAPH | LEVEL_TILE)                                                                      \
-  /* `results` start as `operands`. At each point of `domain` the `stores` into them are evaluated, and then made;     \
-     they may read the results as they are by then. The loops after the parallel ones run in order, and points that    \
-     differ in a parallel loop share only what none stores. Scatter, scan and sort are made of it. Below the graph     \
-     level both lists are empty. */                                                                                    \
-  X(UPDATE, "update", LEVEL_GRAPH | LEVEL_TILE)                                                                        \
-  /* Fails the run with `message` unless `expr`, over symbols of the inputs, is >= 0. Checked before anything runs. */ \
-  X(REQUIRE, "require", LEVEL_ANY)                                                                                     \
-  /* Fails the run with `message` unless operands[0], one bool, is true. */                                            \
-  X(CHECK, "check", LEVEL_ANY)                                                                                         \
-  /* Runs `body` `expr` times, with the symbol `counter` counting. At the graph level `arguments` start as             \
-     `operands` and then take the first `yields`; `results` are their last values, followed by each further yield      \
-     stacked along a new first dimension. A loop that `is_conditional` stacks nothing, and ends early once its first   \
-     argument, one bool, is false: that makes `while` and `if`. Below the graph level the lists are empty, except that \
-     the buffer of such a condition is the one operand. */                                                             \
-  X(LOOP, "loop", LEVEL_ANY)                                                                                           \
-  /* `result` is uninitialised memory until its block ends. Within a kernel it is private to the task. */              \
-  X(BUFFER, "buffer", LEVEL_LOWERED)                                                                                   \
-  /* As buffer, of one vector (or one element) that is only read and written whole, at index lane (or 0). */           \
-  X(REGISTER, "register", LEVEL_VECTOR)                                                                                \
-  /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */     \
-  X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                   \
-  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. */                               \
-  X(FOR, "for", LEVEL_LOWERED)                                                                                         \
-  /* Evaluates the values of all `stores`, then makes them. */                                                         \
-  X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                    \
-  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. */                                  \
+#define FOR_EACH_OP(X)                                                                                                \
+  /* `result` holds `data`. */                                                                                        \
+  X(CONSTANT, "constant", LEVEL_ANY)                                                                                  \
+  /* At each parallel point of `domain`: runs the `accumulators`, then makes its one store. At the graph level the    \
+     target is `result`, the indices are the parallel variables and there is no condition. */                         \
+  X(GENERIC, "generic", LEVEL_GRAPH | LEVEL_TILE)                                                                     \
+  /* `results` start as `operands`. At each point of `domain` the `stores` into them are evaluated, and then made;    \
+     they may read the results as they are by then. The loops after the parallel ones run in order, and points that   \
+     differ in a parallel loop share only what none stores. Scatter, scan and sort are made of it. Below the graph    \
+     level both lists are empty. */                                                                                   \
+  X(UPDATE, "update", LEVEL_GRAPH | LEVEL_TILE)                                                                       \
+  /* Fails the run with `message` unless `expr`, over symbols, is >= 0. See op_is_checked_first. */                   \
+  X(REQUIRE, "require", LEVEL_ANY)                                                                                    \
+  /* Fails the run with `message` unless operands[0], one bool, is true. */                                           \
+  X(CHECK, "check", LEVEL_ANY)                                                                                        \
+  /* Gives `symbol` the value of operands[0], one i64, until the block ends. Fails the run with `message` if that is  \
+     outside the symbol's bounds. */                                                                                  \
+  X(BIND, "bind", LEVEL_ANY)                                                                                          \
+  /* Runs `body` `expr` times, with the symbol `counter` counting. At the graph level `arguments` start as            \
+     `operands` and then take the first `yields`; `results` are their last values, followed by each further yield     \
+     stacked along a new first dimension. A loop that `is_conditional` ends early once its first argument, one bool,  \
+     is false: that makes `while` and `if`. An extent that changes from trip to trip is one of `sizes`, and so is the \
+     length of a conditional loop's stacks. Below the graph level the lists of values are empty, except that the      \
+     buffer of such a condition is the one operand. */                                                                           \
+  X(LOOP, "loop", LEVEL_ANY)                                                                                          \
+  /* `result` is uninitialised memory until its block ends. Within a kernel it is private to the task. With an        \
+     operand, it is that buffer's memory instead, which grows to fit and keeps its bytes. */                                       \
+  X(BUFFER, "buffer", LEVEL_ANY)                                                                                      \
+  /* As buffer, of one vector (or one element) that is only read and written whole, at index lane (or 0). */          \
+  X(REGISTER, "register", LEVEL_VECTOR)                                                                               \
+  /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */    \
+  X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                  \
+  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. */                              \
+  X(FOR, "for", LEVEL_LOWERED)                                                                                        \
+  /* Evaluates the values of all `stores`, then makes them. */                                                        \
+  X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                   \
+  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. */                                 \
   X(PREFETCH, "prefetch", LEVEL_VECTOR)
 
 #define AS_OPCODE(opcode, ...) OP_##opcode,
@@ -108,7 +119,8 @@ struct Op {
   LIST(Accumulator) accumulators;
   LIST(Store) stores;
   Block body;
-  Expr *expr, *counter;
+  Expr *expr, *counter, *symbol;
+  LIST(CarriedSize) sizes;
   ValueList operands, arguments, yields, results;
   bool is_conditional;
   const char *message;
@@ -127,7 +139,7 @@ typedef LIST(Port) PortList;
 
 typedef struct {
   Level level;
-  // Each symbol is a loop's counter or is, alone, an extent of some input.
+  // Each symbol is, alone, an extent of some input, or else is late: a loop or a `bind` gives it its value.
   ExprList symbols;
   // Below the graph level each output is a buffer of its own, declared in `body`.
   PortList inputs, outputs;
@@ -138,6 +150,7 @@ typedef struct {
 
 Function *function_create(Context *context);
 Expr *function_add_symbol(Context *context, Function *function, const char *name);
+Expr *function_add_late_symbol(Context *context, Function *function, const char *name, Interval bounds);
 Value *function_add_input(Context *context, Function *function, const char *name, ElementType type, const Shape *shape);
 void function_add_output(Context *context, Function *function, const char *name, Value *value);
 
@@ -145,6 +158,20 @@ Value *value_create(Context *context, ElementType type, const Shape *shape, Op *
 static inline bool value_is(const Value *value, Opcode opcode) { return value->op && value->op->opcode == opcode; }
 // Whether a graph-level value follows from constants alone.
 bool value_is_constant(const Value *value);
+
+// The buffer whose memory a buffer is: itself, unless it lies in another.
+static inline const Value *buffer_storage(const Value *buffer) {
+  return value_is(buffer, OP_BUFFER) && buffer->op->operands.count ? buffer->op->operands.items[0] : buffer;
+}
+// Whether an op of a function's body, outside any loop, is a requirement that is checked before anything runs. Every
+// other one is checked where it stands.
+static inline bool op_is_checked_first(const Op *op) { return op->opcode == OP_REQUIRE && !op->expr->is_late; }
+// The size that a loop carries as `symbol`, or NULL.
+const CarriedSize *loop_find_size(const Op *loop, const Expr *symbol);
+// Whether a loop's result has an extent that the loop carries.
+bool value_is_resized(const Value *value);
+// The symbols that an op gives values for the rest of its block. In the scratch arena.
+ExprList op_bound_symbols(Context *context, const Op *op);
 
 bool shape_equal(const Shape *left, const Shape *right);
 bool shape_is_static(const Shape *shape);

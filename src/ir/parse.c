@@ -141,6 +141,13 @@ static bool parse_loop_header(Parser *parser, Op *loop) {
   Lexer *lexer = &parser->lexer;
   if (!(loop->counter = parse_sum(parser)) || !lexer_expect(lexer, "<") || !(loop->expr = parse_sum(parser)))
     return false;
+  while (lexer_accept(lexer, "size")) {
+    CarriedSize size;
+    if (!(size.symbol = parse_sum(parser)) || !lexer_expect(lexer, "=") || !(size.initial = parse_sum(parser)) ||
+        !lexer_expect(lexer, "next") || !(size.next = parse_sum(parser)))
+      return false;
+    LIST_PUSH(&parser->context->arena, &loop->sizes, size);
+  }
   loop->is_conditional = lexer_accept(lexer, "while");
   if (loop->is_conditional && lexer->token.kind == TOKEN_VALUE) return parse_value_list(parser, &loop->operands);
   for (const char *separator = "with"; lexer_accept(lexer, separator); separator = ",") {
@@ -156,6 +163,10 @@ static bool parse_header(Parser *parser, Op *op) {
     case OP_CONSTANT: return parse_data(parser, op);
     case OP_REQUIRE: return (op->expr = parse_condition(parser)) && parse_string(parser, &op->message);
     case OP_CHECK: return parse_value_list(parser, &op->operands) && parse_string(parser, &op->message);
+    case OP_BIND:
+      return (op->symbol = parse_sum(parser)) && lexer_expect(lexer, "=") && parse_value_list(parser, &op->operands) &&
+             parse_string(parser, &op->message);
+    case OP_BUFFER: return !lexer_accept(lexer, "in") || parse_value_list(parser, &op->operands);
     case OP_LOOP: return parse_loop_header(parser, op);
     case OP_GENERIC:
     case OP_UPDATE:
@@ -291,14 +302,49 @@ static bool parse_op(Parser *parser, Block *block) {
   return true;
 }
 
-static bool parse_symbol(Parser *parser) {
+static bool parse_bound(Parser *parser, const char *before, int64_t *bound) {
+  Token start = parser->lexer.token;
+  Expr *expr = lexer_expect(&parser->lexer, before) ? parse_sum(parser) : NULL;
+  if (!expr) return false;
+  *bound = expr->value;
+  return (expr_is_constant(expr) && *bound >= -MAX_EXTENT && *bound <= MAX_EXTENT) ||
+         lexer_error(&parser->lexer, start, "expected a constant bound from -2^40 to 2^40");
+}
+
+typedef LIST(const char *) Spellings;
+
+static bool parse_symbol(Parser *parser, Spellings *spellings) {
   Lexer *lexer = &parser->lexer;
   Token word = lexer->token;
   if (word.kind != TOKEN_WORD || (!is_symbol_name(word.text) && word_number(word.text, 's') < 0))
     return lexer_expected(lexer, "the name of a symbol");
   const char *name = lexer_take(lexer).text;
   if (lexer->token.kind == TOKEN_STRING) name = lexer_take(lexer).text;
-  return bind_name(parser, &parser->symbols, word, function_add_symbol(parser->context, parser->function, name));
+  Interval bounds = EXTENT_BOUNDS;
+  if (lexer_accept(lexer, "in") &&
+      !(parse_bound(parser, "[", &bounds.min) && parse_bound(parser, ",", &bounds.max) && lexer_expect(lexer, "]")))
+    return false;
+  if (bounds.min > bounds.max) return lexer_error(lexer, word, "the symbol's bounds leave it no value");
+  Expr *symbol = expr_symbol(parser->context, parser->function->symbols.count, name, bounds, false);
+  LIST_PUSH(&parser->context->arena, &parser->function->symbols, symbol);
+  LIST_PUSH(&parser->context->scratch, spellings, word.text);
+  return bind_name(parser, &parser->symbols, word, symbol);
+}
+
+// The text does not say which symbols are late: they are those that have not turned out to be extents of inputs.
+static void find_late_symbols(Parser *parser, Spellings spellings) {
+  Context *context = parser->context;
+  Function *function = parser->function;
+  Map extents = {0};
+  FOR_EACH (input, function->inputs) {
+    for (int i = 0; i < input.shape.rank; i++) map_put(&context->scratch, &extents, input.shape.extents[i], function);
+  }
+  FOR_EACH (symbol, function->symbols) {
+    if (map_get(&extents, symbol)) continue;
+    Expr *late = function->symbols.items[symbol_index] =
+        expr_symbol(context, symbol_index, symbol->name, symbol->bounds, true);
+    map_put_named(&context->scratch, &parser->symbols, spellings.items[symbol_index], late);
+  }
 }
 
 static bool parse_port(Parser *parser, PortList *ports) {
@@ -331,10 +377,12 @@ static bool parse_whole_function(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   Function *function = parser->function;
   if (!lexer_expect(lexer, "function") || !parse_level(parser) || !lexer_expect(lexer, "{")) return false;
+  Spellings spellings = {0};
   while (lexer_accept(lexer, "symbol"))
-    if (!parse_symbol(parser)) return false;
+    if (!parse_symbol(parser, &spellings)) return false;
   while (lexer_accept(lexer, "input"))
     if (!parse_port(parser, &function->inputs)) return false;
+  find_late_symbols(parser, spellings);
   if (lexer_accept(lexer, "setup") && !parse_block(parser, &function->setup, NULL)) return false;
   while (!token_is(lexer->token, "output") && !token_is(lexer->token, "}"))
     if (!parse_op(parser, &function->body)) return false;

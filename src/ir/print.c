@@ -1,6 +1,7 @@
 // Ops, blocks and functions. An op is a header, then in braces either its statements or its body.
 #include "ir/print.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "ir/lanes.h"
@@ -99,6 +100,11 @@ static void print_operands(OpPrinter *out, const Op *op, const char *before) {
 static void print_loop_header(OpPrinter *out, const Op *loop) {
   text_print(out->text, " %s", spell_expr(&out->printer, loop->counter));
   text_print(out->text, " < %s", spell_expr(&out->printer, loop->expr));
+  FOR_EACH (size, loop->sizes) {
+    text_print(out->text, " size %s", spell_expr(&out->printer, size.symbol));
+    text_print(out->text, " = %s", spell_expr(&out->printer, size.initial));
+    text_print(out->text, " next %s", spell_expr(&out->printer, size.next));
+  }
   if (loop->is_conditional) text_print(out->text, " while");
   if (loop->is_conditional && !loop->arguments.count) print_operands(out, loop, " ");
   FOR_EACH (argument, loop->arguments) {
@@ -117,6 +123,10 @@ static void print_header(OpPrinter *out, const Op *op) {
     case OP_CONSTANT: print_data(out, op); break;
     case OP_REQUIRE: text_print(out->text, " %s ", spell_condition(printer, op->expr)); break;
     case OP_CHECK: text_print(out->text, " %s ", spell_value(printer, op->operands.items[0])); break;
+    case OP_BIND:
+      text_print(out->text, " %s = %s ", spell_expr(printer, op->symbol), spell_value(printer, op->operands.items[0]));
+      break;
+    case OP_BUFFER: print_operands(out, op, " in "); break;
     case OP_LOOP: print_loop_header(out, op); break;
     case OP_GENERIC:
     case OP_UPDATE:
@@ -258,6 +268,8 @@ static void print_symbols(OpPrinter *out, const Function *function) {
       text_print(out->text, "symbol s%d ", symbol_index);
       print_quoted(out->text, symbol->name);
     }
+    if (symbol->bounds.min || symbol->bounds.max != MAX_EXTENT)
+      text_print(out->text, " in [%" PRId64 ", %" PRId64 "]", symbol->bounds.min, symbol->bounds.max);
     text_print(out->text, "\n");
   }
 }

@@ -109,3 +109,15 @@ ScalarList scalar_reads(Context *context, Scalar *root) {
   walk_scalar(context, &walk, root);
   return scalars_with_opcode(context, walk.nodes, SCALAR_READ);
 }
+
+static void add_symbols(Context *context, ScalarWalk *walk, Expr *expr, ExprList *symbols) {
+  if (!expr->is_dynamic || !visit_once(context, walk, expr)) return;
+  if (expr->kind == EXPR_SYMBOL) LIST_PUSH(&context->scratch, symbols, expr);
+  for (int i = 0; i < expr->count; i++) add_symbols(context, walk, expr->operands[i], symbols);
+}
+
+ExprList expr_symbols(Context *context, Expr *root) {
+  ExprList symbols = {0};
+  add_symbols(context, &(ScalarWalk){0}, root, &symbols);
+  return symbols;
+}

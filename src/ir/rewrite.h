@@ -35,3 +35,5 @@ void walk_expr(Context *context, ScalarWalk *walk, Expr *root);
 ScalarList scalars_with_opcode(Context *context, ScalarList nodes, ScalarOpcode opcode);
 // The distinct reads under `root`.
 ScalarList scalar_reads(Context *context, Scalar *root);
+// The distinct symbols of `root`, other than those within the scalar of an EXPR_DATA.
+ExprList expr_symbols(Context *context, Expr *root);

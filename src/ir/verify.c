@@ -4,7 +4,7 @@
 #include "ir/lanes.h"
 #include "ir/print.h"
 
-typedef enum { SYMBOL_UNBOUND, SYMBOL_OF_INPUT, SYMBOL_COUNTING } SymbolState;
+typedef enum { SYMBOL_UNBOUND, SYMBOL_OF_INPUT, SYMBOL_BOUND } SymbolState;
 
 typedef struct {
   bool in_scope, is_writable;
@@ -17,6 +17,7 @@ typedef struct {
   Map definitions;
   ValueList scope;
   SymbolState *symbols;
+  ExprList bound_symbols;
   Expr *extents[MAX_VARIABLES];  // Of the variables in scope.
   int loop_count;
   bool in_setup, in_kernel;
@@ -74,13 +75,26 @@ static bool verify_symbol(Verifier *verifier, const Expr *symbol) {
   if (!is_own_symbol(verifier->function, symbol))
     return fail(verifier, "symbol %s is not the function's", symbol->name);
   SymbolState state = verifier->symbols[symbol->value];
-  if (state == SYMBOL_COUNTING && verifier->op->opcode == OP_REQUIRE)
-    return fail(verifier, "depends on the loop counter %s", symbol->name);
   if (state == SYMBOL_OF_INPUT && verifier->in_setup)
     return fail(verifier, "setup depends on the size %s", symbol->name);
-  if (state == SYMBOL_OF_INPUT || state == SYMBOL_COUNTING) return true;
-  return fail(verifier, "symbol %s is neither an extent of an input nor the counter of an enclosing loop",
-              symbol->name);
+  if (state != SYMBOL_UNBOUND) return true;
+  return fail(verifier, "symbol %s is neither an extent of an input nor bound by an op in scope", symbol->name);
+}
+
+// `role` names the symbol in errors.
+static bool bind_symbol(Verifier *verifier, const char *role, Expr *symbol) {
+  if (!is_own_symbol(verifier->function, symbol)) return fail(verifier, "%s must be a symbol", role);
+  SymbolState *state = &verifier->symbols[symbol->value];
+  if (*state != SYMBOL_UNBOUND) return fail(verifier, "%s %s already has a value", role, symbol->name);
+  if (!symbol->is_late) return fail(verifier, "%s %s must be a late symbol", role, symbol->name);
+  *state = SYMBOL_BOUND;
+  LIST_PUSH(&verifier->context->scratch, &verifier->bound_symbols, symbol);
+  return true;
+}
+
+static void unbind_symbols(Verifier *verifier, int outer_count) {
+  while (verifier->bound_symbols.count > outer_count)
+    verifier->symbols[verifier->bound_symbols.items[--verifier->bound_symbols.count]->value] = SYMBOL_UNBOUND;
 }
 
 static bool verify_variable(Verifier *verifier, const Expr *variable) {
@@ -308,10 +322,38 @@ static bool verify_condition(Verifier *verifier, const Value *condition) {
   return fail(verifier, "the condition must be one bool, but is %s", describe(verifier, condition));
 }
 
+// What `value`, an argument or a result of the loop, is before the first trip or else after a trip.
+static Value with_carried_sizes(const Op *loop, const Value *value, bool is_initial) {
+  Value substituted = *value;
+  for (int i = 0; i < value->shape.rank; i++) {
+    const CarriedSize *size = loop_find_size(loop, value->shape.extents[i]);
+    if (size) substituted.shape.extents[i] = is_initial ? size->initial : size->next;
+  }
+  return substituted;
+}
+
+static bool verify_carried(Verifier *verifier, const Op *loop, int number) {
+  const Value *argument = loop->arguments.items[number];
+  Value initial = with_carried_sizes(loop, argument, true), next = with_carried_sizes(loop, argument, false);
+  return verify_same_type(verifier, "argument", number, loop->operands.items[number], &initial) &&
+         verify_same_type(verifier, "yield", number, &next, loop->yields.items[number]) &&
+         verify_same_type(verifier, "result", number, argument, loop->results.items[number]);
+}
+
+static bool verify_stacked(Verifier *verifier, const Op *loop, int number) {
+  const Value *yield = loop->yields.items[number];
+  if (yield->shape.rank >= MAX_RANK) return fail(verifier, "yield %d has too many dimensions to stack", number);
+  Expr *length = loop->is_conditional ? expr_offset(verifier->context, loop->counter, 1) : loop->expr;
+  Value expected = {.type = yield->type, .shape = {yield->shape.rank + 1, {length}}};
+  for (int i = 0; i < yield->shape.rank; i++) expected.shape.extents[i + 1] = yield->shape.extents[i];
+  Value found = with_carried_sizes(loop, loop->results.items[number], false);
+  return verify_same_type(verifier, "result", number, &expected, &found);
+}
+
 static bool verify_loop_signature(Verifier *verifier, const Op *loop) {
   int carried = loop->operands.count;
   if (loop->is_conditional) {
-    if (!carried || loop->yields.count > carried) return fail(verifier, "must carry its condition, and stack nothing");
+    if (!carried) return fail(verifier, "must carry its condition");
     if (!verify_condition(verifier, loop->operands.items[0])) return false;
     carried -= verifier->function->level != LEVEL_GRAPH;
   }
@@ -321,41 +363,36 @@ static bool verify_loop_signature(Verifier *verifier, const Op *loop) {
   }
   if (verifier->function->level != LEVEL_GRAPH && loop->yields.count)
     return fail(verifier, "yields below the graph level");
-  FOR_EACH (yield, loop->yields) {
-    int i = yield_index;
-    Value expected = *yield;
-    if (i < carried) {
-      if (!verify_same_type(verifier, "argument", i, loop->operands.items[i], loop->arguments.items[i])) return false;
-      if (!verify_same_type(verifier, "yield", i, loop->operands.items[i], yield)) return false;
-    } else {
-      if (yield->shape.rank >= MAX_RANK) return fail(verifier, "yield %d has too many dimensions to stack", i);
-      expected.shape = (Shape){yield->shape.rank + 1, {loop->expr}};
-      for (int j = 0; j < yield->shape.rank; j++) expected.shape.extents[j + 1] = yield->shape.extents[j];
-    }
-    if (!verify_same_type(verifier, "result", i, &expected, loop->results.items[i])) return false;
-  }
+  for (int i = 0; i < loop->yields.count; i++)
+    if (!(i < carried ? verify_carried : verify_stacked)(verifier, loop, i)) return false;
   return true;
+}
+
+static bool verify_size(Verifier *verifier, const Expr *size) {
+  return verify_expr(verifier, size) && (!size->has_data || fail(verifier, "depends on data"));
 }
 
 static bool verify_loop(Verifier *verifier, const Op *loop) {
   if (!verify_expr(verifier, loop->expr) || !verify_loop_signature(verifier, loop)) return false;
-  if (!is_own_symbol(verifier->function, loop->counter)) return fail(verifier, "the counter must be a symbol");
-  SymbolState *counter = &verifier->symbols[loop->counter->value];
-  if (*counter == SYMBOL_OF_INPUT || *counter == SYMBOL_COUNTING)
-    return fail(verifier, "the counter %s already has a value", loop->counter->name);
   FOR_EACH (operand, loop->operands)
     if (!verify_use(verifier, operand)) return false;
+  FOR_EACH (size, loop->sizes)
+    if (!verify_size(verifier, size.initial)) return false;
+  FOR_EACH (size, loop->sizes)
+    if (!bind_symbol(verifier, "the size", size.symbol)) return false;
 
-  int outer_count = verifier->scope.count;
+  int outer_count = verifier->scope.count, outer_symbol_count = verifier->bound_symbols.count;
   FOR_EACH (argument, loop->arguments)
     if (!define(verifier, argument)) return false;
-  *counter = SYMBOL_COUNTING;
-  if (!verify_block(verifier, loop->body)) return false;
+  if (!bind_symbol(verifier, "the counter", loop->counter) || !verify_block(verifier, loop->body)) return false;
   focus(verifier, loop);
   FOR_EACH (yield, loop->yields)
     if (!verify_use(verifier, yield)) return false;
-  *counter = SYMBOL_UNBOUND;
+  FOR_EACH (size, loop->sizes)
+    if (!verify_size(verifier, size.next)) return false;
+  unbind_symbols(verifier, outer_symbol_count);
   close_scope(verifier, outer_count);
+  focus(verifier, loop);
   FOR_EACH (result, loop->results)
     if (!define(verifier, result)) return false;
   return true;
@@ -364,6 +401,24 @@ static bool verify_loop(Verifier *verifier, const Op *loop) {
 static bool verify_operand(Verifier *verifier, const Op *op) {
   if (op->operands.count != 1) return fail(verifier, "must have one operand, but has %d", op->operands.count);
   return verify_use(verifier, op->operands.items[0]);
+}
+
+static bool verify_bind(Verifier *verifier, const Op *bind) {
+  if (!verify_operand(verifier, bind)) return false;
+  const Value *value = bind->operands.items[0];
+  if (value->type != TYPE_I64 || !expr_is(shape_element_count(verifier->context, &value->shape), 1))
+    return fail(verifier, "the operand must be one i64, but is %s", describe(verifier, value));
+  return bind_symbol(verifier, "the size", bind->symbol);
+}
+
+static bool verify_storage(Verifier *verifier, const Op *buffer) {
+  if (!buffer->operands.count) return true;
+  if (!verify_operand(verifier, buffer)) return false;
+  const Value *storage = buffer->operands.items[0];
+  if (verifier->function->level != LEVEL_GRAPH && !verifier->in_kernel &&
+      definition_of(verifier, storage)->is_writable && buffer_storage(storage) == storage)
+    return true;
+  return fail(verifier, "can only lie in a buffer with memory of its own, outside kernels and below the graph level");
 }
 
 static bool verify_placement(Verifier *verifier, const Op *op) {
@@ -392,10 +447,10 @@ static bool verify_op(Verifier *verifier, const Op *op) {
       if (!define(verifier, op->result)) return false;
       return shape_is_static(&op->result->shape) ||
              fail(verifier, "the shape must be static, but is %s", describe(verifier, op->result));
-    case OP_BUFFER: return define(verifier, op->result);
+    case OP_BUFFER: return verify_storage(verifier, op) && define(verifier, op->result);
     case OP_GENERIC: return verify_generic(verifier, op);
-    case OP_REQUIRE:
-      return verify_expr(verifier, op->expr) && (!op->expr->has_data || fail(verifier, "depends on data"));
+    case OP_REQUIRE: return verify_size(verifier, op->expr);
+    case OP_BIND: return verify_bind(verifier, op);
     case OP_UPDATE: return verify_update(verifier, op);
     case OP_CHECK: return verify_operand(verifier, op) && verify_condition(verifier, op->operands.items[0]);
     case OP_LOOP: return verify_loop(verifier, op);

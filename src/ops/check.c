@@ -80,6 +80,13 @@ bool check_type(Builder *builder, const char *subject, const Value *value, Eleme
                                            type_info[expected].spelling, type_info[value->type].spelling);
 }
 
+bool check_alike(Builder *builder, const char *subject, const Value *value, const Value *model) {
+  if (!check_type(builder, subject, value, model->type)) return false;
+  return value->shape.rank == model->shape.rank ||
+         REJECT(builder, "expected %s to have %d dimensions, found shape %s", subject, model->shape.rank,
+                describe_shape(builder->context, &value->shape));
+}
+
 bool check_extent(Builder *builder, const char *subject, Expr *found, Expr *expected) {
   Context *context = builder->context;
   return found == expected ||

@@ -29,8 +29,7 @@ static Value **conform_yields(Builder *body, const Op *loop, Value *condition, V
 
 bool build_branch(Builder *builder, Value *condition, Block block, int count, Value *const *yields, Value **results) {
   for (int i = 0; i < count; i++) {
-    if (!results[i])
-      results[i] = build_map(builder, &yields[i]->shape, scalar_bits(builder->context, yields[i]->type, 0));
+    if (!results[i]) results[i] = build_buffer(builder, yields[i]->type, &yields[i]->shape);
   }
   Op *loop = build_conditional_loop(builder, 1, condition, count, results);
   loop->body = block;
@@ -39,6 +38,51 @@ bool build_branch(Builder *builder, Value *condition, Block block, int count, Va
   if (!conformed) return false;
   build_loop_finish(builder, loop, count + 1, conformed);
   for (int i = 0; i < count; i++) results[i] = loop->results.items[i + 1];
+  return true;
+}
+
+// One symbol serves all the extents that go from the same `initial` to the same `next`.
+static Expr *size_for_change(Builder *builder, Op *loop, Expr *initial, Expr *next) {
+  if (initial == next) return initial;
+  FOR_EACH (size, loop->sizes) {
+    if (size.initial == initial && size.next == next) return size.symbol;
+  }
+  return build_carried_size(builder, loop, initial, next);
+}
+
+// As build_branch, but the results take the shapes of the yields too.
+static void build_resizing_branch(Builder *builder, Value *condition, const Branch *branch, int count,
+                                  Value **results) {
+  Op *loop = build_conditional_loop(builder, 1, condition, count, results);
+  loop->body = branch->block;
+  Value **yields = NEW_ARRAY(&builder->context->scratch, Value *, count + 1);
+  yields[0] = loop->arguments.items[0];
+  for (int i = 0; i < count; i++) {
+    Shape *shape = &loop->arguments.items[i + 1]->shape;
+    yields[i + 1] = branch->yields[i];
+    for (int j = 0; j < shape->rank; j++)
+      shape->extents[j] = size_for_change(builder, loop, shape->extents[j], branch->yields[i]->shape.extents[j]);
+  }
+  build_loop_finish(builder, loop, count + 1, yields);
+  for (int i = 0; i < count; i++) results[i] = loop->results.items[i + 1];
+}
+
+// Each branch has symbols of its own, so an extent that both give is one from outside.
+bool build_if(Builder *builder, Value *condition, const Branch branches[2], int count, Value **results) {
+  Context *context = builder->context;
+  for (int i = 0; i < count; i++) {
+    const Value *first = branches[0].yields[i], *second = branches[1].yields[i];
+    if (!check_alike(builder, "a result of the second branch, like that of the first,", second, first)) return false;
+    Shape shared = first->shape;
+    for (int j = 0; j < shared.rank; j++) {
+      if (shared.extents[j] != second->shape.extents[j]) shared.extents[j] = expr_constant(context, 0);
+    }
+    results[i] = build_buffer(builder, first->type, &shared);
+  }
+  Value *opposite =
+      build_map(builder, &(Shape){0}, scalar_unary(context, SCALAR_NOT, scalar_read(context, condition, NULL)));
+  build_resizing_branch(builder, condition, &branches[0], count, results);
+  build_resizing_branch(builder, opposite, &branches[1], count, results);
   return true;
 }
 

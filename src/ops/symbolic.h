@@ -12,6 +12,7 @@ typedef struct {
   Context *context;
   Map elements;
   Map stand_ins;  // Optional: from an input to a constant that it is known to equal.
+  Map bindings;   // For ops/sizes.h.
   int64_t work;
 } SymbolicEvaluator;
 

@@ -1,6 +1,8 @@
 #include "runtime/executor.h"
 
+#include <inttypes.h>
 #include <stdalign.h>
+#include <string.h>
 
 #include "runtime/clock.h"
 #include "runtime/pool.h"
@@ -42,35 +44,54 @@ static void time_launch(Workspace *workspace, const Step *step, StepTotals *tota
 static bool run_steps(Workspace *workspace, const Step *steps, int count, StepTotals *totals, Failure *failure);
 
 static bool run_loop(Workspace *workspace, const Step *loop, StepTotals *totals, Failure *failure) {
-  const SizeProgram *sizes = &workspace->plan->signature.sizes;
   for (int64_t trip = 0, trip_count = workspace->slots[loop->count]; trip < trip_count; trip++) {
     if (loop->argument_count && !*resolve(workspace, loop->arguments[0])) break;
-    workspace->slots[loop->counter] = trip;
-    if (!sizes_evaluate(sizes->loop_instructions, sizes->loop_instruction_count, workspace->slots)) {
-      return failure_report(failure, "a size within a loop exceeds 64 bits");
-    }
+    workspace->slots[loop->symbol] = trip;
     if (!run_steps(workspace, loop + 1, loop->body_length, totals, failure)) return false;
+  }
+  return true;
+}
+
+static bool run_bind(Workspace *workspace, const Step *step, Failure *failure) {
+  int64_t *value = &workspace->slots[step->symbol];
+  memcpy(value, resolve(workspace, step->arguments[0]), sizeof(*value));
+  return (*value >= step->least && *value <= step->greatest) ||
+         failure_report(failure, "%s, found %" PRId64, step->message, *value);
+}
+
+static bool report_requirement(const Workspace *workspace, const Step *step, Failure *failure) {
+  failure_report(failure, "%s", step->message);
+  for (int i = 0; i < step->symbol_count; i++)
+    signature_append_symbol(&workspace->plan->signature, step->symbols[i], workspace->slots, !i, failure);
+  return false;
+}
+
+static bool run_step(Workspace *workspace, const Step *step, StepTotals *totals, Failure *failure) {
+  int64_t *slots = workspace->slots;
+  switch (step->kind) {
+    case STEP_LAUNCH:
+      if (totals) {
+        time_launch(workspace, step, &totals[step - workspace->plan->steps]);
+      } else {
+        run_launch(workspace, step);
+      }
+      break;
+    case STEP_LOOP: return run_loop(workspace, step, totals, failure);
+    case STEP_CHECK: return *resolve(workspace, step->arguments[0]) || failure_report(failure, "%s", step->message);
+    case STEP_REQUIRE: return slots[step->count] >= 0 || report_requirement(workspace, step, failure);
+    case STEP_BIND: return run_bind(workspace, step, failure);
+    case STEP_SIZES:
+      return sizes_evaluate(step->instructions, step->instruction_count, slots) ||
+             failure_report(failure, "%s", step->message);
+    case STEP_GROW: return workspace_grow(workspace, step->region, (size_t)slots[step->count], step->message, failure);
+    case STEP_SCRATCH: return workspace_grow_scratch(workspace, (size_t)slots[step->count], step->message, failure);
   }
   return true;
 }
 
 static bool run_steps(Workspace *workspace, const Step *steps, int count, StepTotals *totals, Failure *failure) {
   for (const Step *step = steps; step < steps + count; step += 1 + step->body_length) {
-    switch (step->kind) {
-      case STEP_LAUNCH:
-        if (totals) {
-          time_launch(workspace, step, &totals[step - workspace->plan->steps]);
-        } else {
-          run_launch(workspace, step);
-        }
-        break;
-      case STEP_LOOP:
-        if (!run_loop(workspace, step, totals, failure)) return false;
-        break;
-      case STEP_CHECK:
-        if (!*resolve(workspace, step->arguments[0])) return failure_report(failure, "%s", step->message);
-        break;
-    }
+    if (!run_step(workspace, step, totals, failure)) return false;
   }
   return true;
 }

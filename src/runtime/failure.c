@@ -32,3 +32,7 @@ void failure_append(Failure *failure, const char *format, ...) {
   write_from(failure, strlen(failure->message), format, arguments);
   va_end(arguments);
 }
+
+bool report_short_output(Failure *failure, const char *name, size_t needed, size_t found) {
+  return failure_report(failure, "output \"%s\": expected room for %zu bytes, found %zu", name, needed, found);
+}

@@ -15,3 +15,5 @@ bool failure_report(Failure *failure, const char *format, ...) PRINTF_LIKE(2, 3)
 bool failure_out_of_memory(Failure *failure, size_t bytes, const char *purpose);
 
 void failure_append(Failure *failure, const char *format, ...) PRINTF_LIKE(2, 3);
+// That the memory supplied for an output is too small.
+bool report_short_output(Failure *failure, const char *name, size_t needed, size_t found);

@@ -6,7 +6,8 @@
 // Runs one task. `scratch` belongs to the calling thread.
 typedef void KernelFunction(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task);
 
-// Each input and then each output is a region of its own, counting from REGION_PORTS.
+// Each input and then each output is a region of its own, counting from REGION_PORTS. The growing regions follow:
+// they hold the buffers whose sizes are only known as the plan runs.
 enum { REGION_WEIGHTS, REGION_WORKSPACE, REGION_PORTS };
 
 typedef struct {
@@ -15,17 +16,25 @@ typedef struct {
 } Address;
 
 typedef enum {
-  STEP_LAUNCH,  // Runs `count` tasks of `kernel` on `arguments`.
-  STEP_LOOP,    // Runs the next `body_length` steps `count` times, with `counter` counting; but only while the byte at
-                // its argument, if it has one, is not zero.
-  STEP_CHECK,   // Fails with `message` if the byte at its one argument is zero.
+  STEP_LAUNCH,   // Runs `count` tasks of `kernel` on `arguments`.
+  STEP_LOOP,     // Runs the next `body_length` steps `count` times, with `symbol` counting; but only while the byte at
+                 // its argument, if it has one, is not zero.
+  STEP_CHECK,    // Fails with `message` if the byte at its one argument is zero.
+  STEP_REQUIRE,  // Fails with `message`, and the values of `symbols`, if `count` is negative.
+  STEP_BIND,     // Sets `symbol` to the i64 at its one argument. Fails with `message` unless least <= it <= greatest.
+  STEP_SIZES,    // Runs `instructions`. Fails with `message` if one overflows.
+  STEP_GROW,     // Has `region` hold `count` bytes. `message` says what for.
+  STEP_SCRATCH,  // Likewise for the scratch area of each thread.
 } StepKind;
 
 typedef struct {
   StepKind kind;
-  Slot count, counter, flops;
-  int kernel, body_length, argument_count;
+  Slot count, symbol, flops;
+  int kernel, body_length, argument_count, region, instruction_count, symbol_count;
   const Address *arguments;
+  const SizeInstruction *instructions;
+  const Slot *symbols;
+  int64_t least, greatest;
   const char *message;
   // For profiles: the name of the kernel, and the nodes of the model that it computes.
   const char *name, *const *nodes;
@@ -34,7 +43,7 @@ typedef struct {
 
 typedef struct {
   Signature signature;
-  int step_count, max_argument_count;
+  int step_count, max_argument_count, growing_region_count;
   const Step *steps;
   Slot workspace_bytes;
   Slot scratch_bytes;  // For each thread.

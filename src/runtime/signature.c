@@ -47,14 +47,17 @@ static bool check_extents(const Signature *signature, const SignaturePort *input
   return false;
 }
 
+void signature_append_symbol(const Signature *signature, Slot symbol, const int64_t *slots, bool is_first,
+                             Failure *failure) {
+  failure_append(failure, "%s%s = %" PRId64, is_first ? "; found " : ", ", signature->symbols[symbol].name,
+                 slots[symbol]);
+}
+
 static bool report_with_symbols(const Signature *signature, const char *message, const int64_t *slots,
                                 Failure *failure) {
   failure_report(failure, "%s", message);
-  const char *separator = "; found ";
-  for (int i = 0; i < signature->symbol_count; i++) {
-    if (signature->symbols[i].input < 0) continue;
-    failure_append(failure, "%s%s = %" PRId64, separator, signature->symbols[i].name, slots[i]);
-    separator = ", ";
+  for (int i = 0, count = 0; i < signature->symbol_count; i++) {
+    if (signature->symbols[i].input >= 0) signature_append_symbol(signature, i, slots, !count++, failure);
   }
   return false;
 }

@@ -16,9 +16,10 @@ typedef struct {
   int rank;
   const Slot *extents;
   Slot bytes;
+  bool is_late;  // An output whose memory is only provided, and whose slots are only filled, as the plan runs.
 } SignaturePort;
 
-// A symbol and the input dimension that it is read from; `input` is -1 for a loop counter.
+// A symbol and the input dimension that it is read from; `input` is -1 for a late symbol.
 typedef struct {
   const char *name;
   int input, dimension;
@@ -42,3 +43,6 @@ typedef struct {
 MUST_USE bool signature_bind(const Signature *signature, const TensorShape *shapes, int64_t *slots, Failure *failure);
 // Whether `shapes` are those that `slots` were bound to.
 bool signature_matches(const Signature *signature, const TensorShape *shapes, const int64_t *slots);
+// Adds the value of a symbol to the list at the end of a failure's message.
+void signature_append_symbol(const Signature *signature, Slot symbol, const int64_t *slots, bool is_first,
+                             Failure *failure);

@@ -26,9 +26,8 @@ typedef struct {
 typedef struct {
   int slot_count;
   const int64_t *initial_slots;  // The constants; zero elsewhere.
-  int instruction_count, loop_instruction_count;
-  const SizeInstruction *instructions;       // Run when the inputs' shapes change.
-  const SizeInstruction *loop_instructions;  // Run when a loop counter changes. Most models have none.
+  int instruction_count;
+  const SizeInstruction *instructions;  // Run when the inputs' shapes change. Steps compute the late sizes.
 } SizeProgram;
 
 // Fills every result, and returns false if any overflowed.

@@ -6,10 +6,12 @@
 #include "runtime/pool.h"
 #include "support/integers.h"
 
+static int growth_count(const Plan *plan) { return plan->signature.output_count + plan->growing_region_count; }
+
 Workspace *workspace_create(const Plan *plan, int threads) {
   const Signature *signature = &plan->signature;
   size_t slot_count = (size_t)signature->sizes.slot_count;
-  size_t region_count = (size_t)REGION_PORTS + signature->input_count + signature->output_count;
+  size_t region_count = (size_t)REGION_PORTS + signature->input_count + growth_count(plan);
   Workspace *workspace = calloc(1, sizeof(Workspace));
   if (!workspace) return NULL;
   workspace->plan = plan;
@@ -19,7 +21,8 @@ Workspace *workspace_create(const Plan *plan, int threads) {
   workspace->slots = tensor_allocate(slot_count * sizeof(int64_t));
   workspace->regions = tensor_allocate(region_count * sizeof(char *));
   workspace->arguments = tensor_allocate(plan->max_argument_count * sizeof(char *));
-  if (!workspace->shapes || !workspace->slots || !workspace->regions || !workspace->arguments) {
+  workspace->growths = calloc((size_t)growth_count(plan) + 1, sizeof(Growth));
+  if (!workspace->growths || !workspace->shapes || !workspace->slots || !workspace->regions || !workspace->arguments) {
     workspace_destroy(workspace);
     return NULL;
   }
@@ -32,6 +35,10 @@ Workspace *workspace_create(const Plan *plan, int threads) {
 void workspace_destroy(Workspace *workspace) {
   if (!workspace) return;
   pages_destroy(&workspace->memory);
+  pages_destroy(&workspace->grown_scratch);
+  for (int i = 0; workspace->growths && i < growth_count(workspace->plan); i++)
+    pages_destroy(&workspace->growths[i].pages);
+  free(workspace->growths);
   free(workspace->shapes);
   free(workspace->slots);
   free(workspace->regions);
@@ -67,7 +74,8 @@ bool workspace_place(Workspace *workspace, Failure *failure) {
   const int64_t *slots = workspace->slots;
   int64_t planned = end_of(0, slots[plan->workspace_bytes]), shared = planned;
   for (int i = 0; i < signature->output_count; i++) {
-    if (!workspace->outputs[i]) shared = end_of(shared, slots[signature->outputs[i].bytes]);
+    if (!workspace->outputs[i] && !signature->outputs[i].is_late)
+      shared = end_of(shared, slots[signature->outputs[i].bytes]);
   }
   // Scratch areas lie on separate pages, because hardware prefetchers run on to the end of a page.
   size_t scratch_start = pages_round_up((size_t)shared), stride = pages_round_up((size_t)slots[plan->scratch_bytes]);
@@ -86,9 +94,54 @@ bool workspace_place(Workspace *workspace, Failure *failure) {
     if (!workspace->inputs[i]) workspace->inputs[i] = memory;
   }
   for (int i = 0; i < signature->output_count; i++) {
-    if (workspace->outputs[i]) continue;
+    if (workspace->outputs[i] || signature->outputs[i].is_late) continue;
     workspace->outputs[i] = memory + planned;
     planned = end_of(planned, slots[signature->outputs[i].bytes]);
   }
+  return true;
+}
+
+// Growing by half each time copies no more than three times the final size.
+static bool grow_pages(Pages *pages, size_t bytes, const char *purpose, Failure *failure) {
+  if (pages->start && bytes <= pages->bytes) return true;
+  Pages grown = {0};
+  size_t generous = pages->bytes + pages->bytes / 2;
+  if (!(generous > bytes && pages_create(&grown, generous)) && !pages_create(&grown, bytes))
+    return failure_out_of_memory(failure, bytes, purpose);
+  if (pages->start) memcpy(grown.start, pages->start, pages->bytes);
+  pages_destroy(pages);
+  *pages = grown;
+  return true;
+}
+
+bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *purpose, Failure *failure) {
+  const Signature *signature = &workspace->plan->signature;
+  int number = region - REGION_PORTS - signature->input_count;
+  Growth *growth = &workspace->growths[number];
+  char **address = &workspace->regions[region];
+  if (growth->owner == OWNER_WORKSPACE) {
+    if (!grow_pages(&growth->pages, bytes, purpose, failure)) return false;
+    *address = growth->pages.start;
+    return true;
+  }
+  if (*address && bytes <= growth->room_bytes) return true;
+  if (growth->owner == OWNER_CALLER)
+    return report_short_output(failure, signature->outputs[number].name, bytes, growth->room_bytes);
+  char *grown = tensor_allocate(bytes);
+  if (!grown) return failure_out_of_memory(failure, bytes, purpose);
+  if (*address) memcpy(grown, *address, growth->room_bytes);
+  free(*address);
+  *address = grown;
+  growth->room_bytes = bytes;
+  return true;
+}
+
+bool workspace_grow_scratch(Workspace *workspace, size_t bytes, const char *purpose, Failure *failure) {
+  if (bytes <= workspace->scratch_stride) return true;
+  size_t stride = pages_round_up(bytes);
+  int64_t total = stride < INT64_MAX ? saturating_multiply((int64_t)stride, workspace->threads) : INT64_MAX;
+  if (!grow_pages(&workspace->grown_scratch, (size_t)total, purpose, failure)) return false;
+  workspace->scratch = workspace->grown_scratch.start;
+  workspace->scratch_stride = stride;
   return true;
 }

@@ -5,6 +5,19 @@
 #include "runtime/pages.h"
 #include "runtime/plan.h"
 
+typedef enum {
+  OWNER_WORKSPACE,  // An unwanted output, or a growing region.
+  OWNER_CALLER,     // A late output in memory that the caller has supplied.
+  OWNER_RESULT,     // A late output that the run allocates, and the caller frees even after a failure.
+} RegionOwner;
+
+// The memory of a region whose size is only known as the plan runs. The owners of outputs are set before placing.
+typedef struct {
+  RegionOwner owner;
+  size_t room_bytes;  // Of another owner's memory.
+  Pages pages;
+} Growth;
+
 typedef struct {
   const Plan *plan;
   int threads;
@@ -17,6 +30,8 @@ typedef struct {
   Pages memory;              // Planned buffers, then unwanted outputs, then a scratch area for each thread.
   char *scratch;
   size_t scratch_stride;
+  Growth *growths;  // For each output, and then each growing region.
+  Pages grown_scratch;
 } Workspace;
 
 // NULL if there is no memory. The plan must outlive the workspace.
@@ -27,3 +42,7 @@ void workspace_destroy(Workspace *workspace);
 MUST_USE bool workspace_bind(Workspace *workspace, Failure *failure);
 // Gives every region an address.
 MUST_USE bool workspace_place(Workspace *workspace, Failure *failure);
+// Has a late output or a growing region hold `bytes`. The workspace's own memory may move, and keeps its contents.
+// `purpose` is for errors.
+MUST_USE bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *purpose, Failure *failure);
+MUST_USE bool workspace_grow_scratch(Workspace *workspace, size_t bytes, const char *purpose, Failure *failure);

@@ -19,13 +19,17 @@ enum {
 typedef struct {
   Expr *bytes, *offset_bytes;
   int64_t estimate;
+  int growing_span;
 } Bin;
+
+typedef LIST(Bin *) BinList;
 
 typedef struct {
   Value *buffer;
   const Block *scope;
   const Op *last_user;  // Among the ops of `scope`, so a buffer used within a loop lives through all of it.
   Bin *bin;
+  bool grows;
 } Lifetime;
 
 typedef LIST(Lifetime *) LifetimeList;
@@ -35,7 +39,9 @@ typedef struct {
   const Map *excluded;
   Map lifetime_of;
   LifetimeList lifetimes;
-  LIST(Bin *) bins, free_bins;  // The last freed is last.
+  BinList bins, free_bins, free_growing_bins;  // The last freed is last.
+  bool may_grow;
+  int growing_span_count;
 } Scan;
 
 Expr *buffer_bytes(Context *context, const Value *buffer) {
@@ -69,7 +75,7 @@ static Bin *take_bin(Scan *scan, Expr *bytes) {
   int chosen = scan->free_bins.count ? choose_free_bin(scan, estimate) : -1;
   if (chosen < 0) {
     Bin *bin = NEW(&context->scratch, Bin);
-    *bin = (Bin){.bytes = bytes, .estimate = estimate};
+    *bin = (Bin){.bytes = bytes, .estimate = estimate, .growing_span = -1};
     LIST_PUSH(&context->scratch, &scan->bins, bin);
     return bin;
   }
@@ -80,11 +86,18 @@ static Bin *take_bin(Scan *scan, Expr *bytes) {
   return bin;
 }
 
+static Bin *take_growing_bin(Scan *scan) {
+  if (scan->free_growing_bins.count) return scan->free_growing_bins.items[--scan->free_growing_bins.count];
+  Bin bin = {.offset_bytes = expr_constant(scan->context, 0), .growing_span = scan->growing_span_count++};
+  return COPY_ARRAY(&scan->context->scratch, Bin, &bin, 1);
+}
+
 static void declare(Scan *scan, const Block *scope, Value *buffer) {
-  if (scan->excluded && map_get(scan->excluded, buffer)) return;
+  if (buffer_storage(buffer) != buffer || (scan->excluded && map_get(scan->excluded, buffer))) return;
   Arena *scratch = &scan->context->scratch;
   Lifetime *lifetime = NEW(scratch, Lifetime);
   *lifetime = (Lifetime){.buffer = buffer, .scope = scope};
+  lifetime->grows = scan->may_grow && buffer_bytes(scan->context, buffer)->is_late;
   map_put(scratch, &scan->lifetime_of, buffer, lifetime);
   LIST_PUSH(scratch, &scan->lifetimes, lifetime);
 }
@@ -96,11 +109,13 @@ static LifetimeList *find_uses(Scan *scan, const Block *block) {
   int lifetime_count = scan->lifetimes.count;
   FOR_EACH (op, *block) {
     if (op->opcode == OP_BUFFER) declare(scan, block, op->result);
-    if (scan->lifetimes.count == lifetime_count) continue;
+    if (op->opcode == OP_BUFFER || scan->lifetimes.count == lifetime_count) continue;
     ValueList used = op_used_values(scan->context, op);
     FOR_EACH (value, used) {
-      Lifetime *lifetime = map_get(&scan->lifetime_of, value);
+      Lifetime *lifetime = map_get(&scan->lifetime_of, buffer_storage(value));
       if (!lifetime || lifetime->scope != block) continue;
+      lifetime->grows |= value != lifetime->buffer;
+      if (lifetime->last_user == op) continue;
       lifetime->last_user = op;
       LIST_PUSH(scratch, &uses[op_index], lifetime);
     }
@@ -112,28 +127,39 @@ static void scan_block(Scan *scan, const Block *block) {
   LifetimeList *uses = find_uses(scan, block);
   FOR_EACH (op, *block) {
     FOR_EACH (lifetime, uses[op_index]) {
-      if (!lifetime->bin) lifetime->bin = take_bin(scan, buffer_bytes(scan->context, lifetime->buffer));
+      if (lifetime->bin) continue;
+      lifetime->bin =
+          lifetime->grows ? take_growing_bin(scan) : take_bin(scan, buffer_bytes(scan->context, lifetime->buffer));
     }
     if (op->opcode != OP_KERNEL) scan_block(scan, &op->body);
     FOR_EACH (lifetime, uses[op_index]) {
-      if (lifetime->last_user == op) LIST_PUSH(&scan->context->scratch, &scan->free_bins, lifetime->bin);
+      BinList *free_bins = lifetime->grows ? &scan->free_growing_bins : &scan->free_bins;
+      if (lifetime->last_user == op) LIST_PUSH(&scan->context->scratch, free_bins, lifetime->bin);
     }
   }
 }
 
-BufferLayout buffer_layout(Context *context, Block block, const Map *excluded) {
-  Scan scan = {.context = context, .excluded = excluded};
+static BufferLayout lay_out(Context *context, Block block, const Map *excluded, bool may_grow) {
+  Scan scan = {.context = context, .excluded = excluded, .may_grow = may_grow};
   scan_block(&scan, &block);
   Expr *zero = expr_constant(context, 0), *alignment = expr_constant(context, BUFFER_ALIGNMENT);
-  BufferLayout layout = {.bytes = zero};
+  BufferLayout layout = {.bytes = zero, .growing_span_count = scan.growing_span_count};
   FOR_EACH (bin, scan.bins) {
     bin->offset_bytes = layout.bytes;
     Expr *rounded = expr_multiply(context, expr_ceil_divide(context, bin->bytes, alignment), alignment);
     layout.bytes = expr_add(context, layout.bytes, rounded);
   }
   FOR_EACH (lifetime, scan.lifetimes) {
-    Expr *offset_bytes = lifetime->bin ? lifetime->bin->offset_bytes : zero;
-    LIST_PUSH(&context->arena, &layout.buffers, (PlacedBuffer){lifetime->buffer, offset_bytes});
+    Bin bin = lifetime->bin ? *lifetime->bin : (Bin){.offset_bytes = zero, .growing_span = -1};
+    LIST_PUSH(&context->arena, &layout.buffers, (PlacedBuffer){lifetime->buffer, bin.offset_bytes, bin.growing_span});
   }
   return layout;
+}
+
+BufferLayout buffer_layout(Context *context, Block block, const Map *excluded) {
+  return lay_out(context, block, excluded, false);
+}
+
+BufferLayout buffer_layout_growing(Context *context, Block block, const Map *excluded) {
+  return lay_out(context, block, excluded, true);
 }

@@ -1,13 +1,20 @@
 #include "target/reference.h"
 
+#include <string.h>
+
 #include "ir/interpret.h"
+#include "runtime/executor.h"
 #include "target/buffer_layout.h"
 #include "target/size_builder.h"
 
 Plan reference_plan(Context *context, Arena *kept, const Function *function) {
   SizeBuilder sizes = size_builder_start(context, kept, function);
   Slot zero = size_builder_slot(&sizes, expr_constant(context, 0));
-  return (Plan){.signature = size_builder_finish(&sizes), .workspace_bytes = zero, .scratch_bytes = zero};
+  Plan plan = {
+      .signature = size_builder_finish(&sizes), .step_count = 1, .workspace_bytes = zero, .scratch_bytes = zero};
+  Step output_sizes = size_builder_take_step(&sizes, NULL);
+  plan.steps = COPY_ARRAY(kept, Step, &output_sizes, 1);
+  return plan;
 }
 
 // Errors of a run then name the place without quoting it.
@@ -37,13 +44,24 @@ void reference_load(Context *context, Function *function, Bytes source) {
   detach_from_source(context, function->body, source);
 }
 
+static bool deliver(Workspace *workspace, const Bytes *results, Failure *failure) {
+  const Signature *signature = &workspace->plan->signature;
+  for (int i = 0; i < signature->output_count; i++) {
+    int region = REGION_PORTS + signature->input_count + i;
+    if (signature->outputs[i].is_late && !workspace_grow(workspace, region, results[i].size, "an output", failure))
+      return false;
+    if (results[i].size) memcpy(workspace->outputs[i], results[i].data, results[i].size);
+  }
+  return true;
+}
+
 static bool interpret(Context *run, const Function *function, Workspace *workspace, Failure *failure) {
   jmp_buf on_exhaustion;
   context_unwind_to(run, &on_exhaustion);
   if (setjmp(on_exhaustion)) return failure_out_of_memory(failure, 0, "intermediate tensors");
-  return interpret_function(run, function, (const void *const *)workspace->inputs, (void *const *)workspace->outputs,
-                            workspace->slots) ||
-         failure_report(failure, "%s", run->error);
+  const Bytes *results = interpret_outputs(run, function, (const void *const *)workspace->inputs, workspace->slots);
+  if (!results) return failure_report(failure, "%s", run->error);
+  return plan_execute(workspace, NULL, failure) && deliver(workspace, results, failure);
 }
 
 bool reference_execute(const Function *function, Workspace *workspace, Failure *failure) {

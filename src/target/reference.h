@@ -1,5 +1,5 @@
-// The reference target: the interpreter behind the same signature and workspace as compiled code. Its plan has no
-// steps, and its context lives as long as the model.
+// The reference target: the interpreter behind the same signature and workspace as compiled code. Its plan only
+// computes the sizes of late outputs, and its context lives as long as the model.
 #pragma once
 
 #include "ir/op.h"

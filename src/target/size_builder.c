@@ -7,9 +7,14 @@
 
 typedef LIST(Requirement) RequirementList;
 
-static Slot add_slot(SizeBuilder *builder, int64_t initial, bool follows_counter) {
+typedef struct {
+  Slot slot;
+  const SizeScope *scope;  // NULL unless it is late.
+} KnownSlot;
+
+static Slot add_slot(SizeBuilder *builder, int64_t initial, bool is_late) {
   LIST_PUSH(&builder->context->arena, &builder->initial_slots, initial);
-  LIST_PUSH(&builder->context->arena, &builder->follows_counter, follows_counter);
+  LIST_PUSH(&builder->context->arena, &builder->is_late, is_late);
   return builder->initial_slots.count - 1;
 }
 
@@ -27,16 +32,25 @@ SizeBuilder size_builder_start(Context *context, Arena *kept, const Function *fu
     }
   }
   SizeBuilder builder = {.context = context, .kept = kept, .function = function, .symbols = symbols};
-  for (int i = 0; i < function->symbols.count; i++) add_slot(&builder, 0, symbols[i].input < 0);
+  FOR_EACH (symbol, function->symbols) add_slot(&builder, 0, symbol->is_late);
+  size_builder_enter_loop(&builder);
   return builder;
 }
 
+void size_builder_enter_loop(SizeBuilder *builder) {
+  builder->scope = COPY_ARRAY(&builder->context->arena, SizeScope, &(SizeScope){.outer = builder->scope}, 1);
+}
+
+void size_builder_leave_loop(SizeBuilder *builder) {
+  builder->scope->has_ended = true;
+  builder->scope = builder->scope->outer;
+}
+
 static Slot add_instruction(SizeBuilder *builder, SizeOpcode opcode, Slot a, Slot b, Slot c) {
-  const bool *follows = builder->follows_counter.items;
-  bool follows_counter = follows[a] || follows[b] || follows[c];
-  SizeInstruction instruction = {opcode, add_slot(builder, 0, follows_counter), {a, b, c}};
-  LIST_PUSH(&builder->context->arena, follows_counter ? &builder->loop_instructions : &builder->instructions,
-            instruction);
+  const bool *late = builder->is_late.items;
+  bool is_late = late[a] || late[b] || late[c];
+  SizeInstruction instruction = {opcode, add_slot(builder, 0, is_late), {a, b, c}};
+  LIST_PUSH(&builder->context->arena, is_late ? &builder->late_instructions : &builder->instructions, instruction);
   return instruction.result;
 }
 
@@ -87,12 +101,42 @@ static Slot compile(SizeBuilder *builder, const Expr *expr) {
 }
 
 Slot size_builder_slot(SizeBuilder *builder, Expr *expr) {
-  const Slot *known = map_get(&builder->slots, expr);
-  if (known) return *known;
+  const KnownSlot *known = map_get(&builder->slots, expr);
+  if (known && !(known->scope && known->scope->has_ended)) return known->slot;
   Arena *arena = &builder->context->arena;
-  Slot slot = compile(builder, expr);
-  map_put(arena, &builder->slots, expr, COPY_ARRAY(arena, Slot, &slot, 1));
-  return slot;
+  KnownSlot compiled = {compile(builder, expr), expr->is_late ? builder->scope : NULL};
+  map_put(arena, &builder->slots, expr, COPY_ARRAY(arena, KnownSlot, &compiled, 1));
+  return compiled.slot;
+}
+
+// All the values are copied first, since one may be another of the symbols.
+void size_builder_carry(SizeBuilder *builder, const Op *loop, bool is_initial) {
+  Context *context = builder->context;
+  Slot zero = constant_slot(builder, 0), *values = NEW_ARRAY(&context->scratch, Slot, loop->sizes.count);
+  FOR_EACH (size, loop->sizes) {
+    values[size_index] =
+        add_binary(builder, SIZE_ADD, size_builder_slot(builder, is_initial ? size.initial : size.next), zero);
+  }
+  FOR_EACH (size, loop->sizes) {
+    LIST_PUSH(&context->arena, &builder->late_instructions,
+              (SizeInstruction){SIZE_ADD, (Slot)size.symbol->value, {values[size_index], zero, zero}});
+  }
+}
+
+Step size_builder_take_step(SizeBuilder *builder, const Location *location) {
+  Step step = {.kind = STEP_SIZES, .instruction_count = builder->late_instructions.count};
+  if (!step.instruction_count) return step;
+  step.instructions =
+      COPY_ARRAY(builder->kept, SizeInstruction, builder->late_instructions.items, step.instruction_count);
+  step.message = located_message(builder->kept, location, "a size exceeds 64 bits");
+  builder->late_instructions.count = 0;
+  return step;
+}
+
+bool output_is_late(const Port *port) {
+  bool is_late = buffer_storage(port->value) != port->value;
+  for (int i = 0; i < port->shape.rank; i++) is_late |= port->shape.extents[i]->is_late;
+  return is_late;
 }
 
 static SignaturePort describe_port(SizeBuilder *builder, const Port *port) {
@@ -110,6 +154,7 @@ static SignaturePort describe_port(SizeBuilder *builder, const Port *port) {
       .rank = rank,
       .extents = extents,
       .bytes = size_builder_slot(builder, buffer_bytes(builder->context, port->value)),
+      .is_late = output_is_late(port),
   };
 }
 
@@ -119,15 +164,16 @@ static const SignaturePort *describe_ports(SizeBuilder *builder, PortList ports)
   return described;
 }
 
-const char *op_failure_message(Arena *arena, const Op *op) {
-  if (!op->location) return arena_format(arena, "%s", op->message);
-  return arena_format(arena, "%s: %s", location_describe(arena, op->location), op->message);
+const char *located_message(Arena *arena, const Location *location, const char *message) {
+  if (!location) return arena_format(arena, "%s", message);
+  return arena_format(arena, "%s: %s", location_describe(arena, location), message);
 }
+
+const char *op_failure_message(Arena *arena, const Op *op) { return located_message(arena, op->location, op->message); }
 
 static void collect_requirements(SizeBuilder *builder, Block block, RequirementList *requirements) {
   FOR_EACH (op, block) {
-    if (op->opcode == OP_LOOP) collect_requirements(builder, op->body, requirements);
-    if (op->opcode != OP_REQUIRE) continue;
+    if (!op_is_checked_first(op)) continue;
     LIST_PUSH(builder->kept, requirements,
               (Requirement){size_builder_slot(builder, op->expr), op_failure_message(builder->kept, op)});
   }
@@ -154,9 +200,6 @@ Signature size_builder_finish(SizeBuilder *builder) {
       .initial_slots = COPY_ARRAY(kept, int64_t, builder->initial_slots.items, builder->initial_slots.count),
       .instruction_count = builder->instructions.count,
       .instructions = COPY_ARRAY(kept, SizeInstruction, builder->instructions.items, builder->instructions.count),
-      .loop_instruction_count = builder->loop_instructions.count,
-      .loop_instructions =
-          COPY_ARRAY(kept, SizeInstruction, builder->loop_instructions.items, builder->loop_instructions.count),
   };
   return signature;
 }

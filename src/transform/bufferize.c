@@ -49,14 +49,35 @@ static void bufferize_update(Placement *placement, Builder *builder, const Op *u
     build_kernel(placement, builder, lowered);
 }
 
-static Place stacked_place(const Placement *placement, const Op *loop, int number) {
+// Where a loop's or an update's `result` is while it has `shape`.
+static Place place_with_shape(const Placement *placement, Builder *builder, const Value *result, const Shape *shape) {
+  return value_is_resized(result) ? place_in_storage(placement, builder, result, shape) : place_of(placement, result);
+}
+
+static Place stacked_place(const Placement *placement, Builder *body, const Op *loop, int number) {
+  Context *context = placement->context;
   const Shape *shape = &loop->yields.items[number]->shape;
-  Expr *indices[MAX_RANK] = {loop->counter}, **variables = shape_variables(placement->context, shape);
-  for (int i = 0; i < shape->rank; i++) indices[i + 1] = variables[i];
-  Place place = place_of(placement, loop->results.items[number]);
-  place.indices = place_locate(placement->context, &place, shape->rank + 1, indices);
+  Shape so_far = {shape->rank + 1, {expr_offset(context, loop->counter, 1)}};
+  Expr *indices[MAX_RANK] = {loop->counter}, **variables = shape_variables(context, shape);
+  for (int i = 0; i < shape->rank; i++) {
+    so_far.extents[i + 1] = shape->extents[i];
+    indices[i + 1] = variables[i];
+  }
+  Place place = place_with_shape(placement, body, loop->results.items[number], &so_far);
+  place.indices = place_locate(context, &place, shape->rank + 1, indices);
   return place;
 }
+
+static void start_results(Placement *placement, Builder *builder, const Op *op) {
+  for (int i = 0; i < op->operands.count && i < op->results.count; i++) {
+    Value *operand = op->operands.items[i];
+    if (!value_is(operand, OP_BUFFER))
+      copy_to(placement, builder, operand, place_with_shape(placement, builder, op->results.items[i], &operand->shape));
+  }
+}
+
+// The runtime reads the operand of such an op from a buffer of its own.
+static bool is_read_by_runtime(const Op *op) { return op->opcode == OP_CHECK || op->opcode == OP_BIND; }
 
 static void bufferize_block(Placement *placement, Function *function, Block *block, const Op *loop, PortList outputs);
 
@@ -66,14 +87,16 @@ static void bufferize_loop(Placement *placement, Function *function, Op *loop) {
   Builder body = {context, function, &loop->body, loop->location};
   FOR_EACH (yield, loop->yields) {
     if (yield_index >= loop->arguments.count) {
-      copy_to(placement, &body, yield, stacked_place(placement, loop, yield_index));
+      copy_to(placement, &body, yield, stacked_place(placement, &body, loop, yield_index));
     } else if (yield->op == loop && yield != loop->arguments.items[yield_index]) {
       // Another argument, which may be overwritten before its turn comes.
       loop->yields.items[yield_index] = copy_to(placement, &body, yield, place_create(&body, yield));
     }
   }
-  FOR_EACH (argument, loop->arguments)
-    copy_to(placement, &body, loop->yields.items[argument_index], place_of(placement, argument));
+  for (int i = 0; i < loop->arguments.count; i++) {
+    Value *yield = loop->yields.items[i];
+    copy_to(placement, &body, yield, place_with_shape(placement, &body, loop->results.items[i], &yield->shape));
+  }
   if (loop->is_conditional) loop->operands.items[0] = place_of(placement, loop->results.items[0]).buffer;
   loop->operands.count = loop->is_conditional;
   loop->arguments = loop->yields = loop->results = (ValueList){0};
@@ -85,24 +108,24 @@ static void bufferize_block(Placement *placement, Function *function, Block *blo
   Builder builder = rebuild_block(context, function, block, &ops);
   ValueList whole = {0};
   FOR_EACH (op, ops) {
-    if (op->opcode == OP_CHECK) LIST_PUSH(&context->scratch, &whole, op->operands.items[0]);
+    if (is_read_by_runtime(op)) LIST_PUSH(&context->scratch, &whole, op->operands.items[0]);
   }
   FOR_EACH (output, outputs) LIST_PUSH(&context->scratch, &whole, output.value);
   Place *buffers = NEW_ARRAY(&context->scratch, Place, whole.count);
   place_block(placement, &builder, ops, loop, whole, buffers);
   FOR_EACH (op, ops) {
     builder.location = op->location;
-    for (int i = 0; i < op->operands.count && i < op->results.count; i++) {
-      copy_to(placement, &builder, op->operands.items[i], place_of(placement, op->results.items[i]));
-    }
+    start_results(placement, &builder, op);
     if (op->opcode == OP_GENERIC) {
       const Block *pieces = map_get(&placement->pieces, op);
       FOR_EACH (piece, *pieces) build_kernel(placement, &builder, piece);
     }
     if (op->opcode == OP_UPDATE) bufferize_update(placement, &builder, op);
     if (op->opcode == OP_LOOP) bufferize_loop(placement, function, op);
-    if (op->opcode == OP_CHECK) op->operands.items[0] = copy_to(placement, &builder, op->operands.items[0], *buffers++);
+    if (is_read_by_runtime(op)) op->operands.items[0] = copy_to(placement, &builder, op->operands.items[0], *buffers++);
     if (!op->stores.count) LIST_PUSH(&context->arena, block, op);
+    const Block *declared = map_get(&placement->declarations, op);
+    for (int i = 0; declared && i < declared->count; i++) LIST_PUSH(&context->arena, block, declared->items[i]);
   }
   FOR_EACH (output, outputs) outputs.items[output_index].value = copy_to(placement, &builder, output.value, *buffers++);
 }

@@ -6,7 +6,7 @@ static bool has_check(const Op *op) {
   FOR_EACH (inner, op->body) {
     if (has_check(inner)) return true;
   }
-  return op->opcode == OP_CHECK || op->opcode == OP_REQUIRE;
+  return op->opcode == OP_CHECK || op->opcode == OP_REQUIRE || op->opcode == OP_BIND;
 }
 
 static bool is_live(const Map *live, const Op *op) {
@@ -14,7 +14,7 @@ static bool is_live(const Map *live, const Op *op) {
   FOR_EACH (result, op->results) {
     if (map_get(live, result)) return true;
   }
-  return has_check(op);
+  return op->sizes.count || has_check(op);
 }
 
 static void sweep(Context *context, Map *live, Block *block) {

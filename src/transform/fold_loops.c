@@ -8,7 +8,7 @@ enum { MAX_FOLDED_DEPTH = 24 };
 
 static bool can_fold(const Block *block, const Expr *counter) {
   FOR_EACH (op, *block) {
-    if (op->opcode == OP_LOOP || op->opcode == OP_CHECK || op->opcode == OP_REQUIRE ||
+    if (op->opcode == OP_LOOP || op->message || (op->result && buffer_storage(op->result) != op->result) ||
         (op->opcode == OP_KERNEL && op->domain.count))
       return false;
     if (op->result && expr_mentions(op->result->shape.extents[0], counter)) return false;
@@ -62,7 +62,7 @@ static void fold_block(Context *context, Function *function, Block *block) {
   Builder builder = rebuild_block(context, function, block, &ops);
   FOR_EACH (op, ops) {
     if (op->opcode == OP_LOOP) fold_block(context, function, &op->body);
-    if (op->opcode == OP_LOOP && !op->is_conditional && can_fold(&op->body, op->counter)) {
+    if (op->opcode == OP_LOOP && !op->is_conditional && !op->sizes.count && can_fold(&op->body, op->counter)) {
       fold_loop(&builder, op);
     } else {
       LIST_PUSH(&context->arena, block, op);

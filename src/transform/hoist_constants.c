@@ -1,49 +1,114 @@
 // Moves work to where it is done least often. Whatever follows from constants alone goes to the function's setup, where
-// it runs once, as generated code like any other. Whatever is the same on every trip of a loop goes before the loop.
+// it runs once, as generated code like any other, however many branches and loops asked for it. Whatever is the same on
+// every trip of a loop goes before the loop.
 #include "transform/passes.h"
+#include "transform/twins.h"
 #include "transform/views.h"
 
-static bool is_invariant(Context *context, const Op *op, const Op *loop, const Map *varying) {
-  if (op->opcode != OP_GENERIC || loop->expr->bounds.max <= 1) return false;
+typedef struct {
+  Context *context;
+  Function *function;
+  Map constants;     // The generics of the setup.
+  Map replacements;  // From the result of a generic that was dropped to that of its twin.
+} Hoister;
+
+// `varying` has the ops and the symbols that belong to the loop.
+static bool sizes_vary(Context *context, ExprList exprs, const Map *varying) {
+  FOR_EACH (expr, exprs) {
+    ExprList symbols = expr->is_late ? expr_symbols(context, expr) : (ExprList){0};
+    FOR_EACH (symbol, symbols) {
+      if (map_get(varying, symbol)) return true;
+    }
+  }
+  return false;
+}
+
+static bool is_invariant(Context *context, const Op *op, const Map *varying) {
+  if (op->opcode != OP_GENERIC) return false;
   ScalarList reads = op_reads(context, op);
   FOR_EACH (read, reads) {
-    if (read->tensor->op == loop || (read->tensor->op && map_get(varying, read->tensor->op))) return false;
+    if (read->tensor->op && map_get(varying, read->tensor->op)) return false;
   }
   ExprList exprs = op_exprs(context, op);
   for (int i = 0; i < op->domain.count; i++) LIST_PUSH(&context->scratch, &exprs, op->domain.extents[i]);
-  FOR_EACH (expr, exprs) {
-    if (expr_mentions(expr, loop->counter)) return false;
-  }
-  return true;
+  return !sizes_vary(context, exprs, varying);
 }
 
-// Appends to `outside` the ops that need not be in the loop.
+static void mark_varying(Context *context, Map *varying, Op *op) {
+  map_put(&context->scratch, varying, op, op);
+  ExprList symbols = op_bound_symbols(context, op);
+  FOR_EACH (symbol, symbols) map_put(&context->scratch, varying, symbol, op);
+}
+
+// Appends to `outside` the ops that need not be in the loop. None passes a requirement on sizes from outside, which may
+// be what keeps its reads in range.
 static void hoist_from_loop(Context *context, Function *function, Op *loop, Block *outside) {
   Block ops;
   rebuild_block(context, function, &loop->body, &ops);
   Map varying = {0};
+  mark_varying(context, &varying, loop);
+  map_put(&context->scratch, &varying, loop->counter, loop);
+  bool is_guarded = false;
   FOR_EACH (op, ops) {
-    bool leaves = is_invariant(context, op, loop, &varying);
-    if (!leaves) map_put(&context->scratch, &varying, op, op);
+    is_guarded |= op->opcode == OP_REQUIRE && !sizes_vary(context, (ExprList){&op->expr, 1, 1}, &varying);
+    bool leaves = !is_guarded && is_invariant(context, op, &varying);
+    if (!leaves) mark_varying(context, &varying, op);
     LIST_PUSH(&context->arena, leaves ? outside : &loop->body, op);
   }
 }
 
-static void hoist_block(Context *context, Function *function, Block *block) {
+static Value *replacement_of(const Hoister *hoister, Value *value) {
+  Value *twin = map_get(&hoister->replacements, value);
+  return twin ? twin : value;
+}
+
+static Scalar *read_replacement(Rewriter *rewriter, Scalar *node) {
+  if (!node->tensor) return node;
+  return scalar_masked_read(rewriter->context, replacement_of(rewriter->state, node->tensor), node->indices,
+                            node->expr);
+}
+
+static void replace_values(const Hoister *hoister, ValueList values) {
+  FOR_EACH (value, values) values.items[value_index] = replacement_of(hoister, value);
+}
+
+static void add_to_setup(Hoister *hoister, Op *op) {
+  Context *context = hoister->context;
+  const Op *twin = op->opcode == OP_GENERIC ? find_twin(context, &hoister->constants, op) : NULL;
+  if (twin) {
+    map_put(&context->scratch, &hoister->replacements, op->result, twin->result);
+  } else {
+    LIST_PUSH(&context->arena, &hoister->function->setup, op);
+  }
+}
+
+static void hoist_block(Hoister *hoister, Block *block) {
+  Context *context = hoister->context;
   Block ops;
-  rebuild_block(context, function, block, &ops);
+  rebuild_block(context, hoister->function, block, &ops);
   FOR_EACH (op, ops) {
-    hoist_block(context, function, &op->body);
-    if (op->opcode == OP_LOOP) hoist_from_loop(context, function, op, block);
+    if (hoister->replacements.count)
+      op_rewrite(op, &(Rewriter){.context = context, .after = read_replacement, .state = hoister});
+    replace_values(hoister, op->operands);
+    hoist_block(hoister, &op->body);
+    replace_values(hoister, op->yields);
+    if (op->opcode == OP_LOOP && op->expr->bounds.max > 1) hoist_from_loop(context, hoister->function, op, block);
     // A splat that is left starts an update or a loop, and is sooner made again than copied.
     bool is_splat = op_is_view(op) && generic_store(op)->value->opcode == SCALAR_CONSTANT;
-    LIST_PUSH(&context->arena, op->result && value_is_constant(op->result) && !is_splat ? &function->setup : block, op);
+    if (op->result && value_is_constant(op->result) && !is_splat) {
+      add_to_setup(hoister, op);
+    } else {
+      LIST_PUSH(&context->arena, block, op);
+    }
   }
 }
 
 static void hoist_constants(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  hoist_block(context, function, &function->body);
+  Hoister hoister = {.context = context, .function = function};
+  hoist_block(&hoister, &function->body);
+  FOR_EACH (output, function->outputs)
+    function->outputs.items[output_index].value = replacement_of(&hoister, output.value);
 }
 
 const Pass hoist_constants_pass = {"hoist-constants", LEVEL_GRAPH, hoist_constants};

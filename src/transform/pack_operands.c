@@ -27,7 +27,7 @@ static Scalar *outline_once(Builder *builder, const Packer *packer, const Op *op
   Scalar *body = generic_store(read->tensor->op)->value;
   Value *twin = map_get(packer->copies, body);
   if (twin && shape_equal(&twin->shape, &read->tensor->shape)) return scalar_read(context, twin, read->indices);
-  // A copy within a loop is not visible to later ops.
+  // A copy within a loop is not visible to later ops: hoist-constants merges those.
   if (builder->block == &builder->function->body) map_put(&context->scratch, packer->copies, body, read->tensor);
   return read;
 }
@@ -86,30 +86,11 @@ static bool is_misaligned_constant(Context *context, const Op *op, Scalar *part,
          outlined_size(op, part) <= expr_estimate(shape_element_count(context, &part->tensor->shape));
 }
 
-static bool is_input_extent(const Function *function, const Expr *symbol) {
-  FOR_EACH (input, function->inputs) {
-    for (int i = 0; i < input.shape.rank; i++)
-      if (input.shape.extents[i] == symbol) return true;
-  }
-  return false;
-}
-
-// Then a copy would change its size from one trip of a loop to the next.
-static bool follows_a_counter(const Function *function, const Domain *domain) {
-  for (int i = 0; i < domain->count; i++) {
-    if (expr_is_constant(domain->extents[i])) continue;
-    FOR_EACH (symbol, function->symbols) {
-      if (expr_mentions(domain->extents[i], symbol) && !is_input_extent(function, symbol)) return true;
-    }
-  }
-  return false;
-}
-
 static void pack(Builder *builder, Op *op, const void *state) {
   Context *context = builder->context;
   const Packer *packer = state;
   int vector = generic_vector_loop(op);
-  if (vector < 0 || value_is_constant(op->result) || follows_a_counter(builder->function, &op->domain)) return;
+  if (vector < 0 || value_is_constant(op->result)) return;
   OuterProduct product;
   Scalar *operands[2], *packed = NULL;
   if (match_outer_product(op, &product)) {

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "support/integers.h"
 #include "transform/views.h"
 
 // Positions in a block. A value that the block does not define is defined at -1.
@@ -14,6 +15,8 @@ typedef struct {
   Placement *placement;
   Builder *builder;
   Map lifetimes;
+  Map bindings;  // From each symbol that an op of the block binds, to that op's position.
+  Map appends;   // The concatenations whose first piece is in place already.
 } Placer;
 
 Place place_create(Builder *builder, const Value *value) {
@@ -21,9 +24,19 @@ Place place_create(Builder *builder, const Value *value) {
                  NULL, INT_MAX};
 }
 
+Place place_in_storage(const Placement *placement, Builder *builder, const Value *result, const Shape *shape) {
+  Value *buffer = build_buffer_in(builder, map_get(&placement->storages, result), shape);
+  return (Place){buffer, shape_variables(builder->context, shape), NULL, INT_MAX};
+}
+
+// Buffers in one storage start at the same byte.
+static bool buffers_coincide(const Value *left, const Value *right) {
+  return buffer_storage(left) == buffer_storage(right) && shape_equal(&left->shape, &right->shape);
+}
+
 bool is_placed_at(const Placement *placement, const Value *value, const Place *place) {
   const Place *own = map_get(&placement->places, value);
-  return own && own->buffer == place->buffer &&
+  return own && buffers_coincide(own->buffer, place->buffer) &&
          !memcmp(own->indices, place->indices, (size_t)place->buffer->shape.rank * sizeof(Expr *));
 }
 
@@ -42,6 +55,25 @@ static Lifetime *lifetime_of(Placer *placer, const Value *value) {
   lifetime = COPY_ARRAY(scratch, Lifetime, (&(Lifetime){-1, -1}), 1);
   map_put(scratch, &placer->lifetimes, value, lifetime);
   return lifetime;
+}
+
+// The position of the last op of the block that binds a symbol of the expressions, or -1.
+static int known_after(const Placer *placer, int count, Expr *const *exprs) {
+  int position = -1;
+  for (int i = 0; placer->bindings.count && i < count; i++) {
+    ExprList symbols = exprs[i]->is_late ? expr_symbols(placer->builder->context, exprs[i]) : (ExprList){0};
+    FOR_EACH (symbol, symbols) {
+      const int *binding = map_get(&placer->bindings, symbol);
+      if (binding) position = (int)max_of(position, *binding);
+    }
+  }
+  return position;
+}
+
+static bool exists_at(const Placer *placer, const Place *place, int position) {
+  const Shape *shape = &place->buffer->shape;
+  return known_after(placer, shape->rank, shape->extents) < position &&
+         known_after(placer, shape->rank, place->indices) < position;
 }
 
 static const Place *set_place(Placement *placement, const Value *value, Place place) {
@@ -73,7 +105,7 @@ static bool only_initializes(Context *context, const Value *value, const Value *
 static bool try_place(Placer *placer, const Value *value, Place place) {
   Lifetime lifetime = *lifetime_of(placer, value);
   if (lifetime.definition < 0 || map_get(&placer->placement->places, value) ||
-      lifetime.last_use >= place.overwritten_at)
+      lifetime.last_use >= place.overwritten_at || !exists_at(placer, &place, lifetime.definition))
     return false;
   int taken_until = place.previous ? lifetime_of(placer, place.previous)->last_use : -1;
   if (taken_until > lifetime.definition) return false;
@@ -133,28 +165,107 @@ static bool place_source(Placer *placer, const Op *piece, Place place) {
   return try_place(placer, source, place);
 }
 
-static void place_generic(Placer *placer, const Op *op) {
-  Context *context = placer->builder->context;
-  const Place *place = ensure_place(placer, op->result);
+static Block pieces_at(Context *context, const Op *op, const Place *place) {
   Op *whole = generic_over(op, &op->domain, &(Rewriter){.context = context});
   generic_store(whole)->target = place->buffer;
   generic_store(whole)->indices = place->indices;
-  Block pieces = {0}, *needed = NEW(&context->scratch, Block);
+  Block pieces = {0};
   split_into_pieces(context, whole, &pieces);
+  return pieces;
+}
+
+static void place_generic(Placer *placer, const Op *op) {
+  Context *context = placer->builder->context;
+  const Place *place = ensure_place(placer, op->result);
+  Block pieces = pieces_at(context, op, place), *needed = NEW(&context->scratch, Block);
   FOR_EACH (piece, pieces) {
+    if (!piece_index && map_get(&placer->appends, op)) continue;
     if (!place_source(placer, piece, *place)) LIST_PUSH(&context->scratch, needed, piece);
   }
   map_put(&context->scratch, &placer->placement->pieces, op, needed);
+}
+
+// Whether `yield` is the elements of `argument` and then others, so that it can grow around them.
+static bool appends_to(Context *context, const Value *yield, const Value *argument, const Place *place) {
+  if (!value_is(yield, OP_GENERIC) || !op_is_concatenation(yield->op)) return false;
+  Block pieces = pieces_at(context, yield->op, place);
+  if (pieces.count < 2) return false;
+  const Op *first = pieces.items[0];
+  const Store *store = generic_store(first);
+  Shape shape = {.rank = first->domain.count};
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = first->domain.extents[i];
+  Expr *offset = shape_linearize(context, &shape, shape_variables(context, &shape));
+  return store->value->tensor == argument && shape_equal(&shape, &argument->shape) &&
+         read_offset(context, store->value) == offset && store_offset(context, store) == offset;
+}
+
+static void place_yield(Placer *placer, const Op *loop, int number) {
+  Placement *placement = placer->placement;
+  const Value *argument = loop->arguments.items[number], *yield = loop->yields.items[number];
+  const Place *carried = map_get(&placement->places, argument);
+  Place place = {carried->buffer, carried->indices, NULL, INT_MAX};
+  if (!shape_equal(&yield->shape, &argument->shape)) {
+    place = place_in_storage(placement, placer->builder, loop->results.items[number], &yield->shape);
+    if (appends_to(placement->context, yield, argument, &place) && try_place(placer, yield, place))
+      map_put(&placement->context->scratch, &placer->appends, yield->op, yield->op);
+  }
+  place.previous = argument;
+  try_place(placer, yield, place);
+}
+
+static bool is_handed_over(Placer *placer, const Value *operand, const Value *result, int position) {
+  return lifetime_of(placer, operand)->last_use == position &&
+         only_initializes(placer->builder->context, operand, result);
+}
+
+// A result that starts as another resized one, which nothing else needs, takes over its storage.
+static void place_resized(Placer *placer, const Op *loop, int position) {
+  Placement *placement = placer->placement;
+  Context *context = placement->context;
+  FOR_EACH (result, loop->results) {
+    if (!value_is_resized(result)) continue;
+    const Value *operand = result_index < loop->operands.count ? loop->operands.items[result_index] : NULL;
+    Value *storage = operand ? map_get(&placement->storages, operand) : NULL;
+    if (!storage || lifetime_of(placer, operand)->definition < 0 || !is_handed_over(placer, operand, result, position))
+      storage = build_buffer(placer->builder, result->type, &(Shape){1, {expr_constant(context, 0)}});
+    map_put(&context->scratch, &placement->storages, result, storage);
+    set_place(placement, result, place_in_storage(placement, placer->builder, result, &result->shape));
+  }
+}
+
+// Whether a resized value comes from one of two exclusive branches, so that its storage only ever has one size. Only
+// such a storage can be memory that the caller supplies.
+static bool is_sized_once(const Value *value) {
+  for (int branch = 0; branch < 2 && value_is(value, OP_LOOP); branch++) {
+    const Op *loop = value->op;
+    int number = 0;
+    while (loop->results.items[number] != value) number++;
+    if (!loop->is_conditional || !expr_is(loop->expr, 1) || number >= loop->operands.count) return false;
+    value = loop->operands.items[number];
+  }
+  return value_is(value, OP_BUFFER);
+}
+
+static Place place_whole(Placer *placer, const Value *value, Map *taken) {
+  Placement *placement = placer->placement;
+  if (map_get(&placement->storages, value) && lifetime_of(placer, value)->definition >= 0 && is_sized_once(value) &&
+      !map_get(taken, value)) {
+    map_put(&placement->context->scratch, taken, value, taken);
+    return *ensure_place(placer, value);
+  }
+  Place place = place_create(placer->builder, value);
+  try_place(placer, value, place);
+  return place;
 }
 
 // For an update or a loop.
 static void place_results(Placer *placer, const Op *op, int position) {
   FOR_EACH (result, op->results) {
     Place place = *ensure_place(placer, result);
-    if (result_index >= op->operands.count) continue;
+    if (result_index >= op->operands.count || value_is_resized(result)) continue;
     const Value *operand = op->operands.items[result_index];
     Lifetime *lifetime = lifetime_of(placer, operand);
-    if (lifetime->last_use == position && only_initializes(placer->builder->context, operand, result)) {
+    if (is_handed_over(placer, operand, result, position)) {
       lifetime->last_use--;
       place.overwritten_at = position;
       try_place(placer, operand, place);
@@ -165,34 +276,52 @@ static void place_results(Placer *placer, const Op *op, int position) {
 }
 
 static void find_lifetimes(Placer *placer, Block ops, const Op *loop) {
+  Context *context = placer->builder->context;
   FOR_EACH (op, ops) {
     if (op->opcode == OP_GENERIC) lifetime_of(placer, op->result)->definition = op_index;
     FOR_EACH (result, op->results) lifetime_of(placer, result)->definition = op_index;
-    ValueList used = op_used_values(placer->builder->context, op);
+    ValueList used = op_used_values(context, op);
     FOR_EACH (value, used) lifetime_of(placer, value)->last_use = op_index;
+    ExprList symbols = op_bound_symbols(context, op);
+    FOR_EACH (symbol, symbols)
+      map_put(&context->scratch, &placer->bindings, symbol, COPY_ARRAY(&context->scratch, int, &op_index, 1));
   }
   for (int i = 0; loop && i < loop->yields.count; i++) lifetime_of(placer, loop->yields.items[i])->last_use = ops.count;
 }
 
+static void declare_buffers(const Placer *placer, Block ops, Block *start) {
+  Context *context = placer->builder->context;
+  Map *declarations = &placer->placement->declarations;
+  FOR_EACH (buffer, *placer->builder->block) {
+    int position = known_after(placer, buffer->result->shape.rank, buffer->result->shape.extents);
+    Block *block = position < 0 ? start : map_get(declarations, ops.items[position]);
+    if (!block) map_put(&context->scratch, declarations, ops.items[position], block = NEW(&context->scratch, Block));
+    LIST_PUSH(&context->arena, block, buffer);
+  }
+}
+
 void place_block(Placement *placement, Builder *builder, Block ops, const Op *loop, ValueList whole, Place *buffers) {
-  Placer placer = {placement, builder, {0}};
+  Placer placer = {.placement = placement,
+                   .builder = &(Builder){builder->context, builder->function, &(Block){0}, builder->location}};
   find_lifetimes(&placer, ops, loop);
+  FOR_EACH (value, whole) lifetime_of(&placer, value)->last_use = ops.count;
   FOR_EACH (op, ops) {
     // The runtime reads a loop's condition from a buffer of its own.
     if (op->is_conditional) ensure_place(&placer, op->results.items[0]);
+    place_resized(&placer, op, op_index);
   }
-  FOR_EACH (value, whole) {
-    buffers[value_index] = place_create(builder, value);
-    lifetime_of(&placer, value)->last_use = ops.count;
-    try_place(&placer, value, buffers[value_index]);
-  }
+  Map taken = {0};
+  FOR_EACH (value, whole) buffers[value_index] = place_whole(&placer, value, &taken);
   for (int i = 0; loop && i < loop->arguments.count; i++) {
-    const Place *carried = map_get(&placement->places, loop->arguments.items[i]);
-    try_place(&placer, loop->yields.items[i],
-              (Place){carried->buffer, carried->indices, loop->arguments.items[i], INT_MAX});
+    const Value *argument = loop->arguments.items[i];
+    if (value_is_resized(argument))
+      set_place(placement, argument,
+                place_in_storage(placement, placer.builder, loop->results.items[i], &argument->shape));
+    place_yield(&placer, loop, i);
   }
   for (int i = ops.count; i-- > 0;) {
     if (ops.items[i]->opcode == OP_GENERIC) place_generic(&placer, ops.items[i]);
     place_results(&placer, ops.items[i], i);
   }
+  declare_buffers(&placer, ops, builder->block);
 }

@@ -2,7 +2,10 @@
 //
 // Places are decided backwards, from outputs and yields. A tensor takes the place of what is made from it when that is
 // a piece of a concatenation, a copy in the same order, or an update or a loop that is its last user. A place that
-// another tensor has before or after it says so, and is only shared where lifetimes allow.
+// another tensor has before or after it says so, and is only shared where lifetimes allow. A place that depends
+// on late symbols only takes tensors that are defined once they all have values.
+//
+// A loop's result that changes size has a storage: a buffer that grows, in which each of its shapes is laid in turn.
 #pragma once
 
 #include "transform/generic.h"
@@ -17,15 +20,20 @@ typedef struct {
 
 typedef struct {
   Context *context;
-  Map places;  // From each computed value.
-  Map pieces;  // From a generic to the Block of those parts of it that have work to do, storing into its place.
+  Map places;        // From each computed value.
+  Map storages;      // From each resized result.
+  Map declarations;  // From an op to the Block of buffers that can be declared once it has bound its symbols.
+  Map pieces;        // From a generic to the Block of those parts of it that have work to do, storing into its place.
 } Placement;
 
-// Places all that `ops` define, and declares the buffers through `builder`. For the body of a `loop`, its arguments
-// have their places already. Each of `whole` gets a buffer of its own in `buffers`, and lives there if it can.
+// Places all that `ops` define, and declares the buffers through `builder` or in `declarations`. For the body of a
+// `loop`, its arguments have their places already, unless they are resized. Each of `whole` gets a buffer of its own in
+// `buffers`, and lives there if it can.
 void place_block(Placement *placement, Builder *builder, Block ops, const Op *loop, ValueList whole, Place *buffers);
 
 Place place_create(Builder *builder, const Value *value);
+// A tensor of `shape` at the start of the storage of `result`.
+Place place_in_storage(const Placement *placement, Builder *builder, const Value *result, const Shape *shape);
 // Whether the value lives in the place.
 bool is_placed_at(const Placement *placement, const Value *value, const Place *place);
 // The buffer's indices for a tensor's.

@@ -1,27 +1,10 @@
 // Composes views into their readers, merges equal ops and removes dead ones. Rebuilding a scalar folds it, so
 // constants and shape arithmetic fold on the way. One sweep suffices, since operands are final before their users.
-#include <string.h>
-
 #include "transform/contraction.h"
 #include "transform/dead_ops.h"
 #include "transform/passes.h"
+#include "transform/twins.h"
 #include "transform/views.h"
-
-static uint64_t hash_generic(const Op *op) {
-  uint64_t hash = (uintptr_t)generic_store(op)->value;
-  for (int i = 0; i < op->domain.count; i++) hash = hash_combine(hash, (uintptr_t)op->domain.extents[i]);
-  FOR_EACH (accumulator, op->accumulators) hash = hash_combine(hash, (uintptr_t)accumulator.update);
-  return hash_combine(hash, 0);
-}
-
-static bool generics_equal(const void *stored, const void *sought) {
-  const Op *a = stored, *b = sought;
-  return generic_store(a)->value == generic_store(b)->value && a->domain.parallel_count == b->domain.parallel_count &&
-         a->domain.count == b->domain.count && a->accumulators.count == b->accumulators.count &&
-         memcmp(a->domain.extents, b->domain.extents, (size_t)a->domain.count * sizeof(Expr *)) == 0 &&
-         (!generic_reduces(a) || memcmp(a->accumulators.items, b->accumulators.items,
-                                        (size_t)a->accumulators.count * sizeof(Accumulator)) == 0);
-}
 
 static Scalar *take_initial(Rewriter *rewriter, Scalar *node) {
   const Op *op = rewriter->state;
@@ -62,12 +45,8 @@ static void simplify_generic(Context *context, Map *seen, Op *op, bool keeps_con
   if (!is_kept) inline_views(context, op);
   remove_empty_loops(context, op);
   if (is_kept || op_is_view(op)) return;
-  Op *twin = map_find(seen, hash_generic(op), op, generics_equal);
-  if (twin) {
-    generic_become(op, scalar_read(context, twin->result, generic_store(op)->indices));
-  } else {
-    map_insert(&context->scratch, seen, hash_generic(op), op, generics_equal, op);
-  }
+  const Op *twin = find_twin(context, seen, op);
+  if (twin) generic_become(op, scalar_read(context, twin->result, generic_store(op)->indices));
 }
 
 static void simplify_block(Context *context, Block *block, bool keeps_contractions) {

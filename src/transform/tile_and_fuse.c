@@ -34,7 +34,7 @@ static Op *generic_of(const Step *step) { return step->kernel->body.items[0]; }
 static bool reads_tensor(Context *context, const Op *generic, const Value *tensor) {
   ScalarList reads = op_reads(context, generic);
   FOR_EACH (read, reads) {
-    if (read->tensor == tensor) return true;
+    if (buffer_storage(read->tensor) == buffer_storage(tensor)) return true;
   }
   return false;
 }

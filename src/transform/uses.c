@@ -27,6 +27,7 @@ static void add_block(Context *context, Map *all, Block *block) {
   FOR_EACH (op, *block) {
     if (op->result)
       map_put(&context->scratch, all, op->result, COPY_ARRAY(&context->scratch, Uses, &(Uses){.block = block}, 1));
+    if (op->result && buffer_storage(op->result) != op->result) pin(all, op->result);
     if (op->opcode == OP_LOOP) {
       add_block(context, all, &op->body);
     } else {

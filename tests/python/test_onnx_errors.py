@@ -39,7 +39,6 @@ def refuse(model, message):
         (single("Reshape", X, [4, -1]), r"as many elements as \[2, 3\]"),
         (single("Reshape", X, [-1, -1]), "at most one -1"),
         (single("Reshape", X, [-2, -3]), "no negative size"),
-        (single("Reshape", X, np.array([6])), '"x1" depends on the data of a run'),
         (single("Reshape", X, [1] * 16 + [6]), "at most 16 entries"),
         (single("Unsqueeze", X, list(range(15))), "at most 16 dimensions, found 17"),
         (single("Expand", X, [2**40, 2**40, 1, 1]), "at most 1099511627776 elements"),

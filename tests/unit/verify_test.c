@@ -13,8 +13,9 @@ typedef struct {
 
 static void expect_invalid(Context *context, const char *level, int count, const Case *cases) {
   for (int i = 0; i < count; i++) {
-    const char *text = arena_format(
-        &context->arena, "function %s { symbol n symbol step input \"x\" %%x: f32[n]\n%s\n}", level, cases[i].ops);
+    const char *text =
+        arena_format(&context->arena, "function %s { symbol n symbol m symbol step input \"x\" %%x: f32[n]\n%s\n}",
+                     level, cases[i].ops);
     assert_null(parse_function(context, "test", text, strlen(text)));
     expect_error(context, cases[i].message);
   }
@@ -22,11 +23,15 @@ static void expect_invalid(Context *context, const char *level, int count, const
 
 static void graph_rules_are_enforced(void **state) {
   static const Case cases[] = {
-      {"%y: f32[4] = buffer", "test:2:1: buffer: is not allowed at the graph level"},
+      {"%y: f32[4] = register", "test:2:1: register: is not allowed at the graph level"},
+      {"%y: f32[4] = buffer in %x",
+       "test:2:1: buffer: can only lie in a buffer with memory of its own, outside kernels and below the graph level"},
+      {"bind step = %x \"\"", "test:2:1: bind: the operand must be one i64, but is f32[n]"},
+      {"%a: i64[] = constant {1}\nbind n = %a \"\"", "test:3:1: bind: the size n already has a value"},
       {"%y: f32[n] = constant external", "test:2:1: constant: the shape must be static, but is f32[n]"},
       {"check %x \"\"", "test:2:1: check: the condition must be one bool, but is f32[n]"},
       {"require step >= 1 \"\"",
-       "test:2:1: require: symbol step is neither an extent of an input nor the counter of an enclosing loop"},
+       "test:2:1: require: symbol step is neither an extent of an input nor bound by an op in scope"},
       {"%y: f32[] = generic () {}", "test:2:1: generic: must have one store, but has 0"},
       {"%y: i8[] = generic () { %y[] = %x[0] }", "test:2:1: generic: the stored value must be i8, but is f32"},
       {"%y: f32[] = generic () { %y[] = %y[] }", "test:2:1: generic: uses a value of type f32[] before its definition"},
@@ -55,7 +60,10 @@ static void loops_keep_their_signature_and_scope(void **state) {
       {"%y: f32[n] = loop step < 2 with %a: i8[n] = %x { yield %a }",
        "test:2:1: loop: argument 0 must be f32[n], but is i8[n]"},
       {"%y: f32[n] = loop step < 2 { yield %x }", "test:2:1: loop: result 0 must be f32[2, n], but is f32[n]"},
-      {"loop step < 2 { require step >= 1 \"\" }", "test:2:17: require: depends on the loop counter step"},
+      {"loop step < 2 { %a: i64[] = constant {1} bind m = %a \"\" }\nrequire m >= 1 \"\"",
+       "test:3:1: require: symbol m is neither an extent of an input nor bound by an op in scope"},
+      {"%y: f32[m] = loop step < 2 size m = n next m + 1 with %a: f32[m] = %x { yield %a }",
+       "test:2:1: loop: yield 0 must be f32[m + 1], but is f32[m]"},
       {"loop step < 2 { %a: bool[] = constant {1} }\ncheck %a \"\"",
        "test:3:1: check: uses a value of type bool[] outside its block"},
   };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/broadcast.h"
+#include "ops/view.h"
 #include "support/text.h"
 
 bool node_wants_output(const Node *node, int index) {
@@ -119,47 +120,80 @@ Scalar *node_scalar(Node *node, int input, const char *subject) {
   return broadcast_read(node->context, value, &value->shape);
 }
 
-static void *reject_unknown(Node *node, int input, const char *subject) {
-  return REJECT(node->builder,
-                "expected %s to follow from constants and the sizes of inputs, found that \"%s\" depends on the data "
-                "of a run, or on more arithmetic than index expressions can hold",
-                subject, node->proto->inputs.items[input]);
-}
-
 Scalar *node_known_scalar(Node *node, int input, const char *subject) {
-  if (!node_scalar(node, input, subject)) return NULL;
-  Scalar *element = symbolic_element(node->evaluator, node->inputs[input], 0);
-  return element ? element : reject_unknown(node, input, subject);
+  return node_scalar(node, input, subject) ? size_element(node->evaluator, node->inputs[input], 0) : NULL;
 }
 
-static bool allocate_list(Node *node, const char *name, int64_t count, int limit, ExprList *list) {
+Expr *node_size(Node *node, int input, SizeRange range, const char *subject) {
+  Scalar *element = node_scalar(node, input, subject);
+  if (!element) return NULL;
+  if (!type_is_integer(element->type))
+    return REJECT(node->builder, "expected an integer as %s, found %s", subject, type_info[element->type].spelling);
+  return size_from_scalar(node->builder, node->evaluator, element, range, subject);
+}
+
+static void *reject_unknown(Node *node, const char *subject) {
+  return REJECT(node->builder, "expected %s to be known at compile time, found that it depends on a run", subject);
+}
+
+Scalar *node_constant_element(Node *node, Value *value, int64_t offset, const char *subject) {
+  Scalar *element = symbolic_element(node->evaluator, value, offset);
+  return element && element->opcode == SCALAR_CONSTANT ? element : reject_unknown(node, subject);
+}
+
+Scalar *node_constant_scalar(Node *node, int input, const char *subject) {
+  return node_scalar(node, input, subject) ? node_constant_element(node, node->inputs[input], 0, subject) : NULL;
+}
+
+Expr *node_constant_size(Node *node, Expr *size, const char *subject) {
+  return expr_is_constant(size) ? size : reject_unknown(node, subject);
+}
+
+bool node_decide(Node *node, Expr *condition, const char *subject, bool *holds) {
+  *holds = expr_always_holds(node->context, condition);
+  return *holds || expr_never_holds(node->context, condition) || reject_unknown(node, subject);
+}
+
+bool node_assume(Node *node, Expr *condition) {
+  if (condition->is_late || expr_never_holds(node->context, condition)) return false;
+  return build_require(node->builder, condition, "expected the sizes that the model was compiled for");
+}
+
+static const char *describe_list(Node *node, ListSource source) {
+  return arena_format(&node->context->scratch, "the input \"%s\"", source.name);
+}
+
+static bool allocate_list(Node *node, const char *name, int64_t count, int limit, ScalarList *list) {
   if (count > limit)
     return REJECT(node->builder, "expected at most %d entries in \"%s\", found %" PRId64, limit, name, count);
-  *list = (ExprList){NEW_ARRAY(&node->context->scratch, Expr *, count), (int)count, (int)count};
+  *list = (ScalarList){NEW_ARRAY(&node->context->scratch, Scalar *, count), (int)count, (int)count};
   return true;
 }
 
-static bool list_from_input(Node *node, ListSource source, int limit, ExprList *list) {
+static bool list_from_input(Node *node, ListSource source, int limit, bool is_constant, ScalarList *list) {
   Context *context = node->context;
   Value *value = node->inputs[source.input];
-  if (!type_is_signed(value->type) || value->shape.rank > 1 || !shape_is_static(&value->shape)) {
-    return REJECT(node->builder, "expected a fixed number of signed integers as \"%s\", found %s%s", source.name,
+  if (!type_is_signed(value->type) || value->shape.rank > 1) {
+    return REJECT(node->builder, "expected a list of signed integers as \"%s\", found %s%s", source.name,
                   type_info[value->type].spelling, describe_shape(context, &value->shape));
   }
-  if (!allocate_list(node, source.name, shape_element_count(context, &value->shape)->value, limit, list)) return false;
-  for (int i = 0; i < list->count; i++) {
-    Scalar *element = symbolic_element(node->evaluator, value, i);
-    list->items[i] = element ? scalar_as_expr(context, element) : NULL;
-    if (!list->items[i])
-      return reject_unknown(node, source.input, arena_format(&context->scratch, "the input \"%s\"", source.name));
+  const char *subject = arena_format(&context->scratch, "the length of \"%s\"", source.name);
+  Expr *count = node_constant_size(node, shape_element_count(context, &value->shape), subject);
+  if (!count || !allocate_list(node, source.name, count->value, limit, list)) return false;
+  if (value->shape.rank) value = tensor_conform(node->builder, source.name, value, &(Shape){1, {count}});
+  for (int i = 0; value && i < list->count; i++) {
+    Scalar *element = is_constant ? node_constant_element(node, value, i, describe_list(node, source))
+                                  : size_element(node->evaluator, value, i);
+    if (!element) return false;
+    list->items[i] = scalar_convert(context, TYPE_I64, element);
   }
-  return true;
+  return value;
 }
 
-bool node_list(Node *node, ListSource source, int limit, ExprList *list) {
-  *list = (ExprList){0};
+static bool read_list(Node *node, ListSource source, int limit, bool is_constant, ScalarList *list) {
+  *list = (ScalarList){0};
   bool has_input = node->inputs[source.input];
-  if (node->opset >= source.since) return !has_input || list_from_input(node, source, limit, list);
+  if (node->opset >= source.since) return !has_input || list_from_input(node, source, limit, is_constant, list);
   if (has_input) {
     return REJECT(node->builder, "expected \"%s\" as an attribute in opset %d, found an input", source.name,
                   node->opset);
@@ -167,13 +201,45 @@ bool node_list(Node *node, ListSource source, int limit, ExprList *list) {
   const AttributeProto *attribute = node_attribute(node, source.name, ATTRIBUTE_INTEGERS);
   if (!attribute) return !node->has_bad_attribute;
   if (!allocate_list(node, source.name, attribute->integers.count, limit, list)) return false;
-  for (int i = 0; i < list->count; i++) list->items[i] = expr_constant(node->context, attribute->integers.items[i]);
+  FOR_EACH (integer, attribute->integers) list->items[integer_index] = scalar_integer(node->context, TYPE_I64, integer);
   return true;
+}
+
+static ExprList as_sizes(Node *node, ListSource source, SizeRange range, ScalarList entries) {
+  Arena *scratch = &node->context->scratch;
+  ExprList sizes = {entries.items ? NEW_ARRAY(scratch, Expr *, entries.count) : NULL, entries.count, entries.count};
+  FOR_EACH (entry, entries) {
+    const char *name = arena_format(scratch, "%s[%d]", source.name, entry_index);
+    sizes.items[entry_index] = size_from_scalar(node->builder, node->evaluator, entry, range, name);
+  }
+  return sizes;
+}
+
+bool node_list_within(Node *node, ListSource source, SizeRange range, int limit, ExprList *list) {
+  ScalarList entries;
+  if (!read_list(node, source, limit, false, &entries)) return false;
+  *list = as_sizes(node, source, range, entries);
+  return true;
+}
+
+bool node_list(Node *node, ListSource source, int limit, ExprList *list) {
+  return node_list_within(node, source, SIZE_SIGNED, limit, list);
+}
+
+bool node_constant_list(Node *node, ListSource source, int limit, ExprList *list) {
+  ScalarList entries;
+  if (!read_list(node, source, limit, true, &entries)) return false;
+  *list = as_sizes(node, source, SIZE_SIGNED, entries);
+  return true;
+}
+
+bool node_scalar_list(Node *node, ListSource source, int limit, ScalarList *list) {
+  return read_list(node, source, limit, false, list);
 }
 
 bool node_shape(Node *node, ListSource source, Shape *shape) {
   ExprList list;
-  if (!node_list(node, source, MAX_RANK, &list)) return false;
+  if (!node_list_within(node, source, SIZE_NATURAL, MAX_RANK, &list)) return false;
   *shape = (Shape){0};
   FOR_EACH (entry, list) shape->extents[shape->rank++] = entry;
   return list.items || REJECT(node->builder, "expected \"%s\", found none", source.name);
@@ -196,5 +262,5 @@ bool node_resolve_axes(Node *node, ExprList list, int rank, Axes *axes) {
 
 bool node_axes(Node *node, ListSource source, int rank, Axes *axes) {
   ExprList list;
-  return node_list(node, source, MAX_RANK, &list) && node_resolve_axes(node, list, rank, axes);
+  return node_constant_list(node, source, MAX_RANK, &list) && node_resolve_axes(node, list, rank, axes);
 }

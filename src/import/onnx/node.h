@@ -1,12 +1,12 @@
-// One node while it is imported, and the reading of its attributes and of the inputs that must be known at compile
-// time. Errors are reported at the node. An attribute that nothing asks for is an error too: it would have changed the
+// One node while it is imported, and the reading of its attributes and of the inputs that give sizes and axes.
+// Errors are reported at the node. An attribute that nothing asks for is an error too: it would have changed the
 // result.
 #pragma once
 
 #include "import/onnx/external.h"
 #include "ops/check.h"
 #include "ops/reduction.h"
-#include "ops/symbolic.h"
+#include "ops/sizes.h"
 
 typedef struct {
   Context *context;
@@ -43,8 +43,25 @@ MUST_USE bool node_check_rank(Node *node, int input, int least, int most);
 
 // The one element of an input, as a read.
 Scalar *node_scalar(Node *node, int input, const char *subject);
-// The same, without reads.
+// The same, without reads if it follows from constants and sizes.
 Scalar *node_known_scalar(Node *node, int input, const char *subject);
+// The one element of an input of integers, as a size.
+Expr *node_size(Node *node, int input, SizeRange range, const char *subject);
+
+// What must be known at compile time. If it comes from the model's inputs, the model is specialised on them, which
+// costs a compilation for each value: these then fail at first, and succeed when the model is imported for a run.
+
+// A SCALAR_CONSTANT for the element at row-major `offset` of a tensor of static shape, or NULL.
+Scalar *node_constant_element(Node *node, Value *value, int64_t offset, const char *subject);
+// The same for the one element of an input.
+Scalar *node_constant_scalar(Node *node, int input, const char *subject);
+// A constant expression for `size`, or NULL.
+Expr *node_constant_size(Node *node, Expr *size, const char *subject);
+// Whether a condition on sizes holds.
+MUST_USE bool node_decide(Node *node, Expr *condition, const char *subject, bool *holds);
+// Whether the node may rely on a condition on sizes that nearly always holds. It never fails: if a run breaks the
+// condition, the model is imported again and this gives false.
+bool node_assume(Node *node, Expr *condition);
 
 // Where a list of integers is: in the attribute `name` before opset `since`, and in `input` from then on.
 typedef struct {
@@ -52,9 +69,14 @@ typedef struct {
   int input, since;
 } ListSource;
 
-// At most `limit` integers, in terms of the sizes of the model's inputs. `items` is NULL if the list is absent.
+// At most `limit` integers, as sizes. `items` is NULL if the list is absent. A symbolic length is specialised on.
 MUST_USE bool node_list(Node *node, ListSource source, int limit, ExprList *list);
-// A list that must be there, with one entry for each dimension of a shape.
+MUST_USE bool node_list_within(Node *node, ListSource source, SizeRange range, int limit, ExprList *list);
+// The same as constants.
+MUST_USE bool node_constant_list(Node *node, ListSource source, int limit, ExprList *list);
+// The same as i64 scalars, which bind no symbols.
+MUST_USE bool node_scalar_list(Node *node, ListSource source, int limit, ScalarList *list);
+// A list that must be there, with one entry for each dimension of a shape. A negative one from data fails the run.
 MUST_USE bool node_shape(Node *node, ListSource source, Shape *shape);
 
 typedef struct {

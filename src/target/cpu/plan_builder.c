@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "ir/rewrite.h"
 #include "support/integers.h"
 #include "target/buffer_layout.h"
 #include "target/size_builder.h"
@@ -13,7 +14,8 @@ typedef struct {
   SizeBuilder sizes;
   Map addresses;
   LIST(Step) steps;
-  int max_argument_count;
+  int max_argument_count, growing_region_count;
+  Map settled;  // From a growing buffer or a condition to the SizeScope in which a step has seen to it.
   Expr *scratch_bytes;
   Map scratch_sizes;  // Those that `scratch_bytes` already covers.
 } Planner;
@@ -29,21 +31,69 @@ static Expr *assign_addresses(Planner *planner, const Function *function, const 
   Context *context = planner->context;
   int region = REGION_PORTS;
   FOR_EACH (input, function->inputs) set_address(planner, input.value, region++, expr_constant(context, 0));
-  FOR_EACH (output, function->outputs) set_address(planner, output.value, region++, expr_constant(context, 0));
+  FOR_EACH (output, function->outputs)
+    set_address(planner, buffer_storage(output.value), region++, expr_constant(context, 0));
   FOR_EACH (weight, weights->weights) {
     set_address(planner, weight.value, REGION_WEIGHTS, expr_constant(context, weight.offset_bytes));
   }
-  BufferLayout layout = buffer_layout(context, function->body, &planner->addresses);
-  FOR_EACH (placed, layout.buffers) set_address(planner, placed.buffer, REGION_WORKSPACE, placed.offset_bytes);
+  BufferLayout layout = buffer_layout_growing(context, function->body, &planner->addresses);
+  FOR_EACH (placed, layout.buffers) {
+    int own = placed.growing_span < 0 ? REGION_WORKSPACE : region + placed.growing_span;
+    set_address(planner, placed.buffer, own, placed.offset_bytes);
+  }
+  planner->growing_region_count = layout.growing_span_count;
   return layout.bytes;
 }
 
-static void set_arguments(Planner *planner, Step *step, ValueList values) {
+static void add_late_sizes(Planner *planner, const Location *location) {
+  Step sizes = size_builder_take_step(&planner->sizes, location);
+  if (sizes.instruction_count) LIST_PUSH(&planner->context->arena, &planner->steps, sizes);
+}
+
+static void add_step(Planner *planner, const Location *location, Step step) {
+  add_late_sizes(planner, location);
+  LIST_PUSH(&planner->context->arena, &planner->steps, step);
+}
+
+// Whether no step that is sure to have run has seen to `key`. The caller then adds one.
+static bool is_unsettled(Planner *planner, const void *key) {
+  const SizeScope *scope = map_get(&planner->settled, key);
+  if (scope && !scope->has_ended) return false;
+  map_put(&planner->context->arena, &planner->settled, key, planner->sizes.scope);
+  return true;
+}
+
+static const char *describe_purpose(Planner *planner, const Location *location) {
+  if (!location) return "a tensor";
+  return arena_format(planner->kept, "%s", location_describe(&planner->context->scratch, location));
+}
+
+static const Address *address_of(const Planner *planner, const Value *value) {
+  const Address *address = map_get(&planner->addresses, buffer_storage(value));
+  assert(address);
+  return address;
+}
+
+// Memory is provided at a buffer's first use, when the requirements that make sense of its size have been checked.
+static void grow(Planner *planner, const Value *buffer, const Location *location) {
+  if (!is_unsettled(planner, buffer)) return;
+  Step step = {
+      .kind = STEP_GROW, .region = address_of(planner, buffer)->region, .message = describe_purpose(planner, location)};
+  step.count = size_builder_slot(&planner->sizes, buffer_bytes(planner->context, buffer));
+  add_step(planner, location, step);
+}
+
+static bool needs_growing(const Planner *planner, const Value *value) {
+  const Function *function = planner->sizes.function;
+  int output = address_of(planner, value)->region - REGION_PORTS - function->inputs.count;
+  return output >= function->outputs.count || (output >= 0 && output_is_late(&function->outputs.items[output]));
+}
+
+static void set_arguments(Planner *planner, Step *step, ValueList values, const Location *location) {
   Address *arguments = NEW_ARRAY(planner->kept, Address, values.count);
   FOR_EACH (value, values) {
-    const Address *address = map_get(&planner->addresses, value);
-    assert(address);
-    arguments[value_index] = *address;
+    if (needs_growing(planner, value)) grow(planner, value, location);
+    arguments[value_index] = *address_of(planner, value);
   }
   step->arguments = arguments;
   step->argument_count = values.count;
@@ -70,7 +120,13 @@ static Expr *task_count(Context *context, const Domain *domain) {
   return count;
 }
 
-static void require_scratch(Planner *planner, Expr *bytes) {
+static void require_scratch(Planner *planner, Expr *bytes, const Location *location) {
+  if (bytes->is_late) {
+    Slot count = size_builder_slot(&planner->sizes, bytes);
+    add_step(planner, location,
+             (Step){.kind = STEP_SCRATCH, .count = count, .message = describe_purpose(planner, location)});
+    return;
+  }
   if (map_get(&planner->scratch_sizes, bytes)) return;
   map_put(&planner->context->arena, &planner->scratch_sizes, bytes, bytes);
   planner->scratch_bytes = expr_max(planner->context, planner->scratch_bytes, bytes);
@@ -80,41 +136,69 @@ static void add_launch(Planner *planner, const Op *op) {
   Context *context = planner->context;
   const Kernel *kernel = kernel_table_find(planner->kernels, op);
   Step step = {.kind = STEP_LAUNCH, .kernel = kernel->number, .name = arena_format(planner->kept, "%s", kernel->name)};
+  set_arguments(planner, &step, kernel->frame.arguments, op->location);
+  require_scratch(planner, kernel->frame.scratch_bytes, op->location);
   step.count = size_builder_slot(&planner->sizes, task_count(context, &op->domain));
   step.flops = size_builder_slot(&planner->sizes, op->expr ? op->expr : expr_constant(context, 0));
-  set_arguments(planner, &step, kernel->frame.arguments);
   set_nodes(planner, &step, op->location);
-  require_scratch(planner, kernel->frame.scratch_bytes);
-  LIST_PUSH(&context->arena, &planner->steps, step);
+  add_step(planner, op->location, step);
 }
 
-static void add_check(Planner *planner, const Op *op) {
-  Step step = {.kind = STEP_CHECK, .message = op_failure_message(planner->kept, op)};
-  set_arguments(planner, &step, op->operands);
-  LIST_PUSH(&planner->context->arena, &planner->steps, step);
+// For a check or a bind.
+static void add_reading(Planner *planner, const Op *op, Step step) {
+  step.message = op_failure_message(planner->kept, op);
+  set_arguments(planner, &step, op->operands, op->location);
+  add_step(planner, op->location, step);
 }
 
-static void add_steps(Planner *planner, Block block);
+static void add_bind(Planner *planner, const Op *op) {
+  Interval bounds = op->symbol->bounds;
+  add_reading(
+      planner, op,
+      (Step){.kind = STEP_BIND, .symbol = (Slot)op->symbol->value, .least = bounds.min, .greatest = bounds.max});
+}
+
+static void add_requirement(Planner *planner, const Op *op) {
+  if (!is_unsettled(planner, op->expr)) return;
+  ExprList mentioned = expr_symbols(planner->context, op->expr);
+  Slot *symbols = NEW_ARRAY(planner->kept, Slot, mentioned.count);
+  FOR_EACH (symbol, mentioned) symbols[symbol_index] = (Slot)symbol->value;
+  Step step = {.kind = STEP_REQUIRE,
+               .symbols = symbols,
+               .symbol_count = mentioned.count,
+               .message = op_failure_message(planner->kept, op)};
+  step.count = size_builder_slot(&planner->sizes, op->expr);
+  add_step(planner, op->location, step);
+}
+
+static void add_steps(Planner *planner, Block block, bool is_in_loop);
 
 static void add_loop(Planner *planner, const Op *op) {
-  Step step = {.kind = STEP_LOOP, .counter = (Slot)op->counter->value};
+  Step step = {.kind = STEP_LOOP, .symbol = (Slot)op->counter->value};
   step.count = size_builder_slot(&planner->sizes, op->expr);
-  set_arguments(planner, &step, op->operands);
-  LIST_PUSH(&planner->context->arena, &planner->steps, step);
+  set_arguments(planner, &step, op->operands, op->location);
+  size_builder_carry(&planner->sizes, op, true);
+  add_step(planner, op->location, step);
   int body_start = planner->steps.count;
-  add_steps(planner, op->body);
+  size_builder_enter_loop(&planner->sizes);
+  add_steps(planner, op->body, true);
+  size_builder_carry(&planner->sizes, op, false);
+  add_late_sizes(planner, op->location);
+  size_builder_leave_loop(&planner->sizes);
   planner->steps.items[body_start - 1].body_length = planner->steps.count - body_start;
 }
 
-static void add_steps(Planner *planner, Block block) {
+static void add_steps(Planner *planner, Block block, bool is_in_loop) {
   FOR_EACH (op, block) {
     if (op->opcode == OP_KERNEL) add_launch(planner, op);
-    if (op->opcode == OP_CHECK) add_check(planner, op);
+    if (op->opcode == OP_CHECK) add_reading(planner, op, (Step){.kind = STEP_CHECK});
+    if (op->opcode == OP_BIND) add_bind(planner, op);
+    if (op->opcode == OP_REQUIRE && (is_in_loop || !op_is_checked_first(op))) add_requirement(planner, op);
     if (op->opcode == OP_LOOP) add_loop(planner, op);
   }
 }
 
-bool plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
+void plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
                 const WeightLayout *weights, Plan *plan, int64_t *fixed_bytes) {
   Planner planner = {.context = context,
                      .kept = kept,
@@ -122,20 +206,20 @@ bool plan_build(Context *context, Arena *kept, const Function *function, const K
                      .sizes = size_builder_start(context, kept, function),
                      .scratch_bytes = expr_constant(context, 0)};
   Expr *workspace_bytes = assign_addresses(&planner, function, weights);
-  add_steps(&planner, function->body);
-  arena_release(&context->scratch);
-
-  *plan = (Plan){.step_count = planner.steps.count,
-                 .max_argument_count = planner.max_argument_count,
-                 .steps = COPY_ARRAY(kept, Step, planner.steps.items, planner.steps.count)};
+  add_steps(&planner, function->body, false);
+  FOR_EACH (output, function->outputs) {
+    if (output_is_late(&output)) grow(&planner, output.value, NULL);
+  }
+  *plan =
+      (Plan){.max_argument_count = planner.max_argument_count, .growing_region_count = planner.growing_region_count};
   plan->workspace_bytes = size_builder_slot(&planner.sizes, workspace_bytes);
   plan->scratch_bytes = size_builder_slot(&planner.sizes, planner.scratch_bytes);
   plan->signature = size_builder_finish(&planner.sizes);
-  if (size_builder_follows_counter(&planner.sizes, plan->workspace_bytes) ||
-      size_builder_follows_counter(&planner.sizes, plan->scratch_bytes)) {
-    return error_at(context, NULL, "a tensor whose size changes from one trip of a loop to the next is not supported");
-  }
+  add_late_sizes(&planner, NULL);
+  plan->step_count = planner.steps.count;
+  plan->steps = COPY_ARRAY(kept, Step, planner.steps.items, planner.steps.count);
+  arena_release(&context->scratch);
+
   Expr *total = expr_add(context, workspace_bytes, planner.scratch_bytes);
-  if (fixed_bytes) *fixed_bytes = expr_is_constant(total) ? total->value : -1;
-  return true;
+  if (fixed_bytes) *fixed_bytes = expr_is_constant(total) && !plan->growing_region_count ? total->value : -1;
 }

@@ -7,5 +7,5 @@
 
 // Plans the body into `kept`, leaving `kernels` and `weights` for whoever loads it. `fixed_bytes` (optional) is set to
 // the working memory of a run on one thread, or to -1 if that depends on the inputs.
-MUST_USE bool plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
-                         const WeightLayout *weights, Plan *plan, int64_t *fixed_bytes);
+void plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
+                const WeightLayout *weights, Plan *plan, int64_t *fixed_bytes);

@@ -4,10 +4,10 @@
 
 #include "target/cpu/setup.h"
 
-bool cpu_program_plan(Context *context, Arena *kept, const Function *function, CpuProgram *program, Plan *plan) {
+void cpu_program_plan(Context *context, Arena *kept, const Function *function, CpuProgram *program, Plan *plan) {
   *program = (CpuProgram){.function = function, .kernels = kernel_table_build(context, function)};
   program->weights = weight_layout(context, function);
-  return plan_build(context, kept, function, &program->kernels, &program->weights, plan, &program->workspace_bytes);
+  plan_build(context, kept, function, &program->kernels, &program->weights, plan, &program->workspace_bytes);
 }
 
 bool cpu_program_load(Context *context, Arena *kept, const CpuProgram *program, const CodegenTarget *target,

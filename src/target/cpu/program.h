@@ -20,8 +20,7 @@ typedef struct {
 } CpuImage;
 
 // Plans into `kept`, without generating code.
-MUST_USE bool cpu_program_plan(Context *context, Arena *kept, const Function *function, CpuProgram *program,
-                               Plan *plan);
+void cpu_program_plan(Context *context, Arena *kept, const Function *function, CpuProgram *program, Plan *plan);
 // Completes the plan, which then no longer needs the context. Destroy `image` after a failure too.
 MUST_USE bool cpu_program_load(Context *context, Arena *kept, const CpuProgram *program, const CodegenTarget *target,
                                int threads, Plan *plan, CpuImage *image, Failure *failure);

@@ -101,15 +101,13 @@ static bool execute(const Plan *plan, int threads, StorageList uses, Failure *fa
 static bool run_op(Loader *loader, Op *op, StorageList uses, Failure *failure) {
   Context *context = loader->context;
   const Setup *setup = loader->setup;
-  Function alone = {.level = LEVEL_VECTOR, .symbols = setup->function->symbols, .body = {&op, 1, 1}};
+  Function alone = {.level = LEVEL_VECTOR, .body = {&op, 1, 1}};
   FOR_EACH (storage, uses) {
     if (!acquire(storage, failure)) return false;
     LIST_PUSH(&context->arena, &alone.inputs, (Port){"", storage->value, storage->value->shape, false});
   }
   Plan plan;
-  if (!plan_build(context, &context->arena, &alone, setup->kernels, &(WeightLayout){0}, &plan, NULL)) {
-    return failure_report(failure, "%s", context->error);
-  }
+  plan_build(context, &context->arena, &alone, setup->kernels, &(WeightLayout){0}, &plan, NULL);
   plan.kernels = setup->functions;
   if (!execute(&plan, setup->threads, uses, failure)) return false;
   FOR_EACH (storage, uses) {

@@ -14,42 +14,69 @@ static void write_assertion(Writer *writer, Ssa holds, const char *message) {
   write_line(writer, "cf.assert %s, %s", holds.name, spell_string(writer, message));
 }
 
-Ssa write_truth(Writer *writer, Value *tensor) {
+Ssa write_element(Writer *writer, Value *tensor) {
   Context *context = writer->context;
   return write_scalar(writer, scalar_read(context, tensor, shape_variables(context, &tensor->shape)));
+}
+
+// A condition that holds is the minimum of others that hold, such as the two halves of an equation.
+static void remember_requirement(Writer *writer, Expr *condition) {
+  if (is_required(writer, condition)) return;
+  map_put(writer->arena, &writer->scope->requirements, condition, condition);
+  for (int i = 0; condition->kind == EXPR_MIN && i < condition->count; i++)
+    remember_requirement(writer, condition->operands[i]);
+}
+
+bool is_required(const Writer *writer, const Expr *condition) {
+  for (const Scope *scope = writer->scope; scope; scope = scope->outer) {
+    if (map_get(&scope->requirements, condition)) return true;
+  }
+  return false;
+}
+
+static void write_requirement(Writer *writer, const Op *op) {
+  if (is_required(writer, op->expr)) return;
+  write_assertion(writer, write_condition(writer, op->expr), op_failure_message(writer->arena, op));
+  remember_requirement(writer, op->expr);
+}
+
+static void write_bind(Writer *writer, const Op *op) {
+  Ssa value = write_element(writer, op->operands.items[0]);
+  Ssa least = write_literal(writer, TYPE_I64, (Bits)op->symbol->bounds.min);
+  Ssa greatest = write_literal(writer, TYPE_I64, (Bits)op->symbol->bounds.max);
+  Ssa is_enough = write_comparison(writer, "cmpi sge", value, least);
+  Ssa fits = write_binary(writer, "arith.andi", is_enough, write_comparison(writer, "cmpi sle", value, greatest));
+  write_assertion(writer, fits, op_failure_message(writer->arena, op));
+  bind_node(writer, op->symbol, write_cast(writer, "arith.index_cast", value, "index"));
 }
 
 void write_block(Writer *writer, Block block) {
   FOR_EACH (op, block) {
     switch (op->opcode) {
       case OP_CONSTANT: bind_node(writer, op->result, write_constant(writer, op)); break;
+      case OP_BUFFER: bind_node(writer, op->result, write_empty(writer, op->result->type, &op->result->shape)); break;
       case OP_GENERIC: bind_node(writer, op->result, write_generic(writer, op)); break;
       case OP_UPDATE: write_update(writer, op); break;
       case OP_LOOP: write_loop(writer, op); break;
+      case OP_REQUIRE: write_requirement(writer, op); break;
+      case OP_BIND: write_bind(writer, op); break;
       case OP_CHECK:
-        write_assertion(writer, write_truth(writer, op->operands.items[0]), op_failure_message(writer->arena, op));
+        write_assertion(writer, write_element(writer, op->operands.items[0]), op_failure_message(writer->arena, op));
         break;
-      default: break;  // Requirements have come first, and the other ops are of lower levels.
+      default: break;  // The other ops are of lower levels.
     }
     arena_release(&writer->context->scratch);
   }
 }
 
-// A condition that holds is the minimum of others that hold, such as the two halves of an equation.
-static void remember_requirement(Writer *writer, Expr *condition) {
-  if (map_get(&writer->requirements, condition)) return;
-  map_put(writer->arena, &writer->requirements, condition, condition);
-  for (int i = 0; condition->kind == EXPR_MIN && i < condition->count; i++)
-    remember_requirement(writer, condition->operands[i]);
-}
-
-static void write_requirements(Writer *writer, Block block) {
+static bool check_loops(Context *context, Block block) {
   FOR_EACH (op, block) {
-    write_requirements(writer, op->body);
-    if (op->opcode != OP_REQUIRE || map_get(&writer->requirements, op->expr)) continue;
-    write_assertion(writer, write_condition(writer, op->expr), op_failure_message(writer->arena, op));
-    remember_requirement(writer, op->expr);
+    if (op->sizes.count)
+      return error_at(context, op->location,
+                      "a loop or a branch that changes the size of a tensor cannot be written as MLIR");
+    if (!check_loops(context, op->body)) return false;
   }
+  return true;
 }
 
 static Ssa write_dimension(Writer *writer, const Value *input, int axis) {
@@ -106,15 +133,19 @@ static void open_function(Writer *writer, const Function *function) {
   region_open(writer);
 }
 
-void linalg_write(Listing *listing, Context *context, const Function *function) {
+bool linalg_write(Listing *listing, Context *context, const Function *function) {
+  if (!check_loops(context, function->body)) return false;
   Writer writer = {.context = context, .arena = &context->arena, .listing = listing, .text.arena = &context->arena};
   open_function(&writer, function);
   write_symbols(&writer, function->inputs);
-  write_requirements(&writer, function->body);
+  FOR_EACH (op, function->body) {
+    if (op_is_checked_first(op)) write_requirement(&writer, op);
+  }
   write_block(&writer, function->body);
   SsaList results = {0};
   FOR_EACH (output, function->outputs) LIST_PUSH(writer.arena, &results, find_node(&writer, output.value));
   region_close(&writer, "return", results);
   write_line(&writer, "}");
   listing_add_text(writer.arena, listing, text_string(&writer.text));
+  return true;
 }

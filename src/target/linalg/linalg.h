@@ -8,4 +8,4 @@
 extern const Pipeline linalg_pipeline;
 
 // Adds one function, `@main`. The listing borrows the function's constants and the context's arena.
-void linalg_write(Listing *listing, Context *context, const Function *function);
+MUST_USE bool linalg_write(Listing *listing, Context *context, const Function *function);

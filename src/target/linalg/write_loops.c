@@ -121,7 +121,7 @@ static SsaList write_for(Writer *writer, const Op *loop, SsaList carried) {
 }
 
 static SsaList write_if(Writer *writer, const Op *loop, SsaList initial) {
-  SsaList results = open_if(writer, write_truth(writer, loop->operands.items[0]), initial);
+  SsaList results = open_if(writer, write_element(writer, loop->operands.items[0]), initial);
   bind_node(writer, loop->counter, write_index(writer, expr_constant(writer->context, 0)));
   region_close(writer, "scf.yield", write_iteration(writer, loop, initial));
   write_else_yield(writer, initial);
@@ -140,7 +140,7 @@ static SsaList write_while(Writer *writer, const Op *loop, SsaList initial) {
              spell_initialized(writer, tested, initial), types, types);
   region_open(writer);
   bind_tensors(writer, loop->arguments, tested);
-  Ssa holds = write_truth(writer, loop->arguments.items[0]);
+  Ssa holds = write_element(writer, loop->arguments.items[0]);
   holds = write_binary(writer, "arith.andi", holds, write_comparison(writer, "cmpi slt", tested.items[counter], limit));
   region_close(writer, arena_format(writer->arena, "scf.condition(%s)", holds.name), tested);
 

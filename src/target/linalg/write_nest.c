@@ -21,7 +21,7 @@ typedef struct {
 } Operands;
 
 bool extents_agree(Writer *writer, Expr *left, Expr *right) {
-  return left == right || map_get(&writer->requirements, expr_condition_equal(writer->context, left, right));
+  return left == right || is_required(writer, expr_condition_equal(writer->context, left, right));
 }
 
 bool is_loop_invariant(Context *context, Scalar *scalar) {

@@ -16,9 +16,10 @@ typedef LIST(Ssa) SsaList;
 // One MLIR region. What it has computed can be used until it ends.
 typedef struct Scope {
   struct Scope *outer;
-  Map values;       // From a Value, an Expr or a Scalar to its Ssa.
-  Map eager_nodes;  // The Exprs and Scalars that every point of the region's loops evaluates, so that reads are in
-                    // range.
+  Map values;        // From a Value, an Expr or a Scalar to its Ssa.
+  Map eager_nodes;   // The Exprs and Scalars that every point of the region's loops evaluates, so that reads are in
+                     // range.
+  Map requirements;  // The conditions that it has asserted.
 } Scope;
 
 typedef struct {
@@ -28,7 +29,6 @@ typedef struct {
   Text text;  // Since the last weights.
   int depth, value_count;
   Scope *scope;
-  Map requirements;  // The conditions that the function has asserted at its start.
 } Writer;
 
 // writer.c: lines, values and regions.
@@ -166,5 +166,7 @@ Ssa write_contraction(Writer *writer, const Op *generic, Ssa output);
 void write_update(Writer *writer, const Op *update);
 void write_loop(Writer *writer, const Op *loop);
 void write_block(Writer *writer, Block block);
-// Reads the one element of a tensor of bools.
-Ssa write_truth(Writer *writer, Value *tensor);
+// Whether a condition on sizes has been asserted on the way here.
+bool is_required(const Writer *writer, const Expr *condition);
+// Reads the one element of a tensor.
+Ssa write_element(Writer *writer, Value *tensor);

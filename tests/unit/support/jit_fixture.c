@@ -13,7 +13,7 @@ Loaded *load_function(Context *context, Function *function) {
   context_defer(context, unload, loaded);
   Cpu cpu;
   assert_true(cpu_find(context, NULL, &cpu));
-  assert_true(cpu_program_plan(context, &context->arena, function, &loaded->program, &loaded->plan));
+  cpu_program_plan(context, &context->arena, function, &loaded->program, &loaded->plan);
   if (!cpu_program_load(context, &context->arena, &loaded->program, &cpu.codegen, 3, &loaded->plan, &loaded->image,
                         &loaded->failure)) {
     fail_msg("%s", loaded->failure.message);

@@ -104,6 +104,7 @@ static void check_opcodes(Driver *driver) {
                "%s (a PIM program takes one sample, unless --dim fixes the batch size)", op->message);
     if (op->opcode == OP_CHECK) run_check(driver, op);
     if (op->opcode == OP_LOOP) report(driver, op->location, "it has no loops or branches");
+    if (op->opcode == OP_BIND) report(driver, op->location, "its sizes cannot depend on data");
     if (op->opcode == OP_UPDATE) report(driver, op->location, "it cannot scatter, scan or sort");
   }
 }

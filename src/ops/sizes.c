@@ -1,0 +1,73 @@
+#include "ops/sizes.h"
+
+#include <inttypes.h>
+
+// Shape arithmetic is short, and a longer chain only costs a symbol that could have been shared.
+enum { MAX_COPIES_FOLLOWED = 64 };
+
+typedef struct {
+  const Op *bind;
+  int position;  // In its block.
+} Binding;
+
+static Scalar *skip_copies(Context *context, Scalar *read) {
+  for (int i = 0; i < MAX_COPIES_FOLLOWED && read->tensor && value_is(read->tensor, OP_GENERIC); i++) {
+    const Op *producer = read->tensor->op;
+    if (producer->accumulators.count) break;
+    Scalar *source = generic_value_at(context, producer, read->indices);
+    if (!source->tensor || source->depth) break;
+    read = source;
+  }
+  return read;
+}
+
+Scalar *size_element(SymbolicEvaluator *evaluator, Value *value, int64_t offset) {
+  Context *context = evaluator->context;
+  Scalar *known = symbolic_element(evaluator, value, offset);
+  if (known) return known;
+  Expr **indices = shape_delinearize(context, &value->shape, expr_constant(context, offset));
+  return skip_copies(context, scalar_read(context, value, indices));
+}
+
+static bool stands_in(const Binding *binding, const Block *block) {
+  return binding->position < block->count && block->items[binding->position] == binding->bind;
+}
+
+static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *integer, int64_t least,
+                       const char *name) {
+  Context *context = builder->context;
+  const Binding *earlier = map_get(&evaluator->bindings, integer);
+  if (earlier && (stands_in(earlier, builder->block) || stands_in(earlier, &builder->function->body)) &&
+      earlier->bind->symbol->bounds.min >= least) {
+    return earlier->bind->symbol;
+  }
+  const char *message =
+      arena_format(&context->arena, "expected %s to be from %" PRId64 " to %" PRId64, name, least, MAX_EXTENT);
+  Expr *symbol =
+      build_bind(builder, build_map(builder, &(Shape){0}, integer), name, (Interval){least, MAX_EXTENT}, message);
+  Binding binding = {builder->block->items[builder->block->count - 1], builder->block->count - 1};
+  map_put(&context->arena, &evaluator->bindings, integer, COPY_ARRAY(&context->arena, Binding, &binding, 1));
+  return symbol;
+}
+
+static Scalar *saturate(Context *context, Scalar *integer) {
+  integer = scalar_binary(context, SCALAR_MAX, integer, scalar_integer(context, TYPE_I64, -MAX_EXTENT));
+  return scalar_binary(context, SCALAR_MIN, integer, scalar_integer(context, TYPE_I64, MAX_EXTENT));
+}
+
+Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *integer, SizeRange range,
+                       const char *name) {
+  Context *context = builder->context;
+  if (integer->has_read) {
+    Builder apart = {context, builder->function, &(Block){0}, builder->location};
+    Scalar *known = symbolic_element(evaluator, build_map(&apart, &(Shape){0}, integer), 0);
+    integer = known ? known : skip_copies(context, integer);
+  }
+  if (integer->type == TYPE_U64)
+    integer = scalar_binary(context, SCALAR_MIN, integer, scalar_integer(context, TYPE_U64, INT64_MAX));
+  integer = scalar_convert(context, TYPE_I64, integer);
+  Expr *known = scalar_as_expr(context, integer);
+  if (known) return known;
+  if (range == SIZE_SATURATED) integer = saturate(context, integer);
+  return bind_once(builder, evaluator, integer, range == SIZE_NATURAL ? 0 : -MAX_EXTENT, name);
+}
