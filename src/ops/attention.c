@@ -15,6 +15,8 @@
 
 enum { GROUPED_BATCH, GROUPED_KEY_HEAD, GROUPED_MEMBER, GROUPED_QUERY, GROUPED_LAST, GROUPED_RANK };
 
+const char *const attention_part_names[3] = {"the queries", "the keys", "the values"};
+
 static const int swap_heads_and_tokens[] = {0, 2, 1, 3};
 
 Value *attention_split_heads(Builder *builder, const char *subject, Value *value, int64_t head_count) {

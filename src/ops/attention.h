@@ -8,6 +8,9 @@
 // The dimensions of queries, keys and values; and, with the keys last, of scores.
 enum { ATTENTION_BATCH, ATTENTION_HEAD, ATTENTION_TOKEN, ATTENTION_FEATURE, ATTENTION_KEY = ATTENTION_FEATURE };
 
+// For errors: "the queries", "the keys" and "the values".
+extern const char *const attention_part_names[3];
+
 // [batch, tokens, heads * features] to [batch, heads, tokens, features], and back. `subject` names it in errors.
 Value *attention_split_heads(Builder *builder, const char *subject, Value *value, int64_t head_count);
 Value *attention_merge_heads(Builder *builder, Value *value);

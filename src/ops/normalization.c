@@ -3,6 +3,7 @@
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/formula.h"
+#include "ops/view.h"
 
 // The greatest element of each row, or `least` (optional) if that is greater.
 static Value *row_maxima(Builder *builder, const Reduction *reduction, Value *value, Scalar *least) {
@@ -122,6 +123,39 @@ Value *tensor_normalize(Builder *builder, Value *value, Moments moments, Value *
   result = combine(context, SCALAR_MULTIPLY, result, scale, shape);
   result = combine(context, SCALAR_ADD, result, bias, shape);
   return build_map(builder, shape, scalar_convert(context, scale->type, result));
+}
+
+// `value` in `shape`, with the dimension at `axis` split into groups and their members.
+static Value *split_into_groups(Builder *builder, Value *value, const Shape *shape, int axis, Expr *groups) {
+  Shape grouped = {0};
+  for (int i = 0; i < shape->rank; i++) {
+    if (i == axis) grouped.extents[grouped.rank++] = groups;
+    grouped.extents[grouped.rank++] =
+        i == axis ? expr_divide(builder->context, shape->extents[i], groups) : shape->extents[i];
+  }
+  return tensor_reshape(builder, value, &grouped);
+}
+
+Value *tensor_group_normalize(Builder *builder, Value *value, int channel_axis, int64_t group_count, double epsilon,
+                              Value *scale, Value *bias) {
+  Context *context = builder->context;
+  const Shape *shape = &value->shape;
+  if (!check_rank(builder, shape->rank + 1) ||
+      !check_divides(builder, "channels", shape->extents[channel_axis], group_count))
+    return NULL;
+  Expr *groups = expr_constant(context, group_count);
+  Shape aligned = *shape;
+  for (int i = 0; i < shape->rank; i++)
+    aligned.extents[i] = i == channel_axis ? scale->shape.extents[0] : expr_constant(context, 1);
+  Value *operands[] = {value, scale, bias};
+  for (int i = 0; i < COUNT_OF(operands); i++) {
+    operands[i] = split_into_groups(builder, operands[i], i ? &aligned : shape, channel_axis, groups);
+    if (!operands[i]) return NULL;
+  }
+  AxisSet axes = axes_between(1, shape->rank + 1) & ~axis_bit(channel_axis);
+  Value *result = tensor_normalize(builder, operands[0], tensor_moments(builder, operands[0], axes, epsilon, true),
+                                   operands[1], operands[2]);
+  return result ? tensor_reshape(builder, result, shape) : NULL;
 }
 
 Value *tensor_batch_normalize(Builder *builder, Value *value, const BatchStatistics *statistics) {

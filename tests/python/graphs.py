@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -72,7 +73,9 @@ class Graph:
         """By default the outputs are the last node's."""
         ports = [helper.make_empty_tensor_value_info(name) for name in outputs or self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "test", self.inputs, ports, self.initializers)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        versions = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def session(self, target="reference", outputs=None, **options):
         return tegula.InferenceSession(self.model(outputs).SerializeToString(), target=target, **options)
@@ -123,3 +126,21 @@ def check(graph, *more_feeds, outputs=None, oracle=onnx_runtime):
 
 def check_equals(graph, *expected):
     check(graph, oracle=lambda model, feeds: expected)
+
+
+def check_sizes(operator, operands, dims, *sizes, opset=18, oracle=onnx_runtime, **keywords):
+    """`operands` gives the inputs for each of `sizes`, and `dims` their declared shapes. An operand without one stays as it is."""
+    graph = Graph(opset)
+    arrays = [operands(*size) for size in sizes]
+    names = [
+        array if shape is None else graph.input(array, shape) for array, shape in zip(arrays[0], dims, strict=True)
+    ]
+    graph.add(operator, *names, **keywords)
+    more = [[array for array, shape in zip(run, dims, strict=True) if shape is not None] for run in arrays[1:]]
+    check(graph, *more, oracle=oracle)
+
+
+def expect_failure(graph, message):
+    for target in TARGETS:
+        with pytest.raises(tegula.Error, match=message):
+            graph.session(target).run(None, graph.feeds)

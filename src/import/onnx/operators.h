@@ -47,6 +47,8 @@ MUST_USE bool operator_import(const Operator *row, Node *node);
 // checks of its row are left to the caller.
 Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs);
 
+// The function of that name, with its default parameters.
+MUST_USE bool node_named_activation(Node *node, const char *name, Activation *activation);
 // The activations of a recurrent node: `defaults` names those of one direction, and `activations` takes those of all.
 MUST_USE bool node_activations(Node *node, int direction_count, int count, const char *const *defaults,
                                Activation *activations);

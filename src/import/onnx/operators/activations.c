@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "import/onnx/operators.h"
-#include "ops/broadcast.h"
+#include "ops/activation.h"
 
 typedef struct {
   const char *name;
@@ -37,10 +37,10 @@ static const NamedActivation *find_activation(Node *node, const char *name) {
   return REJECT(node->builder, "expected the name of an activation function, found \"%s\"", name);
 }
 
-static Value *apply(Node *node, Activation activation) {
-  Value *input = node->inputs[0];
-  Scalar *element = broadcast_read(node->context, input, &input->shape);
-  return build_map(node->builder, &input->shape, formula_activation(node->context, activation, element));
+bool node_named_activation(Node *node, const char *name, Activation *activation) {
+  const NamedActivation *named = find_activation(node, name);
+  if (named) *activation = named->defaults;
+  return named;
 }
 
 static Value *import_activation(Node *node) {
@@ -49,12 +49,23 @@ static Value *import_activation(Node *node) {
   Activation activation = named->defaults;
   if (named->alpha_name) activation.alpha = node_float(node, named->alpha_name, activation.alpha);
   if (named->beta_name) activation.beta = node_float(node, named->beta_name, activation.beta);
-  return apply(node, activation);
+  return tensor_activate(node->builder, activation, node->inputs[0]);
 }
 
-static Value *import_gelu(Node *node) {
+static Activation read_gelu(Node *node) {
   bool by_tanh = node_choice(node, "approximate", (const char *[]){"none", "tanh", NULL});
-  return apply(node, (Activation){.kind = by_tanh ? ACTIVATION_GELU_BY_TANH : ACTIVATION_GELU});
+  return (Activation){.kind = by_tanh ? ACTIVATION_GELU_BY_TANH : ACTIVATION_GELU};
+}
+
+static Value *import_gelu(Node *node) { return tensor_activate(node->builder, read_gelu(node), node->inputs[0]); }
+
+static Value *import_geglu(Node *node) {
+  return tensor_gate(node->builder, read_gelu(node), node->inputs[0], node->inputs[1]);
+}
+
+static Value *import_swiglu(Node *node) {
+  Activation swish = {ACTIVATION_SWISH, node_float(node, "alpha", 1), 0};
+  return tensor_gate(node->builder, swish, node->inputs[0], node->inputs[1]);
 }
 
 // Each function that has a parameter takes the next of a list, while that lasts.
@@ -82,6 +93,7 @@ bool node_activations(Node *node, int direction_count, int count, const char *co
 static const Operator rows[] = {
     {"Celu", 12, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
     {"Elu", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"GeGLU", 29, 2, 2, 1, ON_FLOAT, 2, import_geglu, 0},
     {"Gelu", 20, 1, 1, 1, ON_FLOAT, 1, import_gelu, 0},
     {"HardSigmoid", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
     {"HardSwish", 14, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
@@ -91,6 +103,7 @@ static const Operator rows[] = {
     {"Selu", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
     {"Softplus", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
     {"Softsign", 1, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
+    {"SwiGLU", 28, 2, 2, 1, ON_FLOAT, 2, import_swiglu, 0},
     {"Swish", 24, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
     {"ThresholdedRelu", 10, 1, 1, 1, ON_FLOAT, 1, import_activation, 0},
 };

@@ -1,8 +1,7 @@
-// The layers of language models other than softmax attention: those with a recurrent state, experts and gated units.
+// The layers of language models other than softmax attention: those with a recurrent state, and experts.
 #include <inttypes.h>
 
 #include "import/onnx/operators.h"
-#include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
@@ -178,23 +177,10 @@ static Value *import_grouped_matmul(Node *node) {
                                inputs[3]);
 }
 
-static Value *import_swiglu(Node *node) {
-  Activation swish = {ACTIVATION_SWISH, node_float(node, "alpha", 1), 0};
-  return tensor_gate(node->builder, swish, node->inputs[0], node->inputs[1]);
-}
-
-static Value *import_geglu(Node *node) {
-  bool by_tanh = node_choice(node, "approximate", (const char *[]){"none", "tanh", NULL});
-  Activation gelu = {.kind = by_tanh ? ACTIVATION_GELU_BY_TANH : ACTIVATION_GELU};
-  return tensor_gate(node->builder, gelu, node->inputs[0], node->inputs[1]);
-}
-
 static const Operator rows[] = {
     {"CausalConvWithState", 27, 2, 4, 2, ON_FLOAT, 4, import_causal_convolution, IN_DEFAULT_DOMAIN},
-    {"GeGLU", 29, 2, 2, 1, ON_FLOAT, 2, import_geglu, 0},
     {"GroupedMatMul", 29, 3, 4, 1, ON_NUMBER, 2, import_grouped_matmul, 0},
     {"LinearAttention", 27, 3, 6, 3, ON_FLOAT, 3, import_linear_attention, IN_DEFAULT_DOMAIN},
-    {"SwiGLU", 28, 2, 2, 1, ON_FLOAT, 2, import_swiglu, 0},
 };
 
 static const Operator microsoft_rows[] = {

@@ -10,8 +10,6 @@
 
 enum { QUERY, KEY, VALUE, PART_COUNT };
 
-static const char *const part_names[] = {"the queries", "the keys", "the values"};
-
 // A vector holds where each row's keys end; then, if it is twice as long as the batch, where they start. One of
 // 3 * batch + 2 goes on with offsets that say nothing more.
 static Scalar *is_between_ends(Node *node, const Attention *attention, Value *mask) {
@@ -75,11 +73,12 @@ static bool apply_masks(Node *node, Attention *attention, Value *mask, const Val
     bias = broadcast_tabulate(node->builder, &attention->shape, scalar_select(context, is_kept, zero, filter));
   }
   if (node_integer(node, "unidirectional", 0)) {
-    Expr *position = attention->at[ATTENTION_TOKEN], *queries = attention->shape.extents[ATTENTION_TOKEN];
-    if (past) position = expr_add(context, position, past->shape.extents[past->shape.rank - 2]);
-    // A single query sees every key, even where there are more new keys than that.
-    position =
-        expr_select(context, expr_offset(context, queries, -2), position, attention->shape.extents[ATTENTION_KEY]);
+    Expr *query = attention->at[ATTENTION_TOKEN], *queries = attention->shape.extents[ATTENTION_TOKEN];
+    Expr *earlier = past ? past->shape.extents[past->shape.rank - 2] : expr_constant(context, 0);
+    Expr *position = expr_add(context, earlier, query), *keys = attention->shape.extents[ATTENTION_KEY];
+    // The last query sees every key, even where there are more new keys than queries.
+    if (keys != expr_add(context, earlier, queries))
+      position = expr_select(context, expr_subtract(context, expr_offset(context, query, 1), queries), keys, position);
     bias = scalar_guard(context, expr_subtract(context, position, attention->at[ATTENTION_KEY]), bias,
                         scalar_number(context, type, -FLT_MAX));
   }
@@ -111,7 +110,7 @@ static bool split_projection(Node *node, Value *projected, Value **parts) {
   if (!read_widths(node, projected->shape.extents[2], widths)) return false;
   for (int i = 0; i < PART_COUNT; i++) {
     Value *part = tensor_slice_axis(node->builder, projected, 2, (Span){start, widths[i], 1});
-    parts[i] = part ? attention_split_heads(node->builder, part_names[i], part, head_count) : NULL;
+    parts[i] = part ? attention_split_heads(node->builder, attention_part_names[i], part, head_count) : NULL;
     if (!parts[i]) return false;
     start = expr_add(node->context, start, widths[i]);
   }
@@ -197,8 +196,9 @@ static bool unpack_parts(Node *node, Value **parts) {
   int packed = PART_COUNT;
   for (int i = 0; i < PART_COUNT; i++) {
     parts[i] = node->inputs[i];
-    if (packed < i && parts[i]) return REJECT(node->builder, "expected %s once, found them packed too", part_names[i]);
-    if (packed > i && !parts[i]) return REJECT(node->builder, "expected %s, found none", part_names[i]);
+    if (packed < i && parts[i])
+      return REJECT(node->builder, "expected %s once, found them packed too", attention_part_names[i]);
+    if (packed > i && !parts[i]) return REJECT(node->builder, "expected %s, found none", attention_part_names[i]);
     if (parts[i] && parts[i]->shape.rank == 5 && i != VALUE) packed = i;
     if (packed <= i) parts[i] = unpack(node, node->inputs[packed], PART_COUNT - packed, i - packed);
     if (!parts[i]) return false;
@@ -214,7 +214,7 @@ static bool add_biases_and_split(Node *node, Value **parts, Value *bias) {
   for (int i = 0; i < PART_COUNT; i++) {
     const Shape *shape = &parts[i]->shape;
     if (shape->rank != 3 && (shape->rank != 4 || i == QUERY))
-      return REJECT(node->builder, "expected %s to have 3 dimensions, found shape %s", part_names[i],
+      return REJECT(node->builder, "expected %s to have 3 dimensions, found shape %s", attention_part_names[i],
                     describe_shape(context, shape));
     if (shape->rank == 4 &&
         !check_extent(node->builder, "\"num_heads\"", expr_constant(context, head_count), shape->extents[1]))
@@ -228,7 +228,7 @@ static bool add_biases_and_split(Node *node, Value **parts, Value *bias) {
     Value *own =
         bias ? tensor_slice_axis(node->builder, bias, 0, (Span){starts[i], parts[i]->shape.extents[2], 1}) : NULL;
     parts[i] = tensor_add_bias(node->builder, parts[i], own);
-    if (parts[i]) parts[i] = attention_split_heads(node->builder, part_names[i], parts[i], head_count);
+    if (parts[i]) parts[i] = attention_split_heads(node->builder, attention_part_names[i], parts[i], head_count);
     if (!parts[i]) return false;
   }
   return true;
@@ -251,47 +251,9 @@ static Value *import_multi_head_attention(Node *node) {
   return result ? attention_merge_heads(node->builder, result) : NULL;
 }
 
-// The positions are given for each token, or as one for the first.
-static Value *read_positions(Node *node, Expr *tokens) {
-  Context *context = node->context;
-  if (node->inputs[1]->shape.rank >= 2) return node->inputs[1];
-  Value *first = node_row_integers(node, 1, "the first position", expr_constant(context, 1));
-  if (!first) return NULL;
-  Shape shape = {2, {expr_constant(context, 1), tokens}};
-  Scalar *start = scalar_convert(context, TYPE_I64, broadcast_read(context, first, &shape));
-  return build_map(node->builder, &shape,
-                   scalar_binary(context, SCALAR_ADD, start, scalar_index(context, expr_variable(context, 1, tokens))));
-}
-
-// Without "num_heads", a head is as wide as the tables can turn.
-static Value *heads_to_rotate(Node *node) {
-  Value *input = node->inputs[0];
-  int64_t head_count = node_integer(node, "num_heads", 0);
-  if (input->shape.rank == 4) return input;
-  if (head_count) return attention_split_heads(node->builder, "the input", input, head_count);
-  Expr *const *extents = input->shape.extents;
-  Shape shape = {4, {extents[0], extents[1], NULL, expr_scale(node->context, node->inputs[2]->shape.extents[1], 2)}};
-  input = tensor_reshape_inferring(node->builder, input, &shape, 2);
-  return input ? tensor_transpose(node->builder, input, (int[]){0, 2, 1, 3}) : NULL;
-}
-
-static Value *import_rotary_embedding(Node *node) {
-  Value **inputs = node->inputs;
-  // No kernel of ONNX Runtime's computes anything with these.
-  node_attribute(node, "scale", ATTRIBUTE_FLOAT);
-  node_attribute(node, "is_packed_batching", ATTRIBUTE_INTEGER);
-  if (!node_check_rank(node, 0, 3, 4) || !node_check_rank(node, 2, 2, 2)) return NULL;
-  Rotation rotation = {inputs[2], inputs[3], node_integer(node, "interleaved", 0)};
-  Value *heads = heads_to_rotate(node);
-  Value *positions = heads ? read_positions(node, heads->shape.extents[ATTENTION_TOKEN]) : NULL;
-  if (!positions || !rotation_look_up(node->builder, &rotation, positions)) return NULL;
-  return node_rotate_input(node, heads, rotation);
-}
-
 static const Operator rows[] = {
     {"Attention", 1, 2, 7, 2, ON_FLOAT, 3, import_attention, 0},
     {"MultiHeadAttention", 1, 1, 10, 4, ON_FLOAT, 4, import_multi_head_attention, 0},
-    {"RotaryEmbedding", 1, 4, 4, 1, ON_FLOAT, 1, import_rotary_embedding, 0},
 };
 
 const OperatorTable onnx_microsoft_attention_table = {"com.microsoft", "Attention and language models", rows,

@@ -28,7 +28,7 @@ static Value *normalize_trailing_axes(Node *node, bool is_centred) {
   Moments moments =
       tensor_moments(node->builder, input, axes_between(axis, input->shape.rank), epsilon_of(node), is_centred);
   for (int i = 1; i < node->output_count; i++) {
-    Value *moment = i == 1 ? moments.mean : moments.inverse_deviation;
+    Value *moment = i == 1 && is_centred ? moments.mean : moments.inverse_deviation;
     node->outputs[i] = build_map(node->builder, &moment->shape,
                                  scalar_convert(context, stash_type, broadcast_read(context, moment, &moment->shape)));
   }
@@ -78,11 +78,13 @@ static Value *import_batch_normalization(Node *node) {
                                 &(BatchStatistics){inputs[1], inputs[2], inputs[3], inputs[4], epsilon_of(node)});
 }
 
+// ONNX Runtime adds SimplifiedLayerNormalization to the default domain, and LayerNormalization before opset 17.
 static const Operator rows[] = {
     {"BatchNormalization", 1, 5, 5, 5, ON_FLOAT, 1, import_batch_normalization, 0},
     {"InstanceNormalization", 1, 3, 3, 1, ON_FLOAT, 3, import_instance_normalization, 0},
-    {"LayerNormalization", 17, 2, 3, 3, ON_FLOAT, 3, import_layer_normalization, 0},
+    {"LayerNormalization", 1, 2, 3, 3, ON_FLOAT, 3, import_layer_normalization, 0},
     {"RMSNormalization", 23, 2, 2, 1, ON_FLOAT, 1, import_rms_normalization, 0},
+    {"SimplifiedLayerNormalization", 1, 2, 2, 2, ON_FLOAT, 1, import_rms_normalization, 0},
 };
 
 const OperatorTable onnx_normalizations_table = {"", "Normalisation", rows, COUNT_OF(rows)};
