@@ -50,9 +50,17 @@ static uint64_t divide(bool is_signed, uint64_t a, uint64_t b) {
   return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
 }
 
-static uint64_t signed_half(ElementType type, uint64_t value, int which) {
-  int half = type_bits(type) / 2;
-  return (uint64_t)((int64_t)(value << (64 - half * (which + 1))) >> (64 - half));
+// Field number `which` of `width` bits, counting from the low end.
+static uint64_t field(uint64_t value, int width, int which, bool is_signed) {
+  if (!width) return 0;
+  value <<= 64 - width * (which + 1);
+  return is_signed ? (uint64_t)((int64_t)value >> (64 - width)) : value >> (64 - width);
+}
+
+static uint64_t sum_field_products(uint64_t a, uint64_t b, int width, int count, bool a_is_signed) {
+  uint64_t sum = 0;
+  for (int i = 0; i < count; i++) sum += field(a, width, i, a_is_signed) * field(b, width, i, true);
+  return sum;
 }
 
 // Operands are extended to 64 bits by their sign.
@@ -82,8 +90,10 @@ static uint64_t evaluate_integer(ScalarOpcode opcode, ElementType type, uint64_t
     case SCALAR_LESS: return less;
     case SCALAR_LESS_EQUAL: return less || a == b;
     case SCALAR_FMA: return a * b + c;
-    case SCALAR_FMA_PAIRS:
-      return signed_half(type, a, 0) * signed_half(type, b, 0) + signed_half(type, a, 1) * signed_half(type, b, 1) + c;
+    case SCALAR_FMA_PAIRS: return sum_field_products(a, b, width / 2, 2, true) + c;
+    case SCALAR_FMA_QUADS: return sum_field_products(a, b, width / 4, 4, false) + c;
+    case SCALAR_WIDEN_BYTES:
+      return field(field(a, width / 4, 0, true), width / 2, 0, false) | field(a, width / 4, 1, true) << width / 2;
     default: __builtin_unreachable();
   }
 }

@@ -56,9 +56,11 @@ typedef enum {
   X(EQUAL, "equal", 2, ON_ANY | COMPARISON)    /* comparisons with NaN are false */                                 \
   X(LESS, "less", 2, ON_NUMBER | COMPARISON)                                                                        \
   X(LESS_EQUAL, "less_equal", 2, ON_NUMBER | COMPARISON)                                                            \
-  X(SELECT, "select", 3, ON_ANY)           /* a ? b : c, with both sides evaluated */                               \
-  X(FMA, "fma", 3, ON_NUMBER)              /* a * b + c, rounded once */                                            \
-  X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER) /* c + the two products of the signed halves of a and b */               \
+  X(SELECT, "select", 3, ON_ANY)               /* a ? b : c, with both sides evaluated */                           \
+  X(FMA, "fma", 3, ON_NUMBER)                  /* a * b + c, rounded once */                                        \
+  X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER)     /* c + the two products of the signed halves of a and b */           \
+  X(FMA_QUADS, "fma_quads", 3, ON_INTEGER)     /* c + the four products of a's unsigned and b's signed quarters */  \
+  X(WIDEN_BYTES, "widen_bytes", 1, ON_INTEGER) /* the two low signed quarters, as halves */                         \
   X(EXP, "exp", 1, ON_FLOAT | SPECIAL)                                                                              \
   X(LOG, "log", 1, ON_FLOAT | SPECIAL)                                                                              \
   X(TANH, "tanh", 1, ON_FLOAT | SPECIAL)                                                                            \

@@ -16,7 +16,8 @@ static void build_kernel(Placement *placement, Builder *builder, Op *op) {
   op_rewrite(op, &(Rewriter){.context = context, .after = read_from_place, .state = &placement->places});
   Op *kernel = build_op(builder, OP_KERNEL);
   Expr *points = domain_size(context, &op->domain, 0, op->domain.count);
-  kernel->expr = expr_scale(context, points, match_contraction(op, (Scalar *[2]){0}) ? 2 : 1);
+  kernel->expr =
+      expr_scale(context, points, match_contraction(op, (Scalar *[2]){0}) ? 2 * contraction_products(op) : 1);
   LIST_PUSH(&context->arena, &kernel->body, op);
 }
 

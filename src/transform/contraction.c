@@ -14,15 +14,24 @@ enum {
 
 static int max_tile_vectors(const Machine *machine) { return machine->vector_registers / 4; }
 
+static int64_t element_count(Context *context, const Scalar *read) {
+  return expr_estimate(shape_element_count(context, &read->tensor->shape));
+}
+
 bool match_contraction(const Op *generic, Scalar *operands[2]) {
   if (generic->accumulators.count != 1) return false;
   Scalar *update = generic->accumulators.items[0].update;
-  if ((update->opcode != SCALAR_FMA && update->opcode != SCALAR_FMA_PAIRS) ||
+  if ((update->opcode != SCALAR_FMA && update->opcode != SCALAR_FMA_PAIRS && update->opcode != SCALAR_FMA_QUADS) ||
       update->operands[2]->opcode != SCALAR_ACCUMULATOR)
     return false;
   operands[0] = update->operands[0];
   operands[1] = update->operands[1];
   return !operands[0]->has_accumulator && !operands[1]->has_accumulator;
+}
+
+int64_t contraction_products(const Op *contraction) {
+  const Scalar *update = contraction->accumulators.items[0].update;
+  return update->opcode == SCALAR_FMA_QUADS ? 4 : update->operands[1]->opcode == SCALAR_WIDEN_BYTES ? 2 : 1;
 }
 
 bool match_outer_product(const Op *generic, OuterProduct *product) {
@@ -32,6 +41,16 @@ bool match_outer_product(const Op *generic, OuterProduct *product) {
   bool follows = uses_loop(operands[1]->variables, generic, loop);
   *product = (OuterProduct){operands[!follows], operands[follows], loop};
   return uses_loop(operands[0]->variables, generic, loop) != follows;
+}
+
+Scalar *largest_plain_read(Context *context, Scalar *operand) {
+  if (operand->tensor && !operand->depth) return operand;
+  Scalar *largest = NULL;
+  ScalarList reads = scalar_reads(context, operand);
+  FOR_EACH (read, reads) {
+    if (!read->depth && (!largest || element_count(context, read) > element_count(context, largest))) largest = read;
+  }
+  return largest;
 }
 
 void set_contraction_operands(Context *context, Op *generic, Scalar *left, Scalar *right) {
@@ -49,10 +68,9 @@ Expr *outer_product_row_count(Context *context, const Op *generic, const OuterPr
 }
 
 int64_t outer_product_panel(Context *context, const Machine *machine, const Op *generic, const OuterProduct *product) {
-  const Scalar *columns = product->columns;
-  Expr *divisor = columns->tensor
-                      ? find_divisor(read_offset(context, columns), generic->domain.first + product->vector_loop)
-                      : NULL;
+  const Scalar *columns = product->columns, *panels = largest_plain_read(context, product->columns);
+  Expr *divisor =
+      panels ? find_divisor(read_offset(context, panels), generic->domain.first + product->vector_loop) : NULL;
   int lanes = machine_lanes(machine, columns->type);
   if (divisor && expr_is_constant(divisor) && divisor->value % lanes == 0 &&
       divisor->value / lanes <= max_tile_vectors(machine))

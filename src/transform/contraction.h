@@ -5,8 +5,14 @@
 #include "transform/generic.h"
 #include "transform/machine.h"
 
+// For weights of 4 bits or fewer.
+enum { CODES_PER_WORD = 8 };
+
 // Whether the generic is a contraction; if so, gives its two operands.
 bool match_contraction(const Op *generic, Scalar *operands[2]);
+
+// How many products each step of a contraction adds.
+int64_t contraction_products(const Op *contraction);
 
 // A contraction in which just one operand follows the vector loop, so that a block of results is a sum of outer
 // products. The row loops are the parallel loops that `columns` does not follow.
@@ -16,6 +22,8 @@ typedef struct {
 } OuterProduct;
 
 bool match_outer_product(const Op *generic, OuterProduct *product);
+// Of the reads whose indices need no data, that of the largest tensor; or NULL. For columns it is their panels.
+Scalar *largest_plain_read(Context *context, Scalar *operand);
 void set_contraction_operands(Context *context, Op *generic, Scalar *left, Scalar *right);
 // The product of the extents of the row loops.
 Expr *outer_product_row_count(Context *context, const Op *generic, const OuterProduct *product);

@@ -29,6 +29,14 @@ static int64_t selector_points(Context *context, const Op *generic) {
   return points;
 }
 
+// `pack-operands` leaves them as the second operand, over sums of a known length.
+static bool is_decoded(const Op *generic, const Scalar *columns) {
+  bool is_bounded = true;
+  for (int loop = generic->domain.parallel_count; loop < generic->domain.count; loop++)
+    is_bounded &= !generic->domain.extents[loop]->is_dynamic;
+  return is_bounded && generic->accumulators.items[0].update->operands[1] == columns;
+}
+
 CostModel cost_model(Context *context, const Machine *machine, const Op *generic) {
   Scalar *value = generic_store(generic)->value;
   CostModel model = {.machine = machine, .generic = generic, .lanes = machine_lanes(machine, value->type)};
@@ -42,6 +50,9 @@ CostModel cost_model(Context *context, const Machine *machine, const Op *generic
   if (model.is_outer_product) {
     model.lanes = machine_lanes(machine, model.product.columns->type);
     model.vectors = (int)ceil_divide(outer_product_panel(context, machine, generic, &model.product), model.lanes);
+    Scalar *columns = model.product.columns;
+    if (columns->depth && type_is_float(columns->type) && is_decoded(generic, columns))
+      model.decode_cycles = 0.5 + scalar_cycles(context, columns) / 2;
   }
   return model;
 }
@@ -62,7 +73,8 @@ double cost_cycles(const CostModel *model, const int64_t *extents) {
   }
   double panels = ceil(vectors / model->vectors);
   return stores + others * panels * (steps + 3) *
-                      register_tile_cycles(model->machine, (int64_t)fmin(rows, 1e15), model->vectors);
+                      (register_tile_cycles(model->machine, (int64_t)fmin(rows, 1e15), model->vectors) +
+                       model->vectors * model->decode_cycles);
 }
 
 double cost_total_cycles(const CostModel *model) {

@@ -24,6 +24,7 @@ typedef struct {
   OuterProduct product;
   int lanes, vectors;
   double update_cycles, store_cycles;
+  double decode_cycles;  // For one vector of columns that are narrow weights; otherwise 0.
 } CostModel;
 
 CostModel cost_model(Context *context, const Machine *machine, const Op *generic);

@@ -2,7 +2,7 @@
 // constant shifts. This changes rounding.
 //
 //   (sum(a * w) + b) * s + t  ->  sum(a * (w * s)) + (b * s + t)
-#include "transform/contraction.h"
+#include "transform/codes.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 
@@ -50,6 +50,8 @@ static void fold_into_weights(Builder *builder, Op *op, const void *state) {
   if (!match_contraction(op, operands) || operands[0]->is_dynamic == operands[1]->is_dynamic) return;
   Scalar *data = operands[operands[1]->is_dynamic], *weights = operands[operands[0]->is_dynamic];
   if (!type_is_float(data->type) || op->accumulators.items[0].initial != scalar_bits(context, data->type, 0)) return;
+  // Packed weights are decoded as they are used, and every factor would be too.
+  if (find_codes(context, weights)) return;
   Store *store = generic_store(op);
   ScalarWalk walk = {0};
   walk_scalar(context, &walk, store->value);

@@ -8,6 +8,12 @@ int generic_vector_loop(const Op *generic) {
   return loop;
 }
 
+int generic_last_step_loop(const Op *generic) {
+  int loop = generic->domain.count - 1;
+  while (loop >= generic->domain.parallel_count && expr_is(generic->domain.extents[loop], 1)) loop--;
+  return loop < generic->domain.parallel_count ? -1 : loop;
+}
+
 VariableSet find_selector_loops(Context *context, const Op *generic) {
   VariableSet choosing = 0, selectors = 0;
   ScalarList guards = scalars_with_opcode(context, op_scalars(context, generic), SCALAR_GUARD);

@@ -16,6 +16,8 @@ static inline bool uses_loop(VariableSet variables, const Op *generic, int loop)
 
 // The innermost parallel loop that is longer than 1, along which results lie side by side; -1 if there is none.
 int generic_vector_loop(const Op *generic);
+// The innermost reduction loop that is longer than 1, or -1.
+int generic_last_step_loop(const Op *generic);
 // The short parallel loops whose value alone chooses between formulas, as the rows of a small transform do.
 VariableSet find_selector_loops(Context *context, const Op *generic);
 // The product of the extents of loops [first, end).

@@ -2,6 +2,7 @@
 // depend on how a model is run.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -9,4 +10,5 @@ typedef struct {
   int vector_registers;
   int cores;
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
+  bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
 } Machine;

@@ -52,6 +52,23 @@ Scalar *outline(Builder *builder, const Op *generic, Scalar *part, int64_t panel
   return scalar_read(context, build_map(builder, &dimensions.shape, padded), dimensions.indices);
 }
 
+Scalar *outline_sum(Builder *builder, const Op *generic, Scalar *part) {
+  Context *context = builder->context;
+  const Domain *domain = &generic->domain;
+  Dimensions dimensions = {.context = context};
+  Rewriter rewriter = {.context = context};
+  add_loops(&dimensions, &rewriter, generic, part->variables, 0, domain->parallel_count);
+  int count = domain->count - domain->parallel_count;
+  Expr *const *extents = domain->extents + domain->parallel_count;
+  for (int i = 0; i < count; i++)
+    rewriter.variables[domain->parallel_count + i] = expr_variable(context, dimensions.shape.rank + i, extents[i]);
+  Scalar *sum = scalar_accumulator(context, part->type, 0);
+  Accumulator accumulator = {scalar_bits(context, part->type, 0),
+                             scalar_binary(context, SCALAR_ADD, sum, rewrite_scalar(&rewriter, part))};
+  return scalar_read(context, build_reduction(builder, &dimensions.shape, count, extents, 1, &accumulator, sum),
+                     dimensions.indices);
+}
+
 int64_t outlined_size(const Op *generic, const Scalar *part) {
   int64_t size = 1;
   for (int loop = 0; loop < generic->domain.count; loop++) {

@@ -2,11 +2,12 @@
 // load.
 //
 // - The columns of an outer product are packed in panels, each as wide as the register tile and contiguous.
+// - Narrow weights are packed as they are, and decoded when they are used.
 // - Its rows get their padding written out, which costs little beside the product and takes the guards out of it.
 // - Any other constant is laid out along the vector loop.
 #include <stdlib.h>
 
-#include "transform/contraction.h"
+#include "transform/codes.h"
 #include "transform/dead_ops.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
@@ -39,9 +40,8 @@ static bool has_unit_stride(Context *context, const Scalar *operand, int loop) {
 
 // Whether the steps of the sum lie so far apart that they compete for the same sets of a cache.
 static bool is_spread_out(Context *context, const Op *op, const Scalar *read) {
-  int last = op->domain.count - 1;
-  while (last >= op->domain.parallel_count && expr_is(op->domain.extents[last], 1)) last--;
-  if (last < op->domain.parallel_count) return false;
+  int last = generic_last_step_loop(op);
+  if (last < 0) return false;
   Expr *stride = expr_stride(context, read_offset(context, read), last);
   return !stride || !expr_is_constant(stride) || llabs(stride->value) >= SPREAD_OUT_BYTES / type_bytes(read->type);
 }
@@ -62,18 +62,54 @@ static void move_ahead(Context *context, Block *block) {
   }
 }
 
+typedef struct {
+  Builder *builder;
+  const Packer *packer;
+  const Op *op;
+  const Scalar *codes;
+  int64_t panel;
+} Decoder;
+
+// Stores the codes, and each largest part of their formula that has none in it.
+static Scalar *pack_part(Rewriter *rewriter, Scalar *part) {
+  const Decoder *decoder = rewriter->state;
+  if (!part->has_read || !part->variables) return part;
+  ScalarWalk walk = {0};
+  walk_scalar(rewriter->context, &walk, part);
+  if (part != decoder->codes && map_get(&walk.seen, decoder->codes)) return NULL;
+  bool follows_columns = uses_loop(part->variables, decoder->op, generic_vector_loop(decoder->op));
+  return outline_once(decoder->builder, decoder->packer, decoder->op, part, follows_columns ? decoder->panel : 0);
+}
+
+static int64_t panel_for(Context *context, const Packer *packer, const Op *op, const OuterProduct *product) {
+  return choose_panel(packer->machine, product->columns->type, outer_product_row_count(context, op, product),
+                      op->domain.extents[product->vector_loop]);
+}
+
+// False if the columns have no codes that are worth keeping.
+static bool pack_codes(Builder *builder, const Packer *packer, Op *op, OuterProduct *product) {
+  Context *context = builder->context;
+  if ((product->columns->is_dynamic && type_is_float(product->columns->type)) || !find_codes(context, product->columns))
+    return false;
+  product->rows = write_out(builder, product->rows);
+  Decoder decoder = {builder, packer, op, arrange_codes(context, op, product), panel_for(context, packer, op, product)};
+  if (!decoder.codes) return false;
+  Rewriter rewriter = {.context = context, .before = pack_part, .state = &decoder};
+  set_contraction_operands(context, op, product->rows, rewrite_scalar(&rewriter, product->columns));
+  return true;
+}
+
 static Scalar *pack_columns(Builder *builder, const Packer *packer, const Op *op, const OuterProduct *product) {
   Context *context = builder->context;
   Scalar *columns = product->columns;
-  Expr *rows = outer_product_row_count(context, op, product), *width = op->domain.extents[product->vector_loop];
-  int64_t panel = choose_panel(packer->machine, columns->type, rows, width);
+  Expr *rows = outer_product_row_count(context, op, product);
   if (columns->is_dynamic) {
     if (expr_is(rows, 1)) return columns;
     bool is_reused = expr_estimate(rows) >= ROWS_WORTH_A_COPY;
     if (has_unit_stride(context, columns, product->vector_loop) && !(is_reused && is_spread_out(context, op, columns)))
       return columns;
   }
-  Scalar *packed = outline_once(builder, packer, op, columns, panel);
+  Scalar *packed = outline_once(builder, packer, op, columns, panel_for(context, packer, op, product));
   if (packed != columns && packed->is_dynamic && outlined_size(op, product->rows) > outlined_size(op, columns))
     move_ahead(context, builder->block);
   return packed;
@@ -92,10 +128,15 @@ static void pack(Builder *builder, Op *op, const void *state) {
   int vector = generic_vector_loop(op);
   if (vector < 0 || value_is_constant(op->result)) return;
   OuterProduct product;
-  Scalar *operands[2], *packed = NULL;
+  Scalar *operands[2];
+  Rewriter rewriter = {.context = context};
   if (match_outer_product(op, &product)) {
-    packed = pack_columns(builder, packer, op, &product);
-    set_contraction_operands(context, op, write_out(builder, product.rows), packed);
+    if (!pack_codes(builder, packer, op, &product)) {
+      Scalar *packed = pack_columns(builder, packer, op, &product);
+      set_contraction_operands(context, op, write_out(builder, product.rows), packed);
+    }
+    Scalar *columns = op->accumulators.items[0].update->operands[1];
+    map_put(&context->scratch, &rewriter.done, columns, columns);
   } else if (match_contraction(op, operands)) {
     for (int i = 0; i < 2; i++) {
       if (!operands[i]->is_dynamic && scalar_operand_count(operands[i]))
@@ -103,10 +144,9 @@ static void pack(Builder *builder, Op *op, const void *state) {
     }
     set_contraction_operands(context, op, operands[0], operands[1]);
   }
-  Rewriter rewriter = {.context = context};
   ScalarList reads = op_reads(context, op);
   FOR_EACH (read, reads) {
-    if (read == packed || !is_misaligned_constant(context, op, read, vector)) continue;
+    if (map_get(&rewriter.done, read) || !is_misaligned_constant(context, op, read, vector)) continue;
     map_put(&context->scratch, &rewriter.done, read, outline_once(builder, packer, op, read, 0));
   }
   op_rewrite(op, &rewriter);

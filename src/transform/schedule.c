@@ -84,7 +84,10 @@ static void schedule_outer_product(Context *context, const Machine *machine, con
   schedule->columns = product->columns;
   schedule->unroll[vector] = vectors;
   schedule->row_loop = next_outer_loop(generic, vector, product->columns->variables);
-  unroll_last_reduction(generic, MAX_UNROLLED_DEPTH, schedule);
+  schedule->panels = largest_plain_read(context, product->columns);
+  // Steps that take their codes from one word do so by constant shifts.
+  bool shares_words = schedule->panels && !uses_loop(schedule->panels->variables, generic, generic->domain.count - 1);
+  unroll_last_reduction(generic, shares_words ? CODES_PER_WORD : MAX_UNROLLED_DEPTH, schedule);
   if (schedule->row_loop < 0) return;
   int rows = register_tile_rows(machine, vectors);
   schedule->unroll[schedule->row_loop] = has_constant_strides(context, generic, product->rows, schedule->row_loop)

@@ -11,6 +11,7 @@ typedef struct {
   int row_loop;           // The unrolled parallel loop whose iterations share loads, or -1.
   int transposed_loop;    // Unrolled in powers of two, so that neighbouring gathers become a transposition; or -1.
   Scalar *columns;        // Of an outer product; otherwise NULL.
+  Scalar *panels;         // The read that the columns come from, or NULL.
 } Schedule;
 
 Schedule choose_schedule(Context *context, const Machine *machine, const Op *generic);

@@ -53,9 +53,67 @@ static Op *map_over_results(Context *context, const Op *op, Store store) {
   return map;
 }
 
+// A nest for when `condition` holds.
+static LoopNest nest_if(const LoopNest *nest, Expr *condition, Expr *const *extents) {
+  Context *context = nest->builder.context;
+  LoopNest inner = *nest;
+  int first = nest->generic->domain.first;
+  inner.builder = build_for(&inner.builder, first,
+                            expr_select(context, condition, expr_constant(context, 1), expr_constant(context, 0)));
+  inner.generic = generic_slice(context, nest->generic, first + 1, (Expr *[MAX_LOOPS]){0}, extents);
+  return inner;
+}
+
+// Decodes the panel into scratch, from which the product then takes its columns.
+static void decode_panel(LoopNest *nest, int vector) {
+  Context *context = nest->builder.context;
+  Op *op = nest->generic, *decoder = NEW(&context->arena, Op);
+  const Domain *loops = &op->domain;
+  Scalar *operands[2];
+  match_contraction(op, operands);
+  *decoder = (Op){.opcode = OP_GENERIC, .location = op->location, .domain.first = loops->first};
+  Rewriter rewriter = {.context = context};
+  Expr *offset = expr_constant(context, 0), *size = expr_constant(context, 1);
+  for (int place = loops->parallel_count; place <= loops->count; place++) {
+    int loop = place < loops->count ? place : vector;
+    Expr *room = expr_constant(context, loops->extents[loop]->bounds.max);
+    decoder->domain.extents[decoder->domain.count++] = loops->extents[loop];
+    rewriter.variables[loops->first + loop] =
+        domain_variable(context, &decoder->domain, decoder->domain.parallel_count++);
+    offset = expr_add(context, expr_multiply(context, offset, room), domain_variable(context, loops, loop));
+    size = expr_multiply(context, size, room);
+  }
+  Value *panel = build_buffer(&nest->builder, operands[1]->type, &(Shape){1, {size}});
+  LIST_PUSH(&context->arena, &decoder->stores, (Store){panel, &offset, operands[1], NULL});
+  op_rewrite(decoder, &rewriter);
+  nest_add(nest, decoder);
+  set_contraction_operands(context, op, operands[0], scalar_read(context, panel, &offset));
+}
+
+// Narrow weights are decoded in registers for one tile of rows, and else once for all the tiles.
+static void add_product(LoopNest *nest, const CostModel *model, int row_loop) {
+  Context *context = nest->builder.context;
+  if (!model->decode_cycles || row_loop < 0) {
+    nest_add(nest, nest->generic);
+    return;
+  }
+  Expr *rows = nest->generic->domain.extents[row_loop], *extents[MAX_LOOPS] = {0};
+  Expr *few = expr_constant(context, register_tile_rows(model->machine, model->vectors));
+  Expr *has_many = expr_condition_less(context, few, rows);
+  if (!expr_never_holds(context, has_many)) {
+    LoopNest many = nest_if(nest, has_many, extents);
+    decode_panel(&many, model->product.vector_loop);
+    nest_add(&many, many.generic);
+  }
+  if (expr_always_holds(context, has_many)) return;
+  extents[row_loop] = expr_min(context, rows, few);
+  LoopNest single = nest_if(nest, expr_condition_not(context, has_many), extents);
+  nest_add(&single, single.generic);
+}
+
 // Sums into scratch and applies the epilogue afterwards, in a loop of its own. With a `depth`, the outermost reduction
 // loop is done in strips of that size, in the same order as before.
-static void sum_through_scratch(LoopNest *nest, int64_t depth) {
+static void sum_through_scratch(LoopNest *nest, const CostModel *model, int row_loop, int64_t depth) {
   Context *context = nest->builder.context;
   Op *op = nest->generic;
   Shape block = {.rank = op->domain.parallel_count};
@@ -80,8 +138,8 @@ static void sum_through_scratch(LoopNest *nest, int64_t depth) {
     accumulator->initial = stored;
     nest_strip(&inner, op->domain.parallel_count, depth);
   }
-  nest_add(&inner, inner.generic);
-  nest->generic = epilogue;
+  add_product(&inner, model, row_loop);
+  nest_add(nest, epilogue);
 }
 
 static int64_t task_count(const LoopNest *nest) {
@@ -157,7 +215,7 @@ static void tile_outer_product(LoopNest *nest, const Machine *machine, const Cos
   int64_t cache = machine->l2_bytes * 2 / 5, cached_lines = cache / extents.line_bytes;
   bool columns_fit = extents.columns <= cached_lines;
   if (row >= 0 && outer_product_row_count(context, op, &model->product) != op->domain.extents[row] &&
-      (!columns_fit || op->domain.extents[row]->bounds.min < SHORT_ROW_LOOP)) {
+      (!columns_fit || model->decode_cycles || op->domain.extents[row]->bounds.min < SHORT_ROW_LOOP)) {
     nest->generic = merge_row_loops(context, op, &model->product, row);
   }
   int64_t block_rows =
@@ -171,7 +229,11 @@ static void tile_outer_product(LoopNest *nest, const Machine *machine, const Cos
   balance_tasks(nest, &extents, machine->cores);
   nest->kernel = NULL;
   int64_t depth = choose_depth(op, machine, &extents);
-  if (depth || model->store_cycles > HEAVY_EPILOGUE_CYCLES) sum_through_scratch(nest, depth);
+  if (depth || model->store_cycles > HEAVY_EPILOGUE_CYCLES) {
+    sum_through_scratch(nest, model, row, depth);
+  } else {
+    add_product(nest, model, row);
+  }
 }
 
 // Strips the loop at which the work reaches a task's worth, and all the loops outside it.
@@ -206,9 +268,9 @@ static void tile_kernel(Context *context, Function *function, const Machine *mac
       if (ops.count == 1 && !is_small) nest.kernel = kernel;
       if (model.is_outer_product && columns_are_vectors(context, op, &model.product)) {
         tile_outer_product(&nest, machine, &model);
-      } else if (nest.kernel) {
-        share_out(&nest, machine, &model);
+        continue;
       }
+      if (nest.kernel) share_out(&nest, machine, &model);
     }
     nest_add(&nest, nest.generic);
   }

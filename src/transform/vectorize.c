@@ -25,6 +25,7 @@ typedef struct {
   const Op *op;
   Schedule schedule;
   Expr *lane;
+  ScalarWalk columns;  // Of an outer product.
   bool prefetches;
   bool peels_rows;
   Scalar *update;          // Replaces the first accumulator's own.
@@ -58,7 +59,8 @@ static Scalar *mask_tail(Rewriter *rewriter, Scalar *node) {
   Expr *offset = rewrite_expr(rewriter, node->indices[0]);
   Scalar *read = scalar_read(rewriter->context, node->tensor, &offset);
   // Packed panels are padded to their full width.
-  if (node == vectorizer->schedule.columns && (!read->tensor || read_is_in_range(rewriter->context, read))) return read;
+  if (map_get(&vectorizer->columns.seen, node) && (!read->tensor || read_is_in_range(rewriter->context, read)))
+    return read;
   return scalar_masked_read(rewriter->context, node->tensor, &offset, point->mask);
 }
 
@@ -120,24 +122,27 @@ static void prefetch_next_panel(const Vectorizer *vectorizer, Tile *tile) {
   const Domain *domain = &vectorizer->op->domain;
   const Schedule *schedule = &vectorizer->schedule;
   Rewriter origin = {.context = context};
-  Expr *step = expr_constant(context, 0), *rows = domain->extents[schedule->row_loop];
+  const Scalar *panels = schedule->panels;
+  int64_t width = (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes, steps_at_once = 1,
+          line = CACHE_LINE_BYTES / type_bytes(panels->type);
+  Expr *step = expr_constant(context, 0), *size = expr_constant(context, width),
+       *rows = domain->extents[schedule->row_loop];
   for (int loop = 0; loop < domain->count; loop++) {
     origin.variables[domain->first + loop] =
         loop < domain->parallel_count ? tile->starts[loop] : expr_constant(context, 0);
-    if (loop >= domain->parallel_count)
-      step = expr_add(context, expr_multiply(context, step, domain->extents[loop]), tile->starts[loop]);
+    if (loop < domain->parallel_count || !uses_loop(panels->variables, vectorizer->op, loop)) continue;
+    step = expr_add(context, expr_multiply(context, step, domain->extents[loop]), tile->starts[loop]);
+    size = expr_multiply(context, size, domain->extents[loop]);
+    steps_at_once = tile->unroll[loop];
   }
-  int64_t width = (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes,
-          line = CACHE_LINE_BYTES / type_bytes(schedule->columns->type);
-  Expr *size = expr_scale(context, domain_size(context, domain, domain->parallel_count, domain->count), width);
   Expr *pace = expr_ceil_divide(context, expr_constant(context, width * tile->unroll[schedule->row_loop]), rows);
-  Expr *next = expr_add(context, rewrite_expr(&origin, schedule->columns->indices[0]), size);
+  Expr *next = expr_add(context, rewrite_expr(&origin, panels->indices[0]), size);
   Expr *fetched = expr_divide(context, expr_multiply(context, tile->starts[schedule->row_loop], size), rows);
   Expr *offset = expr_add(context, expr_add(context, next, fetched), expr_multiply(context, step, pace));
-  int64_t elements = expr_is_constant(pace) ? pace->value * tile->unroll[domain->count - 1] : 2 * line;
+  int64_t elements = expr_is_constant(pace) ? pace->value * steps_at_once : 2 * line;
   for (int64_t i = 0; i < elements; i += line) {
     Op *prefetch = build_op(&tile->builder, OP_PREFETCH);
-    LIST_PUSH(&context->arena, &prefetch->operands, schedule->columns->tensor);
+    LIST_PUSH(&context->arena, &prefetch->operands, panels->tensor);
     prefetch->expr = expr_offset(context, offset, i);
   }
 }
@@ -323,9 +328,9 @@ static Scalar *skip_padding(Vectorizer *vectorizer, Scalar *update, ScalarOpcode
 }
 
 static bool streams_weights(const Map *weights, const Op *op, const Schedule *schedule) {
-  const Value *tensor = schedule->columns ? schedule->columns->tensor : NULL;
+  const Value *tensor = schedule->panels ? schedule->panels->tensor : NULL;
   return tensor && map_get(weights, tensor) && schedule->row_loop >= 0 &&
-         op->domain.count > op->domain.parallel_count && !schedule->columns->indices[0]->has_data &&
+         op->domain.count > op->domain.parallel_count &&
          expr_estimate(tensor->shape.extents[0]) * type_bytes(tensor->type) >= MIN_PREFETCHED_BYTES;
 }
 
@@ -333,6 +338,7 @@ static void vectorize_generic(Builder *builder, const Machine *machine, const Ma
   Context *context = builder->context;
   Vectorizer vectorizer = {.context = context, .op = op, .schedule = choose_schedule(context, machine, op)};
   vectorizer.lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, vectorizer.schedule.lanes));
+  if (vectorizer.schedule.columns) walk_scalar(context, &vectorizer.columns, vectorizer.schedule.columns);
   vectorizer.prefetches = streams_weights(weights, op, &vectorizer.schedule);
   if (generic_reduces(op)) {
     Scalar *update = op->accumulators.items[0].update;

@@ -91,6 +91,7 @@ static Machine machine_with(const char *features) {
       .cores = (int)system_value(_SC_NPROCESSORS_ONLN, 1),
       .l1_bytes = system_value(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
       .l2_bytes = system_value(_SC_LEVEL2_CACHE_SIZE, 512 << 10),
+      .multiplies_bytes = has_feature(features, "+avx512vnni") || (!has_avx512 && has_feature(features, "+avxvnni")),
   };
 }
 

@@ -1,7 +1,6 @@
 // The scalar ops that legalisation leaves, with the meaning that ir/evaluate.c gives them.
 #include <assert.h>
 #include <math.h>
-#include <string.h>
 
 #include "target/llvm/emitter.h"
 
@@ -98,27 +97,6 @@ static LLVMValueRef build_shift(Emitter *emitter, ScalarOpcode opcode, ElementTy
   return LLVMBuildSelect(builder, too_far, constant_like(emitter, value, 0), shifted, "");
 }
 
-static LLVMValueRef build_pair_products(Emitter *emitter, ElementType type, LLVMValueRef a, LLVMValueRef b) {
-  static const char *const x86_intrinsics[] = {
-      [4] = "llvm.x86.sse2.pmadd.wd", [8] = "llvm.x86.avx2.pmadd.wd", [16] = "llvm.x86.avx512.pmaddw.d.512"};
-  LLVMBuilderRef builder = emitter->builder;
-  unsigned lanes = lanes_of(a);
-  if (type == TYPE_I32 && lanes < (unsigned)COUNT_OF(x86_intrinsics) && x86_intrinsics[lanes] &&
-      !strncmp(LLVMGetTarget(emitter->module), "x86", 3)) {
-    LLVMTypeRef halves = with_lanes(element_type(emitter, TYPE_I16), 2 * lanes);
-    return call_intrinsic(
-        emitter, x86_intrinsics[lanes], 0, NULL, 2,
-        (LLVMValueRef[]){LLVMBuildBitCast(builder, a, halves, ""), LLVMBuildBitCast(builder, b, halves, "")});
-  }
-  LLVMValueRef half = constant_like(emitter, a, type_bits(type) / 2), low[2], high[2];
-  for (int i = 0; i < 2; i++) {
-    low[i] = LLVMBuildAShr(builder, LLVMBuildShl(builder, i ? b : a, half, ""), half, "");
-    high[i] = LLVMBuildAShr(builder, i ? b : a, half, "");
-  }
-  return LLVMBuildAdd(builder, LLVMBuildMul(builder, low[0], low[1], ""), LLVMBuildMul(builder, high[0], high[1], ""),
-                      "");
-}
-
 static LLVMValueRef build_integer_op(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef a = operands[0], b = operands[1];
@@ -137,7 +115,9 @@ static LLVMValueRef build_integer_op(Emitter *emitter, ScalarOpcode opcode, Elem
       return LLVMBuildSub(builder, a, LLVMBuildMul(builder, b, build_division(emitter, is_signed, a, b), ""), "");
     case SCALAR_SHIFT_LEFT:
     case SCALAR_SHIFT_RIGHT: return build_shift(emitter, opcode, type, a, b);
-    case SCALAR_FMA_PAIRS: return LLVMBuildAdd(builder, operands[2], build_pair_products(emitter, type, a, b), "");
+    case SCALAR_FMA_PAIRS:
+    case SCALAR_FMA_QUADS: return build_dot_product(emitter, opcode, type, operands);
+    case SCALAR_WIDEN_BYTES: return build_widened_bytes(emitter, type, a);
     case SCALAR_FMA: return LLVMBuildAdd(builder, LLVMBuildMul(builder, a, b, ""), operands[2], "");
     default: break;
   }
@@ -155,7 +135,26 @@ static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType 
   return translate(emitter, float_translations[opcode], true, scalar_info[opcode].operand_count, operands);
 }
 
+// The limits of a short integer are exact as floats, so a clamp does it.
+static LLVMValueRef build_short_saturation(Emitter *emitter, ElementType to, ElementType from, LLVMValueRef value) {
+  LLVMBuilderRef builder = emitter->builder;
+  unsigned lanes = lanes_of(value);
+  if (type_is_signed(to)) {
+    value = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealORD, value, value, ""), value,
+                            LLVMConstNull(LLVMTypeOf(value)), "");
+  }
+  Bits limits[] = {bits_lowest(to), bits_highest(to)};
+  for (int i = 0; i < 2; i++) {
+    LLVMValueRef limit = build_constant(emitter, from, bits_from_double(from, bits_to_double(to, limits[i])), lanes);
+    value = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, i ? LLVMRealOLT : LLVMRealOGT, value, limit, ""), value,
+                            limit, "");
+  }
+  value = LLVMBuildFPToSI(builder, value, with_lanes(element_type(emitter, TYPE_I32), lanes), "");
+  return LLVMBuildTrunc(builder, value, with_lanes(element_type(emitter, to), lanes), "");
+}
+
 static LLVMValueRef build_saturation(Emitter *emitter, ElementType to, ElementType from, LLVMValueRef value) {
+  if (type_bits(to) <= 16) return build_short_saturation(emitter, to, from, value);
   LLVMBuilderRef builder = emitter->builder;
   unsigned lanes = lanes_of(value);
   LLVMValueRef result = LLVMBuildCast(builder, type_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, value,

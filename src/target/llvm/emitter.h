@@ -71,5 +71,10 @@ void emit_prefetch(Emitter *emitter, const Op *prefetch);
 // Emits those of a statement's reads that are cheaper together.
 void emit_transposed_reads(Emitter *emitter, ScalarList reads);
 
+// emit_dot.c
+// SCALAR_FMA_PAIRS or SCALAR_FMA_QUADS.
+LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
+LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value);
+
 // emit_scalar.c
 LLVMValueRef emit_scalar(Emitter *emitter, Scalar *scalar);

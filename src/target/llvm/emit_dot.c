@@ -1,0 +1,58 @@
+// Sums of products within one integer lane: the machine's instruction where it has one, and else field by field.
+#include <string.h>
+
+#include "target/llvm/emitter.h"
+
+// By the number of lanes. Quads only come from a pass that knows the machine to have them.
+static const char *const x86_pairs[] = {
+    [4] = "llvm.x86.sse2.pmadd.wd", [8] = "llvm.x86.avx2.pmadd.wd", [16] = "llvm.x86.avx512.pmaddw.d.512"};
+static const char *const x86_quads[] = {
+    [4] = "llvm.x86.avx512.vpdpbusd.128", [8] = "llvm.x86.avx512.vpdpbusd.256", [16] = "llvm.x86.avx512.vpdpbusd.512"};
+
+// Versions of LLVM differ on how such an intrinsic cuts its vectors into elements.
+static LLVMValueRef call_with_casts(Emitter *emitter, const char *name, int count, const LLVMValueRef *operands) {
+  LLVMTypeRef parameters[3];
+  LLVMGetParamTypes(LLVMIntrinsicGetType(emitter->llvm, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0),
+                    parameters);
+  LLVMValueRef arguments[3];
+  for (int i = 0; i < count; i++) arguments[i] = LLVMBuildBitCast(emitter->builder, operands[i], parameters[i], "");
+  return call_intrinsic(emitter, name, 0, NULL, count, arguments);
+}
+
+// Field number `which` of `width` bits, in an integer of `bits`.
+static LLVMValueRef build_field(Emitter *emitter, LLVMValueRef value, int bits, int width, int which, bool is_signed) {
+  if (!width) return constant_like(emitter, value, 0);
+  value = LLVMBuildShl(emitter->builder, value, constant_like(emitter, value, bits - width * (which + 1)), "");
+  return LLVMBuildBinOp(emitter->builder, is_signed ? LLVMAShr : LLVMLShr, value,
+                        constant_like(emitter, value, bits - width), "");
+}
+
+LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMValueRef sum = operands[2];
+  unsigned lanes = lanes_of(sum);
+  bool is_pairs = opcode == SCALAR_FMA_PAIRS;
+  if (type == TYPE_I32 && lanes < (unsigned)COUNT_OF(x86_pairs) && x86_pairs[lanes] &&
+      !strncmp(LLVMGetTarget(emitter->module), "x86", 3)) {
+    if (is_pairs) return LLVMBuildAdd(builder, sum, call_with_casts(emitter, x86_pairs[lanes], 2, operands), "");
+    return call_with_casts(emitter, x86_quads[lanes], 3, (LLVMValueRef[]){sum, operands[0], operands[1]});
+  }
+  int bits = type_bits(type), count = is_pairs ? 2 : 4;
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef left = build_field(emitter, operands[0], bits, bits / count, i, is_pairs);
+    sum = LLVMBuildAdd(builder, sum,
+                       LLVMBuildMul(builder, left, build_field(emitter, operands[1], bits, bits / count, i, true), ""),
+                       "");
+  }
+  return sum;
+}
+
+LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value) {
+  LLVMBuilderRef builder = emitter->builder;
+  unsigned half = (unsigned)type_bits(type) / 2, lanes = lanes_of(value), fields = 2 * (lanes ? lanes : 1);
+  if (half < 2) return constant_like(emitter, value, 0);
+  LLVMTypeRef wide = LLVMIntTypeInContext(emitter->llvm, half);
+  LLVMValueRef low = LLVMBuildTrunc(builder, value, with_lanes(wide, lanes), "");
+  low = LLVMBuildBitCast(builder, low, with_lanes(LLVMIntTypeInContext(emitter->llvm, half / 2), fields), "");
+  return LLVMBuildBitCast(builder, LLVMBuildSExt(builder, low, with_lanes(wide, fields), ""), LLVMTypeOf(value), "");
+}
