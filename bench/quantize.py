@@ -59,5 +59,5 @@ QUANTIZERS: dict[str, Callable[[Path, Path, Feeds], None]] = {
     "resnet50_qoperator": partial(quantize_statically, form="QOperator"),
     "bert_base_dynamic": quantize_dynamically,
     # Quantising every operator would take in the attention mask, whose range leaves no bits for the scores.
-    "bert_base_qdq": partial(quantize_statically, form="QDQ", operators=["MatMul"]),
+    "bert_base_qdq": partial(quantize_statically, form="QDQ", operators=["MatMul", "Gemm"]),
 }
