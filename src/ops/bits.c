@@ -150,12 +150,25 @@ Value *tensor_bitcast(Builder *builder, Value *value, ElementType type) {
   return build_map(builder, &value->shape, reinterpret(context, type, element));
 }
 
-Value *tensor_unpack(Builder *builder, Value *bytes, ElementType type, const Shape *shape) {
-  Context *context = builder->context;
+static Scalar *unpacked_element(Context *context, Value *bytes, ElementType type, const Shape *shape) {
   Expr **indices = shape_variables(context, shape), *per_byte = expr_constant(context, 8 / type_bits(type));
   Expr *shift = expr_scale(context, expr_modulo(context, indices[shape->rank - 1], per_byte), type_bits(type));
   indices[shape->rank - 1] = expr_divide(context, indices[shape->rank - 1], per_byte);
   Scalar *bits = scalar_binary(context, SCALAR_SHIFT_RIGHT, scalar_read(context, bytes, indices),
                                scalar_convert(context, TYPE_U8, scalar_index(context, shift)));
-  return build_map(builder, shape, scalar_bitcast(context, type, bits));
+  return scalar_bitcast(context, type, bits);
+}
+
+Value *tensor_unpack(Builder *builder, Value *bytes, ElementType type, const Shape *shape) {
+  return build_map(builder, shape, unpacked_element(builder->context, bytes, type, shape));
+}
+
+Value *tensor_packed_bytes(Context *context, const Value *value) {
+  if (!value_is(value, OP_GENERIC) || !value->shape.rank || type_bits(value->type) > 4) return NULL;
+  ScalarList reads = op_reads(context, value->op);
+  Value *bytes = reads.count == 1 ? reads.items[0]->tensor : NULL;
+  if (!bytes || bytes->type != TYPE_U8 || bytes->shape.rank != value->shape.rank || value->type == TYPE_BOOL)
+    return NULL;
+  return value->op->stores.items[0].value == unpacked_element(context, bytes, value->type, &value->shape) ? bytes
+                                                                                                          : NULL;
 }

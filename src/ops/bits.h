@@ -22,3 +22,5 @@ Value *tensor_bitcast(Builder *builder, Value *value, ElementType type);
 // result[..., i] = bytes[..., i / n] >> (i mod n) * bits, where n elements of `type` fill a u8. `shape` may leave out
 // the end of each row.
 Value *tensor_unpack(Builder *builder, Value *bytes, ElementType type, const Shape *shape);
+// What `value` was unpacked from in that way, or NULL.
+Value *tensor_packed_bytes(Context *context, const Value *value);

@@ -74,3 +74,10 @@ Quantization quantization_from_range(Builder *builder, Value *value) {
   return (Quantization){.scale = scale,
                         .zero_point = build_map(builder, &(Shape){0}, scalar_convert(m.context, TYPE_U8, steps))};
 }
+
+Scalar *quantization_level(Builder *builder, const float *levels, Scalar *code) {
+  Context *context = builder->context;
+  Shape shape = {1, {expr_constant(context, LEVEL_COUNT)}};
+  Expr *index = expr_data(context, scalar_convert(context, TYPE_I64, code), shape.extents[0]);
+  return scalar_read(context, build_constant(builder, TYPE_F32, &shape, levels), &index);
+}

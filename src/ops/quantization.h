@@ -30,3 +30,7 @@ typedef struct {
 Value *tensor_quantize(Builder *builder, Value *value, Quantization quantization, Rounding rounding);
 // The scale and the zero point that spread the range of `value`, and 0, over the codes of u8.
 Quantization quantization_from_range(Builder *builder, Value *value);
+
+enum { LEVEL_COUNT = 16 };
+// levels[code], for a quantisation that is not linear. `levels` outlives the context.
+Scalar *quantization_level(Builder *builder, const float *levels, Scalar *code);

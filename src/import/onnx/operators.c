@@ -103,13 +103,16 @@ bool operator_import(const Operator *row, Node *node) {
 
 Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs) {
   const Operator *row = operator_find("", name, opset);
+  if (!row) row = operator_find(node->proto->domain, name, opset);
   Node delegate = *node;
   delegate.opset = opset;
   delegate.variant = row->variant;
   delegate.input_count = input_count;
   delegate.inputs = make_room(node, input_count, row->most_inputs);
   for (int i = 0; i < input_count; i++) delegate.inputs[i] = inputs[i];
+  delegate.outputs = make_room(node, node->output_count, (int)max_of(row->most_outputs, node->output_count));
   Value *result = row->import(&delegate);
+  for (int i = 1; i < node->output_count; i++) node->outputs[i] = delegate.outputs[i];
   node->has_bad_attribute = delegate.has_bad_attribute;
   return result;
 }

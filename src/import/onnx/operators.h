@@ -43,8 +43,8 @@ int operator_first_opset(const OperatorTable *table, const Operator *row);
 const Operator *operator_find(const char *domain, const char *name, int64_t opset);
 // Takes a node with its inputs, and fills in its outputs.
 MUST_USE bool operator_import(const Operator *row, Node *node);
-// The first output of the operator `name` of the default domain, for other inputs and the attributes of `node`. The
-// checks of its row are left to the caller.
+// Imports `node`, with other inputs, as the operator `name` of the default domain or else of its own. The checks of
+// that operator's row are left to the caller.
 Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs);
 
 // The function of that name, with its default parameters.

@@ -104,8 +104,7 @@ static bool read_granularity(Node *node, QuantizedInputs inputs, Quantization *q
   return true;
 }
 
-// `type` is left as it is if the attribute is absent.
-static bool read_type(Node *node, const char *name, ElementType *type) {
+bool node_type(Node *node, const char *name, ElementType *type) {
   int64_t code = node_integer(node, name, 0);
   return !code || onnx_check_element_type(node->context, node->builder->location, code, type);
 }
@@ -119,8 +118,8 @@ static Value *import_quantize(Node *node) {
   Quantization quantization;
   Rounding rounding = {zero_point ? zero_point->type : TYPE_U8, precision_of(node->inputs[1]->type),
                        !node_integer(node, "saturate", 1)};
-  if (!read_granularity(node, result_at(1), &quantization) || !read_type(node, "output_dtype", &rounding.type) ||
-      !read_type(node, "precision", &rounding.precision) || !check_code_type(node, rounding.type) ||
+  if (!read_granularity(node, result_at(1), &quantization) || !node_type(node, "output_dtype", &rounding.type) ||
+      !node_type(node, "precision", &rounding.precision) || !check_code_type(node, rounding.type) ||
       (zero_point && !check_type(node->builder, "the zero point", zero_point, rounding.type))) {
     return NULL;
   }
@@ -133,7 +132,7 @@ static Value *import_dequantize(Node *node) {
   Quantization quantization;
   ElementType type = node->inputs[1]->type;
   if (!check_code_type(node, node->inputs[0]->type) || !read_granularity(node, operand_at(0), &quantization) ||
-      !read_type(node, "output_dtype", &type)) {
+      !node_type(node, "output_dtype", &type)) {
     return NULL;
   }
   if (!type_is_float(type)) return REJECT(node->builder, "expected to give floats, found %s", type_info[type].spelling);

@@ -20,6 +20,9 @@ static inline Value *node_input(const Node *node, int input) {
   return input >= 0 && input < node->input_count ? node->inputs[input] : NULL;
 }
 
+// An attribute that names an element type. `type` is left as it is if that is absent.
+MUST_USE bool node_type(Node *node, const char *name, ElementType *type);
+
 // `parameter` in a form that broadcasts to `shape`. It has one element, or is a vector along `axis`, or has that form
 // already. For PER_TENSOR only the first will do, and `shape` may be NULL.
 Value *node_align(Node *node, const char *subject, Value *parameter, const Shape *shape, int axis);

@@ -1,5 +1,6 @@
 // Matrix products and convolutions of quantised tensors. Each is an ordinary contraction of codes less their zero
 // points, in i32. The scales, which are constant along the sum, are applied after it as one factor.
+#include "import/onnx/heads.h"
 #include "import/onnx/operators/quantization.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
@@ -108,11 +109,13 @@ static Value *multiply_to_floats(Node *node, const Operand *left, QuantizedInput
   Builder *builder = node->builder;
   Operand right;
   if (!read_matrix(node, right_inputs, false, &right)) return NULL;
+  ElementType type = right.quantization.scale->type;
+  if (!type_is_float(type)) return REJECT(builder, "expected floats as scales, found %s", type_info[type].spelling);
   Value *row_scales = scale_in_product(builder, left, true, &right);
   Value *column_scales = scale_in_product(builder, &right, false, left);
   Value *product = scale_sums(builder, multiply_codes(builder, left, &right), 1, row_scales, column_scales, NULL);
   product = add_to_sums(builder, product, bias);
-  return product ? tensor_convert(builder, product, column_scales->type) : NULL;
+  return product ? tensor_convert(builder, product, type) : NULL;
 }
 
 static Value *import_matmul_integer_to_float(Node *node) {
@@ -126,6 +129,18 @@ static Value *import_dynamic_quantize_matmul(Node *node) {
   left.codes = tensor_quantize(node->builder, node->inputs[0], left.quantization,
                                (Rounding){.type = TYPE_U8, .precision = TYPE_F32});
   return multiply_to_floats(node, &left, operand_at(1), node->inputs[4]);
+}
+
+static Value *import_attention(Node *node) {
+  enum { INPUT, WEIGHTS, BIAS, INPUT_SCALE, WEIGHT_SCALE, MASK, INPUT_ZERO_POINT, WEIGHT_ZERO_POINT, PAST };
+  Operand left;
+  if (!node_check_rank(node, INPUT, 3, 3) || !node_check_rank(node, WEIGHTS, 2, 2) ||
+      !read_operand(node, (QuantizedInputs){INPUT, INPUT_SCALE, INPUT_ZERO_POINT}, PER_TENSOR, &left)) {
+    return NULL;
+  }
+  Value *projected =
+      multiply_to_floats(node, &left, (QuantizedInputs){WEIGHTS, WEIGHT_SCALE, WEIGHT_ZERO_POINT}, node->inputs[BIAS]);
+  return projected ? node_attend_projected(node, projected, node->inputs[MASK], node->inputs[PAST], NULL) : NULL;
 }
 
 static bool check_integer_bias(Node *node, int input) {
@@ -191,6 +206,7 @@ static const Operator microsoft_rows[] = {
     {"DynamicQuantizeMatMul", 1, 3, 5, 1, ON_FLOAT, 1, import_dynamic_quantize_matmul, 0},
     {"MatMulInteger16", 1, 2, 2, 1, ON_INTEGER, 1, import_matmul_integer, 0},
     {"MatMulIntegerToFloat", 1, 4, 7, 1, ON_INTEGER, 1, import_matmul_integer_to_float, 0},
+    {"QAttention", 1, 5, 9, 2, ON_INTEGER, 1, import_attention, 0},
     {"QGemm", 1, 5, 9, 1, ON_INTEGER, 1, import_qgemm, 0},
     {"QLinearConv", 1, 8, 9, 1, ON_INTEGER, 1, import_qlinear_conv, 0},
 };

@@ -9,14 +9,13 @@
 #include "ops/contraction.h"
 #include "ops/gather.h"
 #include "ops/view.h"
-#include "support/integers.h"
 
-static bool read_size(Node *node, const char *name, int64_t least, int64_t *size) {
+static bool read_size(Node *node, const char *name, int64_t *size) {
   const AttributeProto *attribute = node_required_attribute(node, name, ATTRIBUTE_INTEGER);
   if (!attribute) return false;
   *size = attribute->integer;
-  return (*size >= least && *size <= INT32_MAX) ||
-         REJECT(node->builder, "expected \"%s\" from %" PRId64 " to %d, found %" PRId64, name, least, INT32_MAX, *size);
+  return (*size >= 0 && *size <= INT32_MAX) ||
+         REJECT(node->builder, "expected \"%s\" from 0 to %d, found %" PRId64, name, INT32_MAX, *size);
 }
 
 static bool check_block_size(Node *node, int64_t size) {
@@ -38,8 +37,8 @@ typedef struct {
 
 static bool read_weights(Node *node, Weights *weights) {
   int64_t rows, columns;
-  if (!read_size(node, "N", 0, &rows) || !read_size(node, "K", 0, &columns) ||
-      !read_size(node, "block_size", 0, &weights->block_size) || !check_block_size(node, weights->block_size)) {
+  if (!read_size(node, "N", &rows) || !read_size(node, "K", &columns) ||
+      !read_size(node, "block_size", &weights->block_size) || !check_block_size(node, weights->block_size)) {
     return false;
   }
   weights->shape = (Shape){2, {expr_constant(node->context, rows), expr_constant(node->context, columns)}};
@@ -152,7 +151,159 @@ static Value *import_matmul_nbits(Node *node) {
   return product ? tensor_convert(builder, product, input->type) : NULL;
 }
 
+// The levels of bitsandbytes' FP4, and of NF4, which are quantiles of the normal distribution.
+static const float bnb_levels[][LEVEL_COUNT] = {
+    {0, 1.F / 192, 2.F / 3, 1, 1.F / 3, 0.5F, 1.F / 6, 0.25F, -0.F, -1.F / 192, -2.F / 3, -1, -1.F / 3, -0.5F, -1.F / 6,
+     -0.25F},
+    {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0, 0.0795803F, 0.1609302F,
+     0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+};
+
+// Codes and blocks run on from row to row, and the first code of a byte is its high half.
+static Value *dequantize_bnb(Node *node, const Weights *weights, const float *levels, ElementType type) {
+  Context *context = node->context;
+  const Shape *shape = &weights->shape;
+  Shape flat = {1, {shape_element_count(context, shape)}};
+  Shape pairs = quantization_blocks(context, &flat, 0, 2);
+  bool has_whole_blocks = shape->extents[1]->value % weights->block_size == 0;
+  Shape blocks = quantization_blocks(context, has_whole_blocks ? shape : &flat, has_whole_blocks, weights->block_size);
+  Value *bytes = reshape_input(node, 1, "the packed weights", &pairs);
+  Value *scales = bytes ? reshape_input(node, 2, "absmax", &blocks) : NULL;
+  if (!scales) return NULL;
+  Expr **at = shape_variables(context, shape), *offset = shape_linearize(context, shape, at),
+       *two = expr_constant(context, 2);
+  Expr *pair = expr_divide(context, offset, two),
+       *shift = expr_scale(context, expr_modulo(context, expr_offset(context, offset, 1), two), 4);
+  Scalar *bits = scalar_binary(context, SCALAR_SHIFT_RIGHT, scalar_read(context, bytes, &pair),
+                               scalar_convert(context, TYPE_U8, scalar_index(context, shift)));
+  Value *codes = build_map(node->builder, shape, scalar_bitcast(context, TYPE_U4, bits));
+  Scalar *level = quantization_level(node->builder, levels, scalar_read(context, codes, at));
+  Expr *block = expr_divide(context, has_whole_blocks ? at[1] : offset, expr_constant(context, weights->block_size));
+  Scalar *scale = scalar_read(context, scales, has_whole_blocks ? (Expr *[]){at[0], block} : &block);
+  return build_map(node->builder, shape,
+                   scalar_binary(context, SCALAR_MULTIPLY, scalar_convert(context, type, level),
+                                 scalar_convert(context, type, scale)));
+}
+
+static Value *import_matmul_bnb4(Node *node) {
+  Value *input = node->inputs[0];
+  Weights weights;
+  int64_t kind;
+  node_integer(node, "training_mode", 0);  // It only forbids keeping the weights between runs.
+  if (!read_weights(node, &weights) || !read_size(node, "quant_type", &kind) ||
+      !check_type(node->builder, "absmax", node->inputs[2], input->type)) {
+    return NULL;
+  }
+  if (kind >= COUNT_OF(bnb_levels))
+    return REJECT(node->builder, "expected a quant_type of 0 (FP4) or 1 (NF4), found %" PRId64, kind);
+  Value *matrix = dequantize_bnb(node, &weights, bnb_levels[kind], type_computed_in(input->type));
+  int axis = node_integer(node, "transB", 1) ? 1 : 0;
+  return matrix ? tensor_dot_along(node->builder, input, input->shape.rank - 1, matrix, axis, input->type) : NULL;
+}
+
+// GatherBlockQuantized's table, with each tensor at its logical shape.
+typedef struct {
+  Value *codes;
+  Quantization quantization;
+} Table;
+
+// A scale is shared along any other dimension where it has one element.
+static bool check_table_scales(Node *node, const Shape *blocks, int block_axis) {
+  const Value *scales = node->inputs[2];
+  if (!type_is_float(scales->type))
+    return REJECT(node->builder, "expected floats as the scales, found %s", type_info[scales->type].spelling);
+  return node_check_rank(node, 2, blocks->rank, blocks->rank) &&
+         check_broadcasts_to(node->builder, "the scales", scales, blocks) &&
+         check_extent(node->builder, "the number of blocks", scales->shape.extents[block_axis],
+                      blocks->extents[block_axis]);
+}
+
+// Codes that are given as u8 are packed, and so are their zero points.
+static bool read_table(Node *node, Table *table) {
+  Context *context = node->context;
+  Value *data = node->inputs[0], *zero_points = node->inputs[3];
+  ElementType type = data->type;
+  bool is_packed = type == TYPE_U8;
+  int64_t block_size = node_integer(node, "block_size", 128);
+  int axis;
+  if (!is_packed) node_integer(node, "bits", 0);
+  if ((is_packed && !read_code_type(node, &type)) ||
+      !node_resolve_axis(node, node_integer(node, "quantize_axis", 1), data->shape.rank, &axis) ||
+      ((block_size || !type_is_float(type)) && !check_block_size(node, block_size)) ||
+      (zero_points && !check_type(node->builder, "the zero points", zero_points, data->type))) {
+    return false;
+  }
+  *table = (Table){data, {node->inputs[2], NULL, axis, block_size ? block_size : MAX_EXTENT}};
+  Shape shape = data->shape;
+  Expr **last = &shape.extents[shape.rank - 1];
+  if (is_packed) *last = expr_scale(context, *last, 8 / type_bits(type));
+  Shape blocks = quantization_blocks(context, &shape, axis, table->quantization.block_size);
+  if (!check_shape(node->builder, &shape) || !check_table_scales(node, &blocks, axis)) return false;
+  if (type != data->type) table->codes = tensor_unpack(node->builder, data, type, &shape);
+  if (!is_packed && !zero_points) return true;
+  table->quantization.zero_point = is_packed ? read_zero_points(node, type, &blocks)
+                                             : tensor_conform(node->builder, "the zero points", zero_points, &blocks);
+  return table->quantization.zero_point;
+}
+
+// Takes along `axis`, where an element stands for `block_size` positions, or for all if it is the only one. Packed rows
+// are taken before they are unpacked, so that the table stays as small as it came.
+static Value *take_blocks(Builder *builder, Value *value, Value *positions, int axis, int64_t block_size) {
+  if (!value->shape.rank) return value;
+  Math m = {builder->context, TYPE_I64};
+  Scalar *block = divide(m, broadcast_read(m.context, positions, &positions->shape), number(m, (double)block_size));
+  Scalar *last = scalar_index(m.context, expr_offset(m.context, value->shape.extents[axis], -1));
+  Value *blocks = build_map(builder, &positions->shape, binary(m, SCALAR_MIN, block, last));
+  Value *bytes = axis < value->shape.rank - 1 ? tensor_packed_bytes(m.context, value) : NULL;
+  Value *taken = tensor_take(builder, bytes ? bytes : value, blocks, axis);
+  if (!taken || !bytes) return taken;
+  Shape shape = taken->shape;
+  shape.extents[shape.rank - 1] = value->shape.extents[value->shape.rank - 1];
+  return tensor_unpack(builder, taken, value->type, &shape);
+}
+
+static Value *take_and_dequantize(Builder *builder, const Table *table, Value *positions, int axis) {
+  Quantization taken = table->quantization;
+  int64_t step = axis == taken.block_axis ? taken.block_size : 1;
+  Value *codes = take_blocks(builder, table->codes, positions, axis, 1);
+  if (!codes || !(taken.scale = take_blocks(builder, taken.scale, positions, axis, step)) ||
+      (taken.zero_point && !(taken.zero_point = take_blocks(builder, taken.zero_point, positions, axis, step)))) {
+    return NULL;
+  }
+  if (taken.block_axis == axis) taken.block_size = 0;
+  if (taken.block_axis > axis) taken.block_axis += positions->shape.rank - 1;
+  return tensor_dequantize(builder, codes, taken, taken.scale->type);
+}
+
+// Unlike in Gather, an index out of range is no error here: it gives zeros.
+static Value *import_gather(Node *node) {
+  Math m = {node->context, TYPE_I64};
+  Value *indices = node->inputs[1];
+  Table table;
+  int axis;
+  if (!type_is_signed(indices->type))
+    return REJECT(node->builder, "expected signed integers as indices, found %s", type_info[indices->type].spelling);
+  if (!read_table(node, &table) ||
+      !node_resolve_axis(node, node_integer(node, "gather_axis", 0), table.codes->shape.rank, &axis)) {
+    return NULL;
+  }
+  Scalar *extent = scalar_index(m.context, table.codes->shape.extents[axis]);
+  Scalar *index = scalar_convert(m.context, m.type, broadcast_read(m.context, indices, &indices->shape));
+  index = choose(m, is_below(m, index, 0), add(m, index, extent), index);
+  Scalar *exists = both(m, is_above(m, index, -1), is_less(m, index, extent));
+  Value *found = build_map(node->builder, &indices->shape, exists);
+  Value *positions = build_map(node->builder, &indices->shape, choose(m, exists, index, number(m, 0)));
+  Value *values = take_and_dequantize(node->builder, &table, positions, axis);
+  if (!values) return NULL;
+  Expr **at = shape_variables(m.context, &values->shape);
+  return build_map(node->builder, &values->shape,
+                   choose(m, scalar_read(m.context, found, at + axis), scalar_read(m.context, values, at),
+                          scalar_bits(m.context, values->type, 0)));
+}
+
 static const Operator rows[] = {
+    {"GatherBlockQuantized", 1, 3, 4, 1, ON_NUMBER, 1, import_gather, 0},
+    {"MatMulBnb4", 1, 3, 3, 1, ON_FLOAT, 1, import_matmul_bnb4, 0},
     {"MatMulNBits", 1, 3, 6, 1, ON_FLOAT, 1, import_matmul_nbits, 0},
 };
 

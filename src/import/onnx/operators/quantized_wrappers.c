@@ -76,7 +76,20 @@ static Value *import_concat(Node *node) {
   return node_delegate(node, "Concat", WRAPPED_OPSET, count, parts);
 }
 
+static Value *import_embed_normalization(Node *node) {
+  enum { FIRST_CODES = 2, SEGMENTS = 4, MASK = 7, FIRST_SCALE, FIRST_ZERO_POINT = 13, TENSOR_COUNT = 5 };
+  Value *inputs[] = {node->inputs[0], node->inputs[1], [MASK] = node->inputs[MASK]};
+  if (inputs[1] && !check_type(node->builder, "the segment ids", inputs[1], inputs[0]->type)) return NULL;
+  for (int i = 0; i < TENSOR_COUNT; i++) {
+    QuantizedInputs tensor = {FIRST_CODES + i, FIRST_SCALE + i, FIRST_ZERO_POINT + i};
+    if (tensor.codes == SEGMENTS && !node->inputs[SEGMENTS]) continue;
+    if (!(inputs[tensor.codes] = node_dequantize(node, tensor))) return NULL;
+  }
+  return node_delegate(node, "EmbedLayerNormalization", node->opset, COUNT_OF(inputs), inputs);
+}
+
 static const Operator rows[] = {
+    {"QEmbedLayerNormalization", 1, 1, 18, 2, ON_INTEGER, 1, import_embed_normalization, 0},
     {"QLinearAdd", 1, 2, 8, 1, ON_INTEGER, 1, import_plain, 2},
     {"QLinearAveragePool", 1, 2, 5, 1, ON_INTEGER, 1, import_pool, 0},
     {"QLinearConcat", 1, 5, MANY, 1, ON_FLOAT, 1, import_concat, 0},
