@@ -13,6 +13,8 @@ typedef struct {
 } Math;
 
 static inline Scalar *number(Math m, double value) { return scalar_number(m.context, m.type, value); }
+static inline Scalar *converted(Math m, Scalar *x) { return scalar_convert(m.context, m.type, x); }
+static inline Scalar *size_of(Math m, Expr *expr) { return converted(m, scalar_index(m.context, expr)); }
 static inline Scalar *unary(Math m, ScalarOpcode opcode, Scalar *x) { return scalar_unary(m.context, opcode, x); }
 static inline Scalar *binary(Math m, ScalarOpcode opcode, Scalar *x, Scalar *y) {
   return scalar_binary(m.context, opcode, x, y);

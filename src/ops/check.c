@@ -87,6 +87,11 @@ bool check_alike(Builder *builder, const char *subject, const Value *value, cons
                 describe_shape(builder->context, &value->shape));
 }
 
+bool check_signed(Builder *builder, const char *subject, const Value *value) {
+  return type_is_signed(value->type) ||
+         REJECT(builder, "expected signed integers as %s, found %s", subject, type_info[value->type].spelling);
+}
+
 bool check_extent(Builder *builder, const char *subject, Expr *found, Expr *expected) {
   Context *context = builder->context;
   return found == expected ||

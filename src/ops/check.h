@@ -26,6 +26,7 @@ MUST_USE bool check_shape(Builder *builder, const Shape *shape);
 MUST_USE bool check_type(Builder *builder, const char *subject, const Value *value, ElementType expected);
 // That `value` has the type and the rank of `model`.
 MUST_USE bool check_alike(Builder *builder, const char *subject, const Value *value, const Value *model);
+MUST_USE bool check_signed(Builder *builder, const char *subject, const Value *value);
 MUST_USE bool check_extent(Builder *builder, const char *subject, Expr *found, Expr *expected);
 MUST_USE bool check_extents(Builder *builder, const char *subject, const Shape *found, const Shape *expected);
 // That `found` has the rank of `bound`, and no greater extent.

@@ -4,6 +4,7 @@
 #include <float.h>
 
 #include "ops/arithmetic.h"
+#include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/matrices.h"
 #include "ops/reduction.h"
@@ -103,6 +104,23 @@ ComplexTensor tensor_lu(Builder *builder, ComplexTensor a, Value **pivots, Value
       matrices_unstack(builder, (ComplexTensor){matrices_first_failure(builder, &diagonals, is_zero), NULL}, a.real)
           .real;
   return matrices_unstack(builder, *factors, a.real);
+}
+
+// The product of U's diagonal, negated for each swap. It is taken in f64, where partial products have room.
+Value *tensor_determinant(Builder *builder, Value *a) {
+  Context *context = builder->context;
+  if (!check_matrices(builder, "the operand", (ComplexTensor){a, NULL}, true)) return NULL;
+  Value *pivots, *failures, *wide = tensor_convert(builder, a, type_computed_in(a->type));
+  Value *factors = tensor_lu(builder, (ComplexTensor){wide, NULL}, &pivots, &failures).real;
+  if (!factors) return NULL;
+  int last = pivots->shape.rank - 1;
+  Reduction diagonal = reduction_over(context, &pivots->shape, axis_bit(last), false);
+  Expr *k = diagonal.indices[last + 1] = diagonal.indices[last];
+  Math m = {context, TYPE_F64};
+  Scalar *entry = converted(m, scalar_read(context, factors, diagonal.indices));
+  Scalar *stays = is_equal(m, converted(m, scalar_read(context, pivots, diagonal.indices)), plus(m, size_of(m, k), 1));
+  return reduction_build(builder, &diagonal, SCALAR_MULTIPLY, choose(m, stays, entry, negate(m, entry)),
+                         scalar_convert(context, a->type, scalar_accumulator(context, TYPE_F64, 0)));
 }
 
 // The length of each column, as a scalar over the batch. Scaling keeps the squares in range.

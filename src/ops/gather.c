@@ -42,7 +42,7 @@ static bool check_positions(Builder *builder, Value *indices, const Shape *domai
   return true;
 }
 
-static Expr *data_index(Context *context, Value *indices, Expr *const *at, Expr *extent) {
+Expr *gather_data_index(Context *context, Value *indices, Expr *const *at, Expr *extent) {
   return expr_data(context, read_position(context, indices, at, extent), extent);
 }
 
@@ -62,58 +62,73 @@ Value *tensor_take(Builder *builder, Value *data, Value *indices, int axis) {
   if (!check_shape(builder, &shape) || !check_positions(builder, indices, &indices->shape, NULL, extent)) return NULL;
   Expr **variables = shape_variables(context, &shape), *at[MAX_RANK];
   for (int i = 0; i < data->shape.rank; i++) {
-    at[i] = i == axis ? data_index(context, indices, variables + axis, extent)
+    at[i] = i == axis ? gather_data_index(context, indices, variables + axis, extent)
                       : variables[i < axis ? i : i + index_rank - 1];
   }
   return build_map(builder, &shape, scalar_read(context, data, at));
 }
 
-Value *tensor_take_along_axis(Builder *builder, Value *data, Value *indices, int axis) {
+bool gather_check_along_axis(Builder *builder, const Shape *data, Value *indices, int axis) {
   Context *context = builder->context;
   const Shape *shape = &indices->shape;
-  Expr *fits = expr_constant(context, shape->rank == data->shape.rank ? 0 : -1);
-  for (int i = 0; i < shape->rank && i < data->shape.rank; i++) {
-    if (i != axis) fits = expr_min(context, fits, expr_subtract(context, data->shape.extents[i], shape->extents[i]));
+  Expr *fits = expr_constant(context, shape->rank == data->rank ? 0 : -1);
+  for (int i = 0; i < shape->rank && i < data->rank; i++) {
+    if (i != axis) fits = expr_min(context, fits, expr_subtract(context, data->extents[i], shape->extents[i]));
   }
-  if (!require_that(builder, fits, "expected indices whose shape fits within %s off axis %d, found %s",
-                    describe_shape(context, &data->shape), axis, describe_shape(context, shape)) ||
-      !check_positions(builder, indices, shape, NULL, data->shape.extents[axis])) {
-    return NULL;
-  }
-  Expr **at = shape_variables(context, shape);
-  at[axis] = data_index(context, indices, at, data->shape.extents[axis]);
-  return build_map(builder, shape, scalar_read(context, data, at));
+  return require_that(builder, fits, "expected indices whose shape fits within %s off axis %d, found %s",
+                      describe_shape(context, data), axis, describe_shape(context, shape)) &&
+         check_positions(builder, indices, shape, NULL, data->extents[axis]);
 }
 
-Value *tensor_take_tuples(Builder *builder, Value *data, Value *indices, int batch_count) {
+Value *tensor_take_along_axis(Builder *builder, Value *data, Value *indices, int axis) {
+  Context *context = builder->context;
+  if (!gather_check_along_axis(builder, &data->shape, indices, axis)) return NULL;
+  Expr **at = shape_variables(context, &indices->shape);
+  at[axis] = gather_data_index(context, indices, at, data->shape.extents[axis]);
+  return build_map(builder, &indices->shape, scalar_read(context, data, at));
+}
+
+bool gather_tuples_shape(Builder *builder, const Shape *data, Value *indices, int batch_count, Shape *shape) {
   Context *context = builder->context;
   Shape tuples = {0};
   append_extents(&tuples, &indices->shape, 0, indices->shape.rank - 1);
   Expr *length = indices->shape.extents[tuples.rank];
-  if (!expr_is_constant(length) || length->value < 1 || length->value > data->shape.rank - batch_count) {
-    return REJECT(builder, "expected index tuples of a fixed length from 1 to %d, found %s",
-                  data->shape.rank - batch_count, describe_extent(context, length));
+  if (!expr_is_constant(length) || length->value < 1 || length->value > data->rank - batch_count) {
+    return REJECT(builder, "expected index tuples of a fixed length from 1 to %d, found %s", data->rank - batch_count,
+                  describe_extent(context, length));
   }
   int inner = batch_count + (int)length->value;
-  if (!check_rank(builder, tuples.rank + data->shape.rank - inner)) return NULL;
-  Shape shape = tuples;
-  append_extents(&shape, &data->shape, inner, data->shape.rank);
-  if (!check_shape(builder, &shape)) return NULL;
-
-  Expr **variables = shape_variables(context, &shape), *at[MAX_RANK], *component[MAX_RANK];
-  for (int i = 0; i < tuples.rank; i++) component[i] = variables[i];
-  for (int i = 0; i < data->shape.rank; i++) {
-    Expr *extent = data->shape.extents[i];
-    if (i < batch_count) {
-      if (!check_extent(builder, "a batch size of the indices", tuples.extents[i], extent)) return NULL;
-      at[i] = variables[i];
-    } else if (i < inner) {
-      component[tuples.rank] = expr_constant(context, i - batch_count);
-      if (!check_positions(builder, indices, &tuples, component[tuples.rank], extent)) return NULL;
-      at[i] = data_index(context, indices, component, extent);
-    } else {
-      at[i] = variables[tuples.rank + i - inner];
-    }
+  if (!check_rank(builder, tuples.rank + data->rank - inner)) return false;
+  *shape = tuples;
+  append_extents(shape, data, inner, data->rank);
+  bool is_valid = check_shape(builder, shape);
+  for (int i = 0; is_valid && i < inner; i++) {
+    is_valid =
+        i < batch_count
+            ? check_extent(builder, "a batch size of the indices", tuples.extents[i], data->extents[i])
+            : check_positions(builder, indices, &tuples, expr_constant(context, i - batch_count), data->extents[i]);
   }
+  return is_valid;
+}
+
+void gather_tuples_indices(Context *context, const Shape *data, Value *indices, int batch_count, Expr *const *variables,
+                           Expr **at) {
+  int last = indices->shape.rank - 1, inner = batch_count + (int)indices->shape.extents[last]->value;
+  Expr *component[MAX_RANK];
+  for (int i = 0; i < last; i++) component[i] = variables[i];
+  for (int i = 0; i < data->rank; i++) {
+    component[last] = expr_constant(context, i - batch_count);
+    at[i] = i < batch_count ? variables[i]
+            : i < inner     ? gather_data_index(context, indices, component, data->extents[i])
+                            : variables[last + i - inner];
+  }
+}
+
+Value *tensor_take_tuples(Builder *builder, Value *data, Value *indices, int batch_count) {
+  Context *context = builder->context;
+  Shape shape;
+  if (!gather_tuples_shape(builder, &data->shape, indices, batch_count, &shape)) return NULL;
+  Expr *at[MAX_RANK];
+  gather_tuples_indices(context, &data->shape, indices, batch_count, shape_variables(context, &shape), at);
   return build_map(builder, &shape, scalar_read(context, data, at));
 }

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/view.h"
 #include "support/integers.h"
@@ -135,4 +136,35 @@ Value *tensor_convolve_general(Builder *builder, Value *input, Value *kernel, co
       result = interleave_phases(builder, result, plain.channel_axis, plain.window.dimensions[i].axis, &phases[i]);
   }
   return result;
+}
+
+static Value *add_bias(Builder *builder, Value *sums, Value *bias, int axis) {
+  Context *context = builder->context;
+  const Shape *shape = &sums->shape;
+  if (!check_extents(builder, "the bias", &bias->shape, &(Shape){1, {shape->extents[axis]}})) return NULL;
+  Expr **at = shape_variables(context, shape);
+  return build_map(builder, shape,
+                   scalar_binary(context, SCALAR_ADD, scalar_read(context, sums, at),
+                                 scalar_convert(context, sums->type, scalar_read(context, bias, &at[axis]))));
+}
+
+Value *tensor_convolve_transposed(Builder *builder, Value *input, Value *kernel, Value *bias,
+                                  const Convolution *convolution, Expr *const *extents) {
+  Context *context = builder->context;
+  GeneralConvolution general = {.plain = *convolution, .batch_group_count = 1};
+  for (int i = 0; i < convolution->window.rank; i++) {
+    WindowDimension *dimension = &general.plain.window.dimensions[i];
+    Expr *span = window_span(builder, dimension), *count = input->shape.extents[dimension->axis];
+    if (!span) return NULL;
+    Expr *gaps = expr_max(context, expr_offset(context, count, -1), expr_constant(context, 0));
+    Expr *spread = expr_add(context, count, expr_scale(context, gaps, dimension->stride - 1));
+    dimension->high = expr_subtract(context, expr_add(context, extents[i], dimension->low), spread);
+    dimension->low = expr_subtract(context, expr_offset(context, span, -1), dimension->low);
+    general.input_dilations[i] = dimension->stride;
+    general.is_reversed[i] = true;
+    dimension->stride = 1;
+  }
+  Value *sums = tensor_convolve_general(builder, input, kernel, &general, type_computed_in(input->type));
+  if (sums && bias) sums = add_bias(builder, sums, bias, convolution->channel_axis);
+  return sums ? tensor_convert(builder, sums, input->type) : NULL;
 }

@@ -17,3 +17,7 @@ typedef struct {
 // The result's dimensions are ordered as the input's.
 Value *tensor_convolve_general(Builder *builder, Value *input, Value *kernel, const GeneralConvolution *convolution,
                                ElementType result_type);
+// The transpose of `convolution`, whose strides spread the input out. Each `low` is cut from the start of the result,
+// which has `extents` along the window; `high` is ignored. `bias` is optional.
+Value *tensor_convolve_transposed(Builder *builder, Value *input, Value *kernel, Value *bias,
+                                  const Convolution *convolution, Expr *const *extents);

@@ -84,9 +84,31 @@ Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes) {
   return build_map(builder, shape, scalar_convert(context, value->type, result));
 }
 
+Value *tensor_hardmax(Builder *builder, Value *value, AxisSet axes) {
+  Context *context = builder->context;
+  const Shape *shape = &value->shape;
+  Reduction reduction = reduction_over(context, shape, axes, true);
+  Value *firsts =
+      reduction_build_position(builder, &reduction, SCALAR_MAX, reduction_read(context, &reduction, value),
+                               scalar_index(context, shape_linearize(context, shape, reduction.indices)), false);
+  Scalar *own = scalar_index(context, shape_linearize(context, shape, shape_variables(context, shape)));
+  Scalar *is_first = scalar_binary(context, SCALAR_EQUAL, own, broadcast_read(context, firsts, shape));
+  return build_map(builder, shape, scalar_convert(context, value->type, is_first));
+}
+
 static Scalar *deviation_of(Context *context, Scalar *variance, double epsilon) {
   Scalar *padded = scalar_binary(context, SCALAR_ADD, variance, scalar_number(context, variance->type, epsilon));
   return scalar_unary(context, SCALAR_SQRT, padded);
+}
+
+// Sums the squares of the distances from `mean` (optional), and stores `result`.
+static Value *sum_squares(Builder *builder, const Reduction *reduction, Value *value, Value *mean, Scalar *result) {
+  Context *context = builder->context;
+  Scalar *element = reduction_read(context, reduction, value);
+  if (mean)
+    element = scalar_binary(context, SCALAR_SUBTRACT, element, broadcast_read(context, mean, &reduction->shape));
+  return reduction_build(builder, reduction, SCALAR_ADD, scalar_binary(context, SCALAR_MULTIPLY, element, element),
+                         result);
 }
 
 Moments tensor_moments(Builder *builder, Value *value, AxisSet axes, double epsilon, bool is_centred) {
@@ -94,15 +116,15 @@ Moments tensor_moments(Builder *builder, Value *value, AxisSet axes, double epsi
   Reduction reduction = reduction_over(context, &value->shape, axes, true);
   Scalar *element = reduction_read(context, &reduction, value),
          *mean = reduction_mean(context, &reduction, element->type);
-  Moments moments = {0};
-  if (is_centred) {
-    moments.mean = reduction_build(builder, &reduction, SCALAR_ADD, element, mean);
-    element = scalar_binary(context, SCALAR_SUBTRACT, element, broadcast_read(context, moments.mean, &reduction.shape));
-  }
-  moments.inverse_deviation =
-      reduction_build(builder, &reduction, SCALAR_ADD, scalar_binary(context, SCALAR_MULTIPLY, element, element),
-                      formula_reciprocal(context, deviation_of(context, mean, epsilon)));
+  Moments moments = {.mean = is_centred ? reduction_build(builder, &reduction, SCALAR_ADD, element, mean) : NULL};
+  moments.inverse_deviation = sum_squares(builder, &reduction, value, moments.mean,
+                                          formula_reciprocal(context, deviation_of(context, mean, epsilon)));
   return moments;
+}
+
+Value *tensor_variance(Builder *builder, Value *value, AxisSet axes, Value *mean) {
+  Reduction reduction = reduction_over(builder->context, &value->shape, axes, true);
+  return sum_squares(builder, &reduction, value, mean, reduction_mean(builder->context, &reduction, mean->type));
 }
 
 // `left` combined with the element of `right`, in the type of `left`.

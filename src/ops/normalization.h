@@ -8,6 +8,8 @@ Value *tensor_softmax(Builder *builder, Value *value, AxisSet axes);
 // its share and is left out of the result.
 Value *tensor_masked_softmax(Builder *builder, Value *value, AxisSet axes, Value *sinks);
 Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes);
+// 1 for the first maximum of each row, and 0 elsewhere.
+Value *tensor_hardmax(Builder *builder, Value *value, AxisSet axes);
 
 // Of the operand's rank, in the type that it is computed in.
 typedef struct {
@@ -16,6 +18,8 @@ typedef struct {
 } Moments;
 
 Moments tensor_moments(Builder *builder, Value *value, AxisSet axes, double epsilon, bool is_centred);
+// mean((x - mean)^2), as the moments are shaped.
+Value *tensor_variance(Builder *builder, Value *value, AxisSet axes, Value *mean);
 // (x - mean) * inverse_deviation * scale + bias, in the type of `scale`. `scale` and `bias` (optional) must broadcast.
 Value *tensor_normalize(Builder *builder, Value *value, Moments moments, Value *scale, Value *bias);
 // Normalises each group of adjacent channels of each item of the batch, which is dimension 0. `scale` and `bias` are

@@ -59,7 +59,7 @@ def refuse(model, message):
         (single("Conv", IMAGE, floats(2, 4, 7, 1)), "a window of 7 elements, found size 5"),
         (single("Conv", IMAGE, floats(2, 4, 1, 1), strides=[0, 1]), "a stride from 1"),
         (single("MaxPool", IMAGE, kernel_shape=[2]), '2 entries in "kernel_shape", found 1'),
-        (single("BatchNormalization", X, *[floats(3)] * 4, training_mode=1), "found training mode"),
+        (single("BatchNormalization", X, *[floats(3)] * 4, outputs=3), "one output outside training mode"),
         (single("Dropout", X, np.float32(0.5), np.True_), "expected inference"),
         (single("LSTM", floats(2, 1, 3), floats(1, 8, 4), floats(1, 8, 2)), r"W to have shape \[1, 8, 3\]"),
     ],

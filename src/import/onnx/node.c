@@ -1,8 +1,10 @@
 #include "import/onnx/node.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
+#include "import/onnx/tensor.h"
 #include "ops/broadcast.h"
 #include "ops/view.h"
 #include "support/text.h"
@@ -82,6 +84,11 @@ int node_choice(Node *node, const char *name, const char *const *choices) {
   return 0;
 }
 
+bool node_element_type(Node *node, const char *name, ElementType *type) {
+  const AttributeProto *code = node_attribute(node, name, ATTRIBUTE_INTEGER);
+  return !code || onnx_check_element_type(node->context, node->builder->location, code->integer, type);
+}
+
 bool node_check_attributes(Node *node) {
   for (int i = 0; i < node->proto->attributes.count && !node->has_bad_attribute; i++) {
     if (node->attributes_used[i]) continue;
@@ -109,6 +116,12 @@ bool node_check_rank(Node *node, int input, int least, int most) {
   const char *bound = least == most ? "" : shape->rank < least ? "at least " : "at most ";
   return REJECT(node->builder, "expected input %d to have %s%d dimensions, found shape %s", input, bound,
                 shape->rank < least ? least : most, describe_shape(node->context, shape));
+}
+
+bool node_check_floats(Node *node, int input) {
+  ElementType type = node->inputs[input]->type;
+  return type_is_float(type) ||
+         REJECT(node->builder, "expected floats as input %d, found %s", input, type_info[type].spelling);
 }
 
 Scalar *node_scalar(Node *node, int input, const char *subject) {
@@ -263,4 +276,8 @@ bool node_resolve_axes(Node *node, ExprList list, int rank, Axes *axes) {
 bool node_axes(Node *node, ListSource source, int rank, Axes *axes) {
   ExprList list;
   return node_constant_list(node, source, MAX_RANK, &list) && node_resolve_axes(node, list, rank, axes);
+}
+
+bool node_attribute_axes(Node *node, int rank, Axes *axes) {
+  return node_axes(node, (ListSource){"axes", node->input_count, INT_MAX}, rank, axes);
 }

@@ -33,6 +33,8 @@ int64_t node_integer(Node *node, const char *name, int64_t fallback);
 double node_float(Node *node, const char *name, double fallback);
 // The place of a string attribute among the NULL-terminated `choices`, whose first is the default.
 int node_choice(Node *node, const char *name, const char *const *choices);
+// Leaves `type` as it is if the attribute is absent.
+MUST_USE bool node_element_type(Node *node, const char *name, ElementType *type);
 MUST_USE bool node_check_attributes(Node *node);
 
 // Counts a negative axis from the end of `rank` dimensions.
@@ -40,6 +42,7 @@ MUST_USE bool node_resolve_axis(Node *node, int64_t given, int rank, int *axis);
 // The attribute "axis", as a dimension of input 0.
 MUST_USE bool node_axis(Node *node, int64_t fallback, int *axis);
 MUST_USE bool node_check_rank(Node *node, int input, int least, int most);
+MUST_USE bool node_check_floats(Node *node, int input);
 
 // The one element of an input, as a read.
 Scalar *node_scalar(Node *node, int input, const char *subject);
@@ -88,3 +91,5 @@ typedef struct {
 // Distinct dimensions of a tensor of `rank`.
 MUST_USE bool node_resolve_axes(Node *node, ExprList list, int rank, Axes *axes);
 MUST_USE bool node_axes(Node *node, ListSource source, int rank, Axes *axes);
+// The attribute "axes", of an operator that never takes them as an input.
+MUST_USE bool node_attribute_axes(Node *node, int rank, Axes *axes);

@@ -79,7 +79,9 @@ bool node_activations(Node *node, int direction_count, int count, const char *co
   const AttributeProto *alphas = node_attribute(node, "activation_alpha", ATTRIBUTE_FLOATS);
   const AttributeProto *betas = node_attribute(node, "activation_beta", ATTRIBUTE_FLOATS);
   int given = names ? names->strings.count : 0, total = direction_count * count, alphas_taken = 0, betas_taken = 0;
-  if (given && given != total) return REJECT(node->builder, "expected %d activations, found %d", total, given);
+  // RNN's own default lists the functions of two directions, so exporters write two for one.
+  if (given && given != total && !(count == 1 && given == 2))
+    return REJECT(node->builder, "expected %d activations, found %d", total, given);
   for (int i = 0; i < total; i++) {
     const NamedActivation *named = find_activation(node, given ? names->strings.items[i] : defaults[i % count]);
     if (!named) return false;

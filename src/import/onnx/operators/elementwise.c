@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "import/onnx/operators.h"
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 
 typedef struct {
@@ -167,6 +168,16 @@ static Value *import_dropout(Node *node) {
   return node->inputs[0];
 }
 
+static Value *import_shrink(Node *node) {
+  Context *context = node->context;
+  Scalar *given = first_element(node);
+  Math m = {context, type_is_float(given->type) ? type_computed_in(given->type) : TYPE_F64};
+  double bias = node_float(node, "bias", 0), threshold = node_float(node, "lambd", 0.5);
+  Scalar *x = converted(m, given), *above = choose(m, is_above(m, x, threshold), plus(m, x, -bias), number(m, 0));
+  return map_first(
+      node, scalar_convert(context, given->type, choose(m, is_below(m, x, -threshold), plus(m, x, bias), above)));
+}
+
 static const Operator rows[] = {
     {"Abs", 1, 1, 1, 1, ON_NUMBER, 1, import_scalar_op, SCALAR_ABS},
     {"Add", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_ADD},
@@ -178,11 +189,13 @@ static const Operator rows[] = {
     {"BitwiseXor", 18, 2, 2, 1, ON_INTEGER, 2, import_scalar_op, SCALAR_XOR},
     {"Ceil", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_CEIL},
     {"Clip", 1, 1, 3, 1, ON_NUMBER, 3, import_clip, 0},
+    {"Cos", 7, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_COS},
     {"Div", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_DIVIDE},
     {"Dropout", 1, 1, 3, 2, ON_FLOAT, 1, import_dropout, 0},
     {"Equal", 1, 2, 2, 1, ON_ANY, 2, import_scalar_op, SCALAR_EQUAL},
     {"Erf", 9, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_ERF},
     {"Exp", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_EXP},
+    {"Expm1", 29, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_EXPM1},
     {"Floor", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_FLOOR},
     {"Greater", 1, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS},
     {"GreaterOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_swapped_comparison, SCALAR_LESS_EQUAL},
@@ -191,6 +204,7 @@ static const Operator rows[] = {
     {"Less", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS},
     {"LessOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS_EQUAL},
     {"Log", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_LOG},
+    {"Log1p", 29, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_LOG1P},
     {"Max", 1, 1, MANY, 1, ON_NUMBER, MANY, import_variadic, SCALAR_MAX},
     {"Mean", 1, 1, MANY, 1, ON_FLOAT, MANY, import_mean, SCALAR_ADD},
     {"Min", 1, 1, MANY, 1, ON_NUMBER, MANY, import_variadic, SCALAR_MIN},
@@ -203,11 +217,14 @@ static const Operator rows[] = {
     {"Pow", 1, 2, 2, 1, ON_NUMBER, 1, import_power, 0},
     {"Reciprocal", 1, 1, 1, 1, ON_FLOAT, 1, import_reciprocal, 0},
     {"Round", 11, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_ROUND_EVEN},
+    {"Shrink", 9, 1, 1, 1, ON_NUMBER, 1, import_shrink, 0},
     {"Sigmoid", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_SIGMOID},
     {"Sign", 9, 1, 1, 1, ON_NUMBER, 1, import_sign, 0},
+    {"Sin", 7, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_SIN},
     {"Sqrt", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_SQRT},
     {"Sub", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_SUBTRACT},
     {"Sum", 1, 1, MANY, 1, ON_FLOAT, MANY, import_variadic, SCALAR_ADD},
+    {"Tan", 7, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_TAN},
     {"Tanh", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_TANH},
     {"Where", 9, 3, 3, 1, ON_BOOL, 1, import_where, 0},
     {"Xor", 1, 2, 2, 1, ON_BOOL, 2, import_scalar_op, SCALAR_XOR},

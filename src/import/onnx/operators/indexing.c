@@ -144,11 +144,7 @@ static Value *import_trilu(Node *node) {
       scalar_select(context, is_kept, scalar_read(context, value, variables), scalar_bits(context, value->type, 0)));
 }
 
-static bool check_indices(Node *node) {
-  ElementType type = node->inputs[1]->type;
-  return type_is_signed(type) ||
-         REJECT(node->builder, "expected signed integers as indices, found %s", type_info[type].spelling);
-}
+static bool check_indices(Node *node) { return check_signed(node->builder, "indices", node->inputs[1]); }
 
 static Value *import_gather(Node *node) {
   Value *data = node->inputs[0], *indices = node->inputs[1];

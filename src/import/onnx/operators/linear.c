@@ -1,7 +1,8 @@
-// Matrix products.
+// Matrix products, determinants and identity matrices.
 #include "import/onnx/operators.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
+#include "ops/factorization.h"
 
 static Value *import_matmul(Node *node) {
   return tensor_matmul(node->builder, node->inputs[0], node->inputs[1], node->inputs[0]->type);
@@ -44,7 +45,22 @@ static Value *import_gemm(Node *node) {
   return product ? scale_and_shift(node, product, alpha, beta, beta == 0 ? NULL : node->inputs[2]) : NULL;
 }
 
+static Value *import_determinant(Node *node) { return tensor_determinant(node->builder, node->inputs[0]); }
+
+static Value *import_eye_like(Node *node) {
+  Context *context = node->context;
+  const Shape *shape = &node->inputs[0]->shape;
+  ElementType type = node->inputs[0]->type;
+  if (!node_check_rank(node, 0, 2, 2) || !node_element_type(node, "dtype", &type)) return NULL;
+  Expr **at = shape_variables(context, shape);
+  Scalar *is_one = scalar_binary(context, SCALAR_EQUAL, scalar_index(context, expr_subtract(context, at[1], at[0])),
+                                 scalar_integer(context, TYPE_I64, node_integer(node, "k", 0)));
+  return build_map(node->builder, shape, scalar_convert(context, type, is_one));
+}
+
 static const Operator rows[] = {
+    {"Det", 11, 1, 1, 1, ON_FLOAT, 1, import_determinant, 0},
+    {"EyeLike", 9, 1, 1, 1, ON_ANY, 1, import_eye_like, 0},
     {"Gemm", 1, 2, 3, 1, ON_NUMBER, 3, import_gemm, 0},
     {"MatMul", 1, 2, 2, 1, ON_NUMBER, 2, import_matmul, 0},
 };

@@ -1,28 +1,23 @@
-// The normalisation layers, for inference.
+// The normalisation layers.
+#include <inttypes.h>
+
 #include "import/onnx/operators.h"
-#include "import/onnx/tensor.h"
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/normalization.h"
 #include "ops/view.h"
+#include "ops/window.h"
 
 static double epsilon_of(Node *node) { return node_float(node, "epsilon", 1e-5F); }
 
-static bool check_floats(Node *node, int input) {
-  ElementType type = node->inputs[input]->type;
-  return type_is_float(type) ||
-         REJECT(node->builder, "expected floats as input %d, found %s", input, type_info[type].spelling);
-}
-
 // `stash_type` is the type of the statistics as outputs. They are computed in at least f32 whatever it says.
 static Value *normalize_trailing_axes(Node *node, bool is_centred) {
-  enum { DATA_TYPE_FLOAT = 1 };
   Context *context = node->context;
   Value *input = node->inputs[0];
   int axis;
-  ElementType stash_type;
-  if (!node_axis(node, -1, &axis) || !check_floats(node, 1) ||
-      !onnx_check_element_type(context, node->builder->location, node_integer(node, "stash_type", DATA_TYPE_FLOAT),
-                               &stash_type)) {
+  ElementType stash_type = TYPE_F32;
+  if (!node_axis(node, -1, &axis) || !node_check_floats(node, 1) ||
+      !node_element_type(node, "stash_type", &stash_type)) {
     return NULL;
   }
   Moments moments =
@@ -49,7 +44,7 @@ static bool align_with_channels(Node *node, int rank) {
   }
   for (int i = 1; i < node->input_count; i++) {
     const char *subject = arena_format(&node->context->scratch, "input %d", i);
-    if (!check_floats(node, i) || !check_extents(node->builder, subject, &node->inputs[i]->shape, &expected))
+    if (!node_check_floats(node, i) || !check_extents(node->builder, subject, &node->inputs[i]->shape, &expected))
       return false;
     node->inputs[i] = tensor_reshape(node->builder, node->inputs[i], &aligned);
     if (!node->inputs[i]) return false;
@@ -64,25 +59,169 @@ static Value *import_instance_normalization(Node *node) {
   return tensor_normalize(node->builder, input, moments, node->inputs[1], node->inputs[2]);
 }
 
+// Replaces the running statistics with those of the batch. The further outputs are the running ones, moved toward
+// those, and before opset 14 then the batch's own.
+static bool take_batch_statistics(Node *node, int rank, BatchStatistics *statistics) {
+  Context *context = node->context;
+  Builder *builder = node->builder;
+  Value *input = node->inputs[0];
+  AxisSet axes = axis_bit(0) | axes_between(1 + rank, input->shape.rank);
+  Value *mean = tensor_moments(builder, input, axes, 0, true).mean;
+  Value *measured[] = {mean, tensor_variance(builder, input, axes, mean)};
+  Value **running[] = {&statistics->mean, &statistics->variance};
+  Shape aligned = statistics->mean->shape, given = aligned;
+  given.rank = rank;
+  Math m = {context, mean->type};
+  double momentum = node_float(node, "momentum", 0.9F);
+  for (int i = 0; i < 2; i++) {
+    Value *old = tensor_reshape(builder, *running[i], &given), *own = tensor_reshape(builder, measured[i], &given);
+    *running[i] = tensor_reshape(builder, measured[i], &aligned);
+    if (!old || !own || !*running[i]) return false;
+    Scalar *moved = add(m, times(m, converted(m, broadcast_read(context, old, &given)), momentum),
+                        times(m, broadcast_read(context, own, &given), 1 - momentum));
+    node->outputs[1 + i] = build_map(builder, &given, scalar_convert(context, old->type, moved));
+    node->outputs[3 + i] = tensor_convert(builder, own, old->type);
+  }
+  return true;
+}
+
 static Value *import_batch_normalization(Node *node) {
   Value **inputs = node->inputs;
   node_attribute(node, "momentum", ATTRIBUTE_FLOAT);
-  bool is_training = node_integer(node, "training_mode", 0);
-  for (int i = 1; i < node->output_count; i++) is_training |= node_wants_output(node, i);
-  if (is_training) return REJECT(node->builder, "expected inference, found training mode");
-  bool is_per_element = node->opset < 9 && !node_integer(node, "spatial", 1);
-  if (!node_check_rank(node, 0, 2, MAX_RANK) ||
-      !align_with_channels(node, is_per_element ? inputs[0]->shape.rank - 1 : 1))
+  bool wants_statistics = false;
+  for (int i = 1; i < node->output_count; i++) wants_statistics |= node_wants_output(node, i);
+  bool is_training = node->opset < 14 ? wants_statistics : node_integer(node, "training_mode", 0);
+  if (wants_statistics && !is_training)
+    return REJECT(node->builder, "expected one output outside training mode, found %d", node->output_count);
+  int rank = node->opset < 9 && !node_integer(node, "spatial", 1) ? inputs[0]->shape.rank - 1 : 1;
+  if (!node_check_rank(node, 0, 2, MAX_RANK) || !align_with_channels(node, rank)) return NULL;
+  BatchStatistics statistics = {inputs[1], inputs[2], inputs[3], inputs[4], epsilon_of(node)};
+  if (is_training && !take_batch_statistics(node, rank, &statistics)) return NULL;
+  return tensor_batch_normalize(node->builder, inputs[0], &statistics);
+}
+
+// Before opset 21 the scale and the bias have an element for each group, and from then on for each channel.
+static Value *import_group_normalization(Node *node) {
+  Context *context = node->context;
+  Builder *builder = node->builder;
+  const Shape *shape = &node->inputs[0]->shape;
+  const AttributeProto *groups = node_required_attribute(node, "num_groups", ATTRIBUTE_INTEGER);
+  node_attribute(node, "stash_type", ATTRIBUTE_INTEGER);
+  if (!groups || !node_check_rank(node, 0, 2, MAX_RANK - 1) ||
+      !check_divides(builder, "channels", shape->extents[1], groups->integer)) {
     return NULL;
-  return tensor_batch_normalize(node->builder, inputs[0],
-                                &(BatchStatistics){inputs[1], inputs[2], inputs[3], inputs[4], epsilon_of(node)});
+  }
+  Expr *count = expr_constant(context, groups->integer), *one = expr_constant(context, 1);
+  Shape grouped = {shape->rank + 1, {shape->extents[0], count, expr_divide(context, shape->extents[1], count)}};
+  Shape aligned = {shape->rank, {count, node->opset < 21 ? one : grouped.extents[2]}};
+  for (int i = 2; i < shape->rank; i++) {
+    grouped.extents[i + 1] = shape->extents[i];
+    aligned.extents[i] = one;
+  }
+  Shape parameters = {1, {node->opset < 21 ? count : shape->extents[1]}};
+  Value *operands[3];
+  for (int i = 0; i < COUNT_OF(operands); i++) {
+    if (i && !check_extents(builder, i == 1 ? "the scale" : "the bias", &node->inputs[i]->shape, &parameters))
+      return NULL;
+    operands[i] = tensor_reshape(builder, node->inputs[i], i ? &aligned : &grouped);
+    if (!operands[i]) return NULL;
+  }
+  Moments moments = tensor_moments(builder, operands[0], axes_between(2, grouped.rank), epsilon_of(node), true);
+  Value *result = tensor_normalize(builder, operands[0], moments, operands[1], operands[2]);
+  return result ? tensor_reshape(builder, result, shape) : NULL;
+}
+
+// Input 0, in the type that it is computed in.
+static Scalar *widened_input(const Node *node) {
+  return broadcast_read_widened(node->context, node->inputs[0], &node->inputs[0]->shape);
+}
+
+static Value *map_to_input(Node *node, Scalar *element) {
+  Value *input = node->inputs[0];
+  return build_map(node->builder, &input->shape, scalar_convert(node->context, input->type, element));
+}
+
+static Value *import_mean_variance_normalization(Node *node) {
+  Context *context = node->context;
+  Value *input = node->inputs[0];
+  const Shape *shape = &input->shape;
+  Axes axes;
+  if (!node_attribute_axes(node, shape->rank, &axes) || (!axes.is_given && !node_check_rank(node, 0, 4, MAX_RANK)))
+    return NULL;
+  AxisSet set = !axes.is_given ? axis_bit(0) | axes_between(2, 4)
+                : axes.count   ? axes.set
+                               : axes_between(0, shape->rank);
+  Value *mean = tensor_moments(node->builder, input, set, 0, true).mean;
+  Math m = {context, mean->type};
+  Scalar *variance = broadcast_read(context, tensor_variance(node->builder, input, set, mean), shape);
+  Scalar *deviation =
+      broadcast_tabulate(node->builder, shape, plus(m, root(m, variance), node_float(node, "epsilon", 1e-9F)));
+  return map_to_input(node,
+                      divide(m, subtract(m, widened_input(node), broadcast_read(context, mean, shape)), deviation));
+}
+
+// Dividing by the largest magnitude first keeps the powers in range.
+static Value *import_lp_normalization(Node *node) {
+  Context *context = node->context;
+  Builder *builder = node->builder;
+  Value *input = node->inputs[0];
+  const Shape *shape = &input->shape;
+  int axis;
+  int64_t p = node_integer(node, "p", 2);
+  if (p != 1 && p != 2) return REJECT(builder, "expected a p of 1 or 2, found %" PRId64, p);
+  if (!node_axis(node, -1, &axis)) return NULL;
+  Reduction reduction = reduction_over(context, shape, axis_bit(axis), true);
+  Scalar *element = reduction_read(context, &reduction, input), *total = scalar_accumulator(context, element->type, 0);
+  Math m = {context, element->type};
+  Value *units = reduction_build(builder, &reduction, SCALAR_MAX, magnitude(m, element),
+                                 choose(m, both(m, is_above(m, total, 0), is_finite(m, total)), total, number(m, 1)));
+  element = divide(m, element, broadcast_read(context, units, &reduction.shape));
+  Value *norms = reduction_build(builder, &reduction, SCALAR_ADD, p == 1 ? magnitude(m, element) : square(m, element),
+                                 except(m, equals(m, total, 0), 1, p == 1 ? total : root(m, total)));
+  return map_to_input(node, divide(m, divide(m, widened_input(node), broadcast_read(context, units, shape)),
+                                   broadcast_read(context, norms, shape)));
+}
+
+static Value *import_local_response_normalization(Node *node) {
+  Context *context = node->context;
+  const Shape *shape = &node->inputs[0]->shape;
+  const AttributeProto *attribute = node_required_attribute(node, "size", ATTRIBUTE_INTEGER);
+  if (!attribute || !node_check_rank(node, 0, 2, MAX_RANK) ||
+      !window_check_step(node->builder, "size", attribute->integer))
+    return NULL;
+  int64_t size = attribute->integer;
+  WindowDimension channels = {.axis = 1,
+                              .size = expr_constant(context, size),
+                              .stride = 1,
+                              .dilation = 1,
+                              .low = expr_constant(context, (size - 1) / 2),
+                              .high = expr_constant(context, size / 2),
+                              .may_be_empty = true};
+  Scalar *x = widened_input(node);
+  Math m = {context, x->type};
+  Value *squares = build_map(node->builder, shape, square(m, x));
+  Value *sums = tensor_window_reduce(node->builder, squares, &(Window){1, {channels}}, SCALAR_ADD);
+  if (!sums) return NULL;
+  Scalar *base = plus(m,
+                      times(m, scalar_read(context, sums, shape_variables(context, shape)),
+                            node_float(node, "alpha", 1e-4F) / (double)size),
+                      node_float(node, "bias", 1));
+  double beta = node_float(node, "beta", 0.75);
+  // Nearly every model has the default exponent, which takes only square roots.
+  Scalar *power =
+      beta == 0.75 ? multiply(m, root(m, base), root(m, root(m, base))) : formula_power(context, base, number(m, beta));
+  return map_to_input(node, divide(m, x, power));
 }
 
 // ONNX Runtime adds SimplifiedLayerNormalization to the default domain, and LayerNormalization before opset 17.
 static const Operator rows[] = {
     {"BatchNormalization", 1, 5, 5, 5, ON_FLOAT, 1, import_batch_normalization, 0},
+    {"GroupNormalization", 18, 3, 3, 1, ON_FLOAT, 3, import_group_normalization, 0},
     {"InstanceNormalization", 1, 3, 3, 1, ON_FLOAT, 3, import_instance_normalization, 0},
+    {"LRN", 1, 1, 1, 1, ON_FLOAT, 1, import_local_response_normalization, 0},
     {"LayerNormalization", 1, 2, 3, 3, ON_FLOAT, 3, import_layer_normalization, 0},
+    {"LpNormalization", 1, 1, 1, 1, ON_FLOAT, 1, import_lp_normalization, 0},
+    {"MeanVarianceNormalization", 9, 1, 1, 1, ON_FLOAT, 1, import_mean_variance_normalization, 0},
     {"RMSNormalization", 23, 2, 2, 1, ON_FLOAT, 1, import_rms_normalization, 0},
     {"SimplifiedLayerNormalization", 1, 2, 2, 2, ON_FLOAT, 1, import_rms_normalization, 0},
 };

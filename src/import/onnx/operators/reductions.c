@@ -42,11 +42,17 @@ static Value *import_log_softmax(Node *node) {
   return axes ? tensor_log_softmax(node->builder, node->inputs[0], axes) : NULL;
 }
 
+static Value *import_hardmax(Node *node) {
+  AxisSet axes = softmax_axes(node);
+  return axes ? tensor_hardmax(node->builder, node->inputs[0], axes) : NULL;
+}
+
 static const Operator rows[] = {
     {"ArgMax", 1, 1, 1, 1, ON_NUMBER, 1, import_extreme_position, SCALAR_MAX},
     {"ArgMin", 1, 1, 1, 1, ON_NUMBER, 1, import_extreme_position, SCALAR_MIN},
     {"GlobalAveragePool", 1, 1, 1, 1, ON_FLOAT, 1, import_global_pool, REDUCE_MEAN},
     {"GlobalMaxPool", 1, 1, 1, 1, ON_FLOAT, 1, import_global_pool, REDUCE_MAX},
+    {"Hardmax", 1, 1, 1, 1, ON_FLOAT, 1, import_hardmax, 0},
     {"LogSoftmax", 1, 1, 1, 1, ON_FLOAT, 1, import_log_softmax, 0},
     {"ReduceL1", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_ABSOLUTE_SUM},
     {"ReduceL2", 1, 1, 2, 1, ON_NUMBER, 1, import_reduce, REDUCE_EUCLIDEAN_NORM},

@@ -1,15 +1,12 @@
 // Convolution and pooling, over tensors of [batch, channels, spatial...].
+#include "import/onnx/operators/windows.h"
+
 #include <inttypes.h>
 
-#include "import/onnx/operators.h"
-#include "ops/contraction.h"
+#include "ops/arithmetic.h"
+#include "ops/broadcast.h"
 
-enum { FIRST_SPATIAL_AXIS = 2 };
-
-typedef enum { PADDING_EXPLICIT, PADDING_VALID, PADDING_SAME_UPPER, PADDING_SAME_LOWER } AutoPad;
-
-// An absent or empty list gives `fallback` throughout.
-static bool read_integers(Node *node, const char *name, int count, int64_t fallback, int64_t *integers) {
+bool node_spatial_integers(Node *node, const char *name, int count, int64_t fallback, int64_t *integers) {
   const AttributeProto *attribute = node_attribute(node, name, ATTRIBUTE_INTEGERS);
   int given = attribute ? attribute->integers.count : 0;
   if (given && given != count)
@@ -56,20 +53,22 @@ static bool imply_padding(Node *node, WindowDimension *dimension, AutoPad auto_p
   return true;
 }
 
-// `kernel` is the shape of a convolution's weights, or NULL for a pool.
-static bool read_window(Node *node, const Shape *kernel, Window *window) {
+AutoPad node_auto_pad(Node *node) {
+  return node_choice(node, "auto_pad", (const char *[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL});
+}
+
+bool node_stated_window(Node *node, const Shape *kernel, Window *window) {
   Context *context = node->context;
   if (!node_check_rank(node, 0, FIRST_SPATIAL_AXIS + 1, MAX_RANK)) return false;
   if (!kernel && !node_required_attribute(node, "kernel_shape", ATTRIBUTE_INTEGERS)) return false;
-  int rank = window->rank = node->inputs[0]->shape.rank - FIRST_SPATIAL_AXIS;
+  int rank = window->rank = (kernel ? kernel : &node->inputs[0]->shape)->rank - FIRST_SPATIAL_AXIS;
   int64_t sizes[MAX_RANK], strides[MAX_RANK], dilations[MAX_RANK], pads[2 * MAX_RANK];
-  if (!read_integers(node, "kernel_shape", rank, 0, sizes) || !read_integers(node, "strides", rank, 1, strides) ||
-      !read_integers(node, "dilations", rank, 1, dilations) || !read_integers(node, "pads", 2 * rank, 0, pads)) {
+  if (!node_spatial_integers(node, "kernel_shape", rank, 0, sizes) ||
+      !node_spatial_integers(node, "strides", rank, 1, strides) ||
+      !node_spatial_integers(node, "dilations", rank, 1, dilations) ||
+      !node_spatial_integers(node, "pads", 2 * rank, 0, pads)) {
     return false;
   }
-  AutoPad auto_pad =
-      node_choice(node, "auto_pad", (const char *[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL});
-  bool rounds_up = !kernel && node_integer(node, "ceil_mode", 0);
   for (int i = 0; i < rank; i++) {
     int axis = FIRST_SPATIAL_AXIS + i;
     Expr *declared = expr_constant(context, sizes[i]), *size = kernel ? kernel->extents[axis] : declared;
@@ -80,21 +79,35 @@ static bool read_window(Node *node, const Shape *kernel, Window *window) {
                                               .dilation = dilations[i],
                                               .low = expr_constant(context, pads[i]),
                                               .high = expr_constant(context, pads[rank + i])};
-    if (!imply_padding(node, &window->dimensions[i], auto_pad, rounds_up)) return false;
   }
   return true;
 }
 
-static Value *import_convolution(Node *node) {
-  Value *input = node->inputs[0], *kernel = node->inputs[1];
+bool node_window(Node *node, const Shape *kernel, Window *window) {
+  if (!node_stated_window(node, kernel, window)) return false;
+  AutoPad auto_pad = node_auto_pad(node);
+  bool rounds_up = !kernel && node_integer(node, "ceil_mode", 0);
+  for (int i = 0; i < window->rank; i++)
+    if (!imply_padding(node, &window->dimensions[i], auto_pad, rounds_up)) return false;
+  return true;
+}
+
+Convolution node_convolution(Node *node, const Window *window) {
   Convolution convolution = {.channel_axis = 1,
                              .kernel_output_axis = 0,
                              .kernel_input_axis = 1,
+                             .window = *window,
                              .group_count = node_integer(node, "group", 1)};
-  if (!node_check_rank(node, 1, input->shape.rank, input->shape.rank) ||
-      !read_window(node, &kernel->shape, &convolution.window))
+  for (int i = 0; i < window->rank; i++) convolution.kernel_window_axes[i] = FIRST_SPATIAL_AXIS + i;
+  return convolution;
+}
+
+static Value *import_convolution(Node *node) {
+  Value *input = node->inputs[0], *kernel = node->inputs[1];
+  Window window;
+  if (!node_check_rank(node, 1, input->shape.rank, input->shape.rank) || !node_window(node, &kernel->shape, &window))
     return NULL;
-  for (int i = 0; i < convolution.window.rank; i++) convolution.kernel_window_axes[i] = FIRST_SPATIAL_AXIS + i;
+  Convolution convolution = node_convolution(node, &window);
   return tensor_convolve(node->builder, input, kernel, node->inputs[2], &convolution, input->type);
 }
 
@@ -102,7 +115,7 @@ static Value *import_max_pool(Node *node) {
   Value *input = node->inputs[0];
   Window window;
   bool is_column_major = node_integer(node, "storage_order", 0);
-  if (!read_window(node, NULL, &window)) return NULL;
+  if (!node_window(node, NULL, &window)) return NULL;
   if (node_wants_output(node, 1)) {
     int order[MAX_RANK], rank = input->shape.rank;
     for (int i = 0; i < rank; i++)
@@ -113,15 +126,55 @@ static Value *import_max_pool(Node *node) {
   return tensor_window_reduce(node->builder, input, &window, SCALAR_MAX);
 }
 
+// Whether what a window covers past the padding counts toward its divisor is not in the specification. PyTorch, which
+// that cites, says no, but has no dilated averages; for those the releases of ONNX's own tests give both answers.
+static bool check_divisor_is_defined(Node *node, const Window *window) {
+  for (int i = 0; i < window->rank; i++) {
+    const WindowDimension *dimension = &window->dimensions[i];
+    if (dimension->dilation > 1 && dimension->overhang &&
+        !require_that(node->builder, expr_scale(node->context, dimension->overhang, -1),
+                      "expected dilated windows that end within the padding, found that ceil_mode adds one that does "
+                      "not, whose divisor ONNX leaves undefined under count_include_pad")) {
+      return false;
+    }
+  }
+  return true;
+}
+
 static Value *import_average_pool(Node *node) {
   Window window;
-  if (!read_window(node, NULL, &window)) return NULL;
-  return tensor_window_average(node->builder, node->inputs[0], &window, node_integer(node, "count_include_pad", 0));
+  bool counts_padding = node_integer(node, "count_include_pad", 0);
+  if (!node_window(node, NULL, &window) || (counts_padding && !check_divisor_is_defined(node, &window))) return NULL;
+  return tensor_window_average(node->builder, node->inputs[0], &window, counts_padding);
+}
+
+// The p-norm of each window, or of all the spatial dimensions.
+static Value *import_norm_pool(Node *node) {
+  Context *context = node->context;
+  Builder *builder = node->builder;
+  Value *input = node->inputs[0];
+  bool is_global = node->variant;
+  Window window;
+  int64_t p = node_integer(node, "p", 2);
+  if (p < 1) return REJECT(builder, "expected a p of at least 1, found %" PRId64, p);
+  if (is_global ? !node_check_rank(node, 0, FIRST_SPATIAL_AXIS, MAX_RANK) : !node_window(node, NULL, &window))
+    return NULL;
+  Math m = {context, type_computed_in(input->type)};
+  Scalar *size = magnitude(m, broadcast_read_widened(context, input, &input->shape));
+  Value *powers = build_map(builder, &input->shape, formula_power(context, size, number(m, (double)p)));
+  Value *sums =
+      is_global ? tensor_reduce(builder, powers, REDUCE_SUM, axes_between(FIRST_SPATIAL_AXIS, input->shape.rank), true)
+                : tensor_window_reduce(builder, powers, &window, SCALAR_ADD);
+  if (!sums) return NULL;
+  Scalar *norm = formula_power(context, broadcast_read(context, sums, &sums->shape), number(m, 1 / (double)p));
+  return build_map(builder, &sums->shape, scalar_convert(context, input->type, norm));
 }
 
 static const Operator rows[] = {
     {"AveragePool", 1, 1, 1, 1, ON_FLOAT, 1, import_average_pool, 0},
     {"Conv", 1, 2, 3, 1, ON_FLOAT, 3, import_convolution, 0},
+    {"GlobalLpPool", 2, 1, 1, 1, ON_FLOAT, 1, import_norm_pool, true},
+    {"LpPool", 2, 1, 1, 1, ON_FLOAT, 1, import_norm_pool, false},
     {"MaxPool", 1, 1, 1, 2, ON_NUMBER, 1, import_max_pool, 0},
 };
 

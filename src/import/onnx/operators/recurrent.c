@@ -1,19 +1,21 @@
-// LSTM: checks the inputs, takes each direction's share of them, and stacks the directions' results.
-#include "import/onnx/operators.h"
+// RNN, GRU and LSTM: checks the inputs, takes each direction's share of them, and stacks the directions' results.
 #include "ops/recurrent.h"
+
+#include "import/onnx/operators.h"
 #include "ops/view.h"
 
 enum { INPUT_X, INPUT_W, INPUT_R, INPUT_B, INPUT_LENGTHS, INPUT_H, INPUT_C, INPUT_P, INPUT_COUNT };
-enum { ACTIVATION_COUNT = 3, MAX_DIRECTIONS = 2 };
+enum { MAX_DIRECTIONS = 2 };
 
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Direction;
 
 typedef struct {
   Node *node;
+  CellKind kind;
   Direction direction;
   int direction_count;
   bool is_batch_first;
-  Activation activations[MAX_DIRECTIONS * ACTIVATION_COUNT];
+  Activation activations[MAX_DIRECTIONS * MAX_CELL_ACTIVATIONS];
 } Layer;
 
 static bool check_inputs(const Layer *layer) {
@@ -24,7 +26,7 @@ static bool check_inputs(const Layer *layer) {
   if (!node_check_rank(node, INPUT_X, 3, 3) || !node_check_rank(node, INPUT_R, 3, 3)) return false;
   Expr *directions = expr_constant(context, layer->direction_count), *hidden = inputs[INPUT_R]->shape.extents[2];
   Expr *batch = inputs[INPUT_X]->shape.extents[!layer->is_batch_first],
-       *gates = expr_scale(context, hidden, GATE_COUNT);
+       *gates = expr_scale(context, hidden, cell_gate_count(layer->kind));
   const AttributeProto *declared = node_attribute(node, "hidden_size", ATTRIBUTE_INTEGER);
   if (declared &&
       !check_extent(node->builder, "the last dimension of R", hidden, expr_constant(context, declared->integer)))
@@ -38,9 +40,9 @@ static bool check_inputs(const Layer *layer) {
       [INPUT_LENGTHS] = {1, {batch}},
       [INPUT_H] = state,
       [INPUT_C] = state,
-      [INPUT_P] = {2, {directions, expr_scale(context, hidden, GATE_COUNT - 1)}},
+      [INPUT_P] = {2, {directions, expr_subtract(context, gates, hidden)}},
   };
-  for (int i = INPUT_W; i < INPUT_COUNT; i++) {
+  for (int i = INPUT_W; i < node->input_count; i++) {
     if (inputs[i] &&
         (!check_type(node->builder, names[i], inputs[i], i == INPUT_LENGTHS ? TYPE_I32 : inputs[INPUT_X]->type) ||
          !check_extents(node->builder, names[i], &inputs[i]->shape, &shapes[i]))) {
@@ -53,47 +55,32 @@ static bool check_inputs(const Layer *layer) {
 static Value *share_of(const Layer *layer, int input, int direction) {
   Node *node = layer->node;
   int axis = layer->is_batch_first && (input == INPUT_H || input == INPUT_C);
-  return node->inputs[input]
+  return input < node->input_count && node->inputs[input]
              ? tensor_select(node->builder, node->inputs[input], axis, expr_constant(node->context, direction))
              : NULL;
 }
 
-// B holds the biases of W and then those of R, which only ever act as their sum.
-static Value *summed_bias(const Layer *layer, int direction) {
-  Context *context = layer->node->context;
-  Value *biases = share_of(layer, INPUT_B, direction);
-  if (!biases) return NULL;
-  Expr *gates = layer->node->inputs[INPUT_W]->shape.extents[1];
-  Expr *first = expr_variable(context, 0, gates), *second = expr_add(context, first, gates);
-  ElementType type = type_computed_in(biases->type);
-  return build_map(
-      layer->node->builder, &(Shape){1, {gates}},
-      scalar_binary(context, SCALAR_ADD, scalar_convert(context, type, scalar_read(context, biases, &first)),
-                    scalar_convert(context, type, scalar_read(context, biases, &second))));
-}
-
-static bool run_direction(const Layer *layer, int direction, LstmResults *results) {
+static bool run_direction(const Layer *layer, int direction, RecurrenceResults *results) {
   Node *node = layer->node;
   const AttributeProto *clip = node_attribute(node, "clip", ATTRIBUTE_FLOAT);
-  const Activation *activations = &layer->activations[direction * ACTIVATION_COUNT];
-  Lstm lstm = {
+  Recurrence recurrence = {
+      .kind = layer->kind,
       .input = node->inputs[INPUT_X],
       .lengths = node->inputs[INPUT_LENGTHS],
       .clip = clip ? scalar_number(node->context, TYPE_F32, clip->number) : NULL,
-      .gate_activation = activations[0],
-      .cell_activation = activations[1],
-      .output_activation = activations[2],
-      .couples_gates = node_integer(node, "input_forget", 0),
+      .activations = &layer->activations[direction * cell_activation_count(layer->kind)],
+      .couples_gates = layer->kind == CELL_LSTM && node_integer(node, "input_forget", 0),
+      .resets_product = layer->kind == CELL_GRU && node_integer(node, "linear_before_reset", 0),
       .is_reversed = layer->direction == REVERSE || direction == 1,
   };
-  if (layer->is_batch_first) lstm.input = tensor_transpose(node->builder, lstm.input, (int[]){1, 0, 2});
-  lstm.input_weights = share_of(layer, INPUT_W, direction);
-  lstm.recurrent_weights = share_of(layer, INPUT_R, direction);
-  lstm.bias = summed_bias(layer, direction);
-  lstm.peepholes = share_of(layer, INPUT_P, direction);
-  lstm.initial_hidden = share_of(layer, INPUT_H, direction);
-  lstm.initial_cell = share_of(layer, INPUT_C, direction);
-  return tensor_lstm(node->builder, &lstm, results);
+  if (layer->is_batch_first) recurrence.input = tensor_transpose(node->builder, recurrence.input, (int[]){1, 0, 2});
+  recurrence.input_weights = share_of(layer, INPUT_W, direction);
+  recurrence.recurrent_weights = share_of(layer, INPUT_R, direction);
+  recurrence.biases = share_of(layer, INPUT_B, direction);
+  recurrence.peepholes = share_of(layer, INPUT_P, direction);
+  recurrence.initial_hidden = share_of(layer, INPUT_H, direction);
+  recurrence.initial_cell = share_of(layer, INPUT_C, direction);
+  return tensor_recurrence(node->builder, &recurrence, results);
 }
 
 // Joins results of [..., batch, hidden], with the batch at `axis`, as
@@ -112,25 +99,27 @@ static Value *stack_directions(const Layer *layer, Value **parts, int axis) {
   return tensor_transpose(builder, stacked, axis ? (int[]){2, 0, 1, 3} : (int[]){1, 0, 2});
 }
 
-static Value *import_lstm(Node *node) {
+static Value *import_recurrent(Node *node) {
   Layer layer = {
       .node = node,
+      .kind = node->variant,
       .direction = node_choice(node, "direction", (const char *[]){"forward", "reverse", "bidirectional", NULL}),
       .is_batch_first = node_integer(node, "layout", 0)};
   layer.direction_count = layer.direction == BIDIRECTIONAL ? 2 : 1;
-  if (!check_inputs(&layer) || !node_activations(node, layer.direction_count, ACTIVATION_COUNT,
-                                                 (const char *[]){"Sigmoid", "Tanh", "Tanh"}, layer.activations)) {
+  static const char *const defaults[] = {"Sigmoid", "Tanh", "Tanh"};
+  if (!check_inputs(&layer) || !node_activations(node, layer.direction_count, cell_activation_count(layer.kind),
+                                                 defaults + (layer.kind == CELL_PLAIN), layer.activations)) {
     return NULL;
   }
   Value *parts[3][MAX_DIRECTIONS];
   for (int i = 0; i < layer.direction_count; i++) {
-    LstmResults results;
+    RecurrenceResults results;
     if (!run_direction(&layer, i, &results)) return NULL;
     parts[0][i] = results.sequence;
     parts[1][i] = results.hidden;
     parts[2][i] = results.cell;
   }
-  for (int i = 0; i < COUNT_OF(parts); i++) {
+  for (int i = 0; i < (layer.kind == CELL_LSTM ? 3 : 2); i++) {
     node->outputs[i] = stack_directions(&layer, parts[i], i == 0 ? 1 : 0);
     if (!node->outputs[i]) return NULL;
   }
@@ -138,7 +127,9 @@ static Value *import_lstm(Node *node) {
 }
 
 static const Operator rows[] = {
-    {"LSTM", 1, 3, 8, 3, ON_FLOAT, 4, import_lstm, 0},
+    {"GRU", 1, 3, 6, 2, ON_FLOAT, 4, import_recurrent, CELL_GRU},
+    {"LSTM", 1, 3, 8, 3, ON_FLOAT, 4, import_recurrent, CELL_LSTM},
+    {"RNN", 1, 3, 6, 2, ON_FLOAT, 4, import_recurrent, CELL_PLAIN},
 };
 
-const OperatorTable onnx_lstm_table = {"", "Recurrent", rows, COUNT_OF(rows)};
+const OperatorTable onnx_recurrent_table = {"", "Recurrent", rows, COUNT_OF(rows)};
