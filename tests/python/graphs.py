@@ -143,8 +143,4 @@ def check_sizes(operator, operands, dims, *sizes, opset=18, oracle=onnx_runtime,
 def expect_failure(graph, message):
     for target in TARGETS:
         with pytest.raises(tegula.Error, match=message):
-def check_fails(graph, message):
-    """Either opening the model or running it is an error that names the last node."""
-    for target in TARGETS:
-        with pytest.raises(tegula.Error, match=rf"\({graph.nodes[-1].op_type}\).*{message}"):
             graph.session(target).run(None, graph.feeds)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, check_equals, check_fails, floats, integers, onnx_reference, single
+from graphs import Graph, Weight, check, check_equals, expect_failure, floats, integers, onnx_reference, single
 
 
 def with_free_sizes(operator, x, *operands, opset=19, **attributes):
@@ -177,7 +177,7 @@ def test_center_crop_pad_either_crops_or_pads():
 def test_dilated_average_past_the_padding_is_refused():
     options = {"kernel_shape": [2], "dilations": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
     check(single("AveragePool", floats(1, 1, 5), opset=19, **options))
-    check_fails(single("AveragePool", floats(1, 1, 6), opset=19, **options), "leaves undefined")
+    expect_failure(single("AveragePool", floats(1, 1, 6), opset=19, **options), "leaves undefined")
 
 
 @pytest.mark.parametrize(
@@ -199,4 +199,4 @@ def test_dilated_average_past_the_padding_is_refused():
     ],
 )
 def test_bad_node(graph, message):
-    check_fails(graph, message)
+    expect_failure(graph, message)

@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, check_equals, check_fails, floats, integers, onnx_reference, single, type_code
+from graphs import (
+    Graph,
+    Weight,
+    check,
+    check_equals,
+    expect_failure,
+    floats,
+    integers,
+    onnx_reference,
+    single,
+    type_code,
+)
 
 
 @pytest.mark.parametrize("operator", ["Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Atanh"])
@@ -50,7 +61,7 @@ def test_einsum_multiplies_the_cheapest_pair_first():
     "equation", ["ij", "i,j", "ij,j,", "ij,j->k", "ij,j->ii", "i.j,j", "ij,j->i->i", "ii,j", "ijk...,j"]
 )
 def test_einsum_rejects(equation):
-    check_fails(single("Einsum", floats(2, 3), floats(3), equation=equation), "expected")
+    expect_failure(single("Einsum", floats(2, 3), floats(3), equation=equation), "expected")
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
@@ -72,10 +83,10 @@ def test_scatter_mean_of_integers_rounds_down_without_overflow():
 
 
 def test_scatters_reject_an_index_out_of_range():
-    check_fails(single("ScatterND", floats(3, 2), np.array([[3]]), floats(1, 2)), "out of range")
-    check_fails(single("Scatter", floats(3), np.array([-4]), floats(1), opset=9), "out of range")
+    expect_failure(single("ScatterND", floats(3, 2), np.array([[3]]), floats(1, 2)), "out of range")
+    expect_failure(single("Scatter", floats(3), np.array([-4]), floats(1), opset=9), "out of range")
     graph = single("MaxUnpool", floats(1, 1, 1), np.array([[[2]]]), kernel_shape=[2])
-    check_fails(graph, "out of range")
+    expect_failure(graph, "out of range")
 
 
 @pytest.mark.parametrize(("exclusive", "reverse"), [(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -140,4 +151,4 @@ def test_cross_entropy_skips_the_ignored_label(reduction):
     operands = graph.input(floats(2, 4, 3), ["n", 4, "d"]), graph.input(labels, ["n", "d"]), np.abs(floats(4))
     graph.add("SoftmaxCrossEntropyLoss", *operands, outputs=2, ignore_index=-100, reduction=reduction)
     check(graph)
-    check_fails(single("NegativeLogLikelihoodLoss", floats(2, 4, 3), labels), "labels of 4 classes")
+    expect_failure(single("NegativeLogLikelihoodLoss", floats(2, 4, 3), labels), "labels of 4 classes")

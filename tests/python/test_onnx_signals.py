@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, check_equals, check_fails, floats, integers, onnx_reference, single
+from graphs import Graph, Weight, check, check_equals, expect_failure, floats, integers, onnx_reference, single
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -97,4 +97,4 @@ def test_transform_of_a_constant_is_an_impulse():
     ],
 )
 def test_bad_node(graph, message):
-    check_fails(graph, message)
+    expect_failure(graph, message)
