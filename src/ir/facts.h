@@ -6,33 +6,33 @@
 
 #include "ir/op.h"
 
-// One tensor that a run feeds, under the name of its port in the function.
+// One tensor that a run feeds. Its data is only borrowed for the import: a function never points to it.
 typedef struct {
-  const char *name;
-  ElementType type;
+  const char *name;  // Of its port; NULL for a port's further tensors.
   int rank;
   const int64_t *extents;
-  const void *data;  // Only borrowed for the import: a function never points to it.
+  const void *data;
 } InputFact;
 
-typedef struct {
-  int input_count, value_count;
-  const InputFact *inputs;
-  Map inputs_by_name;
-  const char *const *values;  // Intermediate values, to be outputs after the model's own.
-} Facts;
+// The inputs in the model's order, and then the overridable ones that are fed, which is also the variant's order.
+// Each has the type, the rank and the fixed sizes that its port declares.
+typedef LIST(InputFact) Facts;
 
-// Element `offset` of the function's input number `input` has these bits.
+// Element `offset` of input number `input` has these bits.
 typedef struct {
   int input;
+  ElementType type;
   int64_t offset;
   Bits bits;
 } ElementGuard;
 
+typedef LIST(ElementGuard) ElementGuardList;
+
 // Beside these, a run must have the shapes of the function's inputs.
 typedef struct {
-  const Function *function;  // Once it has all its inputs, even if the import then fails.
+  const Facts *facts;        // NULL before the first run.
+  const Function *function;  // Set once it has all its inputs, even if the import then fails.
   ExprList conditions;       // Over the symbols of the inputs; each is >= 0.
-  LIST(ElementGuard) elements;
+  ElementGuardList elements;
   bool lacks_facts;  // The import stopped with a request, and its error says what for.
 } Guards;

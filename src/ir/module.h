@@ -2,7 +2,7 @@
 // Everything lives in the context's arena. Strings are "" where the file gives none, and need not be valid UTF-8.
 #pragma once
 
-#include "ir/op.h"
+#include "ir/facts.h"
 
 // A fixed size, a name, or neither.
 typedef struct {
@@ -77,6 +77,9 @@ typedef struct {
   LIST(UnsupportedNode) unsupported;
   LIST(NamedValue) values;           // In the order in which they are computed, as far as the import came.
   DeclaredPortList inputs, outputs;  // In the order of the function's.
+  DeclaredPortList overridable;      // Constants, which a run may feed instead.
+  bool shares_dimensions;            // Several input dimensions are taken to be equal, because they have one name.
+  Guards guards;
   // After those ports the function has this many pairs of an input and an output of one static shape, which users do
   // not see. Each input is zeros in the first run, and then what its output was in the run before.
   int state_count;

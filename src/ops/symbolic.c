@@ -63,10 +63,11 @@ static bool accumulate(Search *search, const Scalar *read) {
 
 // What the read's generic stores there, with the elements known so far. The others are pushed on the stack.
 static Scalar *expand(Search *search, const Scalar *read) {
-  const SymbolicEvaluator *evaluator = search->evaluator;
+  SymbolicEvaluator *evaluator = search->evaluator;
   Value *stand_in = map_get(&evaluator->stand_ins, read->tensor);
   if (stand_in) return scalar_read(evaluator->context, stand_in, read->indices);
-  if (!value_is(read->tensor, OP_GENERIC) || evaluator->work > MAX_WORK) return NULL;
+  if (evaluator->work > MAX_WORK) return NULL;
+  if (!value_is(read->tensor, OP_GENERIC)) return evaluator->read_leaf ? evaluator->read_leaf(evaluator, read) : NULL;
   const Op *op = read->tensor->op;
   if (op->accumulators.count && !accumulate(search, read)) return NULL;
   Rewriter rewriter = rewriter_at(search, read);

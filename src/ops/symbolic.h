@@ -5,15 +5,19 @@
 // Each element is evaluated once, without recursion, and the work for a whole model is bounded.
 #pragma once
 
-#include "ir/op.h"
+#include "ir/facts.h"
 
-// Zeroed, apart from the context.
-typedef struct {
+// Zeroed, apart from the context and what is optional.
+typedef struct SymbolicEvaluator {
   Context *context;
   Map elements;
   Map stand_ins;  // Optional: from an input to a constant that it is known to equal.
   Map bindings;   // For ops/sizes.h.
   int64_t work;
+  // Optional: gives the element of a tensor that no generic computes, or NULL.
+  Scalar *(*read_leaf)(struct SymbolicEvaluator *evaluator, const Scalar *read);
+  Guards *guards;                   // For ops/specialize.h,
+  struct Specializer *specializer;  // which keeps its state here.
 } SymbolicEvaluator;
 
 // The element at row-major `offset` of a tensor of static shape, as a scalar without reads. NULL if it depends on the

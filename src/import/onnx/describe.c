@@ -76,7 +76,7 @@ static void find_unsupported(Context *context, const ModelProto *model, Module *
 
 void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model, Module *module) {
   GraphProto *graph = &model->graph;
-  onnx_drop_constant_inputs(context, graph);
+  ValueInfoList overridable = onnx_choose_inputs(context, source, graph);
   add_extra_outputs(context, source, graph);
   name_nodes(context, graph);
   *module = (Module){.format = "ONNX",
@@ -90,6 +90,8 @@ void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model
                      .properties = model->metadata,
                      .inputs = onnx_declare_ports(context, source, graph->inputs),
                      .outputs = onnx_declare_ports(context, source, graph->outputs),
+                     .overridable = onnx_declare_ports(context, source, overridable),
+                     .guards = {.facts = source->facts},
                      .weight_bytes = count_weight_bytes(graph)};
   FOR_EACH (opset, model->opsets) {
     LIST_PUSH(&context->arena, &module->operation_sets, (OperationSet){domain_name(opset.domain), opset.version});

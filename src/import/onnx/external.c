@@ -55,6 +55,7 @@ static bool open_file(ExternalFiles *files, const Location *location, const char
     return error_at(context, location,
                     "the data is in the file \"%s\"; expected the model as a path to find it by, found bytes", name);
   }
+  if (files->kept && files->kept->is_sealed) return kept_files_reopen(context, files->kept, name, file);
   if (name[0] == '/' || climbs(scratch, name)) {
     return error_at(context, location, "expected external data within the model's folder, found the path \"%s\"", name);
   }
@@ -65,7 +66,16 @@ static bool open_file(ExternalFiles *files, const Location *location, const char
     return error_at(context, location,
                     "expected external data within the model's folder, found that \"%s\" links out of it", name);
   }
-  return mapped_file_open(context, resolved, "weight file", file);
+  return files->kept ? kept_files_open(context, files->kept, name, resolved, "weight file", file)
+                     : mapped_file_open(context, resolved, "weight file", file);
+}
+
+bool external_keep_all(ExternalFiles *files, NameList names) {
+  Bytes file;
+  FOR_EACH (name, names) {
+    if (!map_get_named(&files->kept->by_name, name) && !open_file(files, NULL, name, &file)) return false;
+  }
+  return true;
 }
 
 bool external_find(ExternalFiles *files, const Location *location, const TensorProto *tensor, size_t size,

@@ -2,14 +2,18 @@
 #pragma once
 
 #include "import/onnx/proto.h"
+#include "support/kept_files.h"
 
-// Zeroed, apart from the first two members.
+// Zeroed, apart from the first members.
 typedef struct {
   Context *context;
   const char *model_path;  // NULL if the model has no file.
+  KeptFiles *kept;         // Optional: see OnnxSource.
   Map files;               // Each is mapped once.
 } ExternalFiles;
 
 // The `size` bytes that the tensor's `external_data` points to.
 MUST_USE bool external_find(ExternalFiles *files, const Location *location, const TensorProto *tensor, size_t size,
                             Bytes *bytes);
+// Opens those of the files that no tensor has needed so far, so that they are kept too.
+MUST_USE bool external_keep_all(ExternalFiles *files, NameList names);

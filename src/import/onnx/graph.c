@@ -173,8 +173,8 @@ Function *onnx_import_graph(Context *context, const OnnxSource *source, const Mo
                         .builder = {.context = context, .function = function, .block = &function->body},
                         .opsets = model->opsets,
                         .module = module,
-                        .files = {.context = context, .model_path = source->path},
-                        .evaluator = {.context = context}};
+                        .files = {.context = context, .model_path = source->path, .kept = source->kept},
+                        .evaluator = {.context = context, .guards = &module->guards}};
   NodeProgress *nodes = NEW_ARRAY(&context->arena, NodeProgress, graph->nodes.count);
   bool is_imported = define_values(&import, graph, nodes) && import_nodes(&import, graph->nodes.count, nodes) &&
                      add_outputs(&import, graph);

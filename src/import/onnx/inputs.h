@@ -5,9 +5,12 @@
 #include "import/onnx/proto.h"
 #include "ir/builder.h"
 
-// Drops the inputs that have initializers, which are constants.
-void onnx_drop_constant_inputs(Context *context, GraphProto *graph);
+// An input that has an initializer is that constant, unless the facts feed it: then the initializer is dropped, and the
+// input goes after the others. Returns those that stay constants.
+ValueInfoList onnx_choose_inputs(Context *context, const OnnxSource *source, GraphProto *graph);
 DeclaredPortList onnx_declare_ports(Context *context, const OnnxSource *source, ValueInfoList values);
 MUST_USE bool onnx_check_overrides(Context *context, const OnnxSource *source, const GraphProto *graph);
+// Whether two dimensions of tensors among `inputs` have one name.
+bool onnx_repeats_dimension(Context *context, DeclaredPortList inputs);
 // `tensors` takes what the graph reads for the module's inputs: port_tensor_count values for each.
-MUST_USE bool onnx_add_inputs(Builder *builder, const GraphProto *graph, const Module *module, ValueList *tensors);
+MUST_USE bool onnx_add_inputs(Builder *builder, const GraphProto *graph, Module *module, ValueList *tensors);

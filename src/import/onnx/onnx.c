@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "import/onnx/describe.h"
+#include "import/onnx/external.h"
 #include "import/onnx/graph.h"
 #include "import/onnx/inputs.h"
 #include "import/onnx/operators.h"
@@ -21,6 +22,26 @@ static bool check_graph(Context *context, const Location *file, const GraphProto
   return graph->outputs.count || error_at(context, file, "expected a graph with outputs, found none");
 }
 
+// Completes what an import that stopped with a request leaves for the later ones. It has failed all the same.
+static bool await_facts(Context *context, const OnnxSource *source, const ModelProto *model, Module *module) {
+  module->function = NULL;
+  Map listed = {0};
+  FOR_EACH (value, module->values) map_put_named(&context->scratch, &listed, value.name, &listed);
+  FOR_EACH (node, model->graph.nodes) {
+    FOR_EACH (name, node.outputs) {
+      if (*name && !map_get_named(&listed, name))
+        LIST_PUSH(&context->arena, &module->values, (NamedValue){name, node.name, node.op_type});
+    }
+  }
+  if (!source->kept) return false;
+  const char *request = context->error;
+  context->error = NULL;
+  ExternalFiles files = {.context = context, .model_path = source->path, .kept = source->kept};
+  module->guards.lacks_facts = external_keep_all(&files, model->external_files);
+  if (module->guards.lacks_facts) context->error = request;
+  return false;
+}
+
 bool onnx_import(Context *context, const OnnxSource *source, Module *module) {
   const Location *file = source->path ? &(Location){.file = source->path} : NULL;
   ModelProto model;
@@ -31,7 +52,9 @@ bool onnx_import(Context *context, const OnnxSource *source, Module *module) {
       !onnx_check_overrides(context, source, &model.graph)) {
     return false;
   }
+  module->shares_dimensions = !source->separates_dimensions && onnx_repeats_dimension(context, module->inputs);
   module->function = onnx_import_graph(context, source, &model, module);
+  if (module->guards.lacks_facts) return await_facts(context, source, &model, module);
   if (module->function) onnx_describe_outputs(module);
   return module->function;
 }

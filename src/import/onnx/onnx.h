@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ir/module.h"
-#include "support/mapped_file.h"
+#include "support/kept_files.h"
 
 typedef struct {
   Bytes bytes;
@@ -15,6 +15,9 @@ typedef struct {
   // Values of the main graph that become further outputs, after its own. Any that is one already is not repeated.
   int extra_output_count;
   const char *const *extra_outputs;
+  const Facts *facts;         // Optional.
+  bool separates_dimensions;  // Input dimensions of one name get a symbol each.
+  KeptFiles *kept;            // Optional: keeps the files of external data, or once it is sealed gives them back.
 } OnnxSource;
 
 // Fills a zeroed `module`, with a graph-level function. Unsupported operators are reported all at once; after that

@@ -9,6 +9,7 @@ typedef struct {
   Arena *arena;
   Bytes file;
   const char *fault;
+  NameList external_files;
   int graph_depth;
 } Decoder;
 
@@ -131,6 +132,10 @@ static TensorProto decode_tensor(Decoder *decoder, Bytes message) {
       case 14: tensor.is_external = as_integer(&field); break;
       default: break;
     }
+  }
+  FOR_EACH (property, tensor.external_data) {
+    if (tensor.is_external && !strcmp(property.key, "location"))
+      LIST_PUSH(decoder->arena, &decoder->external_files, property.value);
   }
   return tensor;
 }
@@ -334,6 +339,7 @@ const char *proto_decode_model(Context *context, Bytes bytes, ModelProto *model)
       default: break;
     }
   }
+  model->external_files = decoder.external_files;
   return decoder.fault;
 }
 
@@ -380,4 +386,13 @@ int64_t proto_opset(OpsetList opsets, const char *domain) {
     if (!strcmp(opset.domain, domain)) version = opset.version;
   }
   return version;
+}
+
+const char *proto_decode_parts(Context *context, Bytes message, uint32_t number, MessageList *parts) {
+  Decoder decoder = {.arena = &context->arena, .file = message};
+  *parts = (MessageList){0};
+  for (Field field = fields_of(&decoder, message); next_field(&field);) {
+    if (field.number == number) LIST_PUSH(decoder.arena, parts, as_bytes(&field));
+  }
+  return decoder.fault;
 }

@@ -95,6 +95,7 @@ typedef struct {
   bool has_graph;
   GraphProto graph;
   LIST(FunctionProto) functions;
+  NameList external_files;  // Of every tensor, with repeats.
 } ModelProto;
 
 // These return NULL, or what is wrong with the bytes.
@@ -106,3 +107,8 @@ const char *proto_decode_elements(Context *context, const TensorProto *tensor, E
 
 // The version of a domain, or 0.
 int64_t proto_opset(OpsetList opsets, const char *domain);
+
+typedef LIST(Bytes) MessageList;
+
+// The messages in field `number` of another, undecoded. Returns NULL, or what is wrong with the bytes.
+const char *proto_decode_parts(Context *context, Bytes message, uint32_t number, MessageList *parts);

@@ -1,0 +1,19 @@
+// Makes compile-time constants of what follows from the inputs of a run, by specialising on them: see ir/facts.h.
+// A guard holds no more than was asked: a condition and not the sizes in it, an element and not its tensor.
+//
+// `subject` names what is asked for, as in "the axes". A failure is a request, or else an error.
+#pragma once
+
+#include "ir/builder.h"
+#include "ops/symbolic.h"
+
+// Stops the import until a run gives its facts. Always returns false.
+bool specialize_request(Builder *builder, Guards *guards, const char *reason);
+
+// The element at row-major `offset`, as a constant.
+Scalar *specialize_element(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Value *value,
+                           int64_t offset);
+MUST_USE bool specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size,
+                              int64_t *value);
+MUST_USE bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *condition,
+                                   bool *holds);
