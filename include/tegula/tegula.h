@@ -4,6 +4,7 @@
 // except that an object must not be in use while it is destroyed. Arguments are borrowed only for the call.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -68,10 +69,13 @@ typedef enum {
   TEGULA_F4E2M1FN,
   TEGULA_C64,   // A real and an imaginary f32.
   TEGULA_C128,  // Likewise of f64.
-  TEGULA_TYPE_COUNT
+  TEGULA_TYPE_COUNT,
+  // Not types of elements, but what a tegula_tensor may stand for instead of an array.
+  TEGULA_SEQUENCE = 64,  // Of rank 1; `data` is `dims[0]` tegula_tensors, whose names are unused.
+  TEGULA_NONE,           // An optional that is absent. One that is present is just its tensor or its sequence.
 } tegula_type;
 
-// "f32" and 4, for instance; "unknown" and 0 for what is not a type.
+// "f32" and 4, for instance; "sequence", "none" or "unknown", and 0, for what is not a type of elements.
 TEGULA_API const char *tegula_type_name(tegula_type type);
 TEGULA_API size_t tegula_type_bytes(tegula_type type);
 // Element `index` of an array, for types that C lacks. In a complex array `index` counts the parts. Setting rounds a
@@ -122,7 +126,8 @@ typedef struct {
 // The number of cores that the process may use, going by its affinity and its cgroup's quota.
 TEGULA_API int tegula_default_threads(void);
 
-// An input or an output. In an unsupported model `type` may be TEGULA_TYPE_COUNT and `rank` -1, for unknown.
+// An input or an output. Where the file does not say, and the model is deferred or unsupported, `type` may be
+// TEGULA_TYPE_COUNT and `rank` -1.
 typedef struct {
   const char *name;
   tegula_type type;
@@ -130,7 +135,19 @@ typedef struct {
   int64_t dims[TEGULA_MAX_RANK];           // -1 where the extent is known only at run time.
   const char *dim_names[TEGULA_MAX_RANK];  // There, the model's name for it, if any; otherwise NULL.
   const char *source_name;  // Optional: an input's name in the program that wrote the model. It works as `name` does.
+  bool is_sequence;         // Then the type and the shape are those of its tensors.
+  bool is_optional;         // It may be TEGULA_NONE, and as an input it may be left out.
 } tegula_port;
+
+// As tegula_tensor_read, for what `port` holds: a TensorProto, a SequenceProto or an OptionalProto.
+TEGULA_API TEGULA_MUST_USE tegula_status *tegula_value_read(const char *path, const tegula_port *port,
+                                                            tegula_tensor *value);
+
+// An intermediate value, which a run can ask for as it does for an output.
+typedef struct {
+  const char *name;
+  const char *node, *operation;  // What computes it.
+} tegula_value;
 
 typedef struct {
   const char *key, *value;
@@ -156,23 +173,29 @@ typedef struct {
   const char *unsupported;  // What keeps the model from opening, one line for each thing; NULL if nothing does.
   const char *graph_documentation;
   const tegula_pim_description *pim;  // NULL for other targets, and if the model is unsupported.
+  int overridable_count;  // `inputs` has this many more, after `input_count`: constants that a run may feed instead.
+  const tegula_value *values;  // In the order in which they are computed. An output that a node computes is one too.
+  int value_count;
+  const char *deferred;  // NULL, or why the model is not compiled until it runs. Its outputs are then as declared.
 } tegula_description;
 
 typedef struct tegula_model tegula_model;
 
-// Compiles a model. Once open, it no longer depends on its files.
+// Compiles a model. Once it is open, its files may be renamed, replaced or deleted. If a large one is changed in place,
+// the runs that need a new variant fail.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_open(const tegula_source *source, const tegula_options *options,
                                                             tegula_model **model);
 TEGULA_API void tegula_model_destroy(tegula_model *model);
 // Lives as long as the model.
 TEGULA_API const tegula_description *tegula_model_describe(const tegula_model *model);
 
-// Runs the model on all of its inputs, which are named, come in any order, and are not written.
+// Runs the model on all of its inputs, which are named, come in any order, and are not written. If no variant of the
+// model suits the run, one is compiled first.
 //
-// Each of `outputs` names an output that is wanted; the call sets its `type`, `rank`, `dims` and `bytes`. Where `data`
+// Each of `outputs` names an output or an intermediate value; the call sets its `type`, `rank`, `dims` and `bytes`. Where `data`
 // is NULL it is set to fresh memory, aligned to 64 bytes, that the caller frees with tegula_free. Otherwise the result
 // goes there: it must hold `bytes` bytes, be large enough, and overlap no other tensor. After a failure `outputs` are
-// as they were, apart from the contents of such memory.
+// as they were, apart from the contents of such memory. A sequence's `data` is one block, with its tensors' elements.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs,
                                                            int input_count, tegula_tensor *outputs, int output_count);
 
@@ -231,6 +254,7 @@ typedef struct {
   int kernel_count;  // Those that ran.
   char
       *operations;  // The source's operations that they computed, as "a, b". The caller frees it. NULL after a failure.
+  bool is_wrong;  // A result differs. Any other failure is a refusal.
 } tegula_check_report;
 
 // Runs self-checking MLIR, with its constants fed at run time, or the ONNX test folder at `source->path`. A mismatch is
@@ -239,6 +263,13 @@ typedef struct {
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_check(const tegula_source *source, const tegula_options *options,
                                                        const tegula_tolerance *onnx_tolerance,
                                                        tegula_check_report *report);
+
+// Runs two models of one source on the same inputs, and compares their intermediate values and their outputs. The first
+// that differs is TEGULA_BAD_DATA, with a message that names it, and `*value_count` counts those that agree before it.
+// The absolute tolerance is a fraction of the largest magnitude in a tensor. NULL chooses one to suit each type.
+TEGULA_API TEGULA_MUST_USE tegula_status *tegula_compare(tegula_model *model, tegula_model *against,
+                                                         const tegula_tensor *inputs, int input_count,
+                                                         const tegula_tolerance *tolerance, int *value_count);
 
 #ifdef __cplusplus
 }

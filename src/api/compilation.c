@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "api/targets.h"
-#include "import/onnx/onnx.h"
 #include "import/stablehlo/tables.h"
 #include "import/tosa/tables.h"
 #include "runtime/cores.h"
@@ -60,6 +59,22 @@ MlirSource source_as_mlir(const tegula_source *source, Bytes bytes) {
   return (MlirSource){.path = source->path ? source->path : "<bytes>", .bytes = bytes};
 }
 
+// No external file can have this name.
+static const char model_file_name[] = "/";
+
+static bool open_source(Compilation *compilation) {
+  Context *context = compilation->context;
+  KeptFiles *kept = compilation->onnx.kept;
+  const char *path = compilation->source->path;
+  if (kept && kept->is_sealed) return kept_files_reopen(context, kept, model_file_name, &compilation->bytes);
+  if (kept && path) return kept_files_open(context, kept, model_file_name, path, "model file", &compilation->bytes);
+  return source_open(context, compilation->source, &compilation->bytes);
+}
+
+void compilation_keep_source(Compilation *compilation) {
+  if (!compilation->source->path) kept_files_add(compilation->onnx.kept, model_file_name, compilation->bytes);
+}
+
 // The one place that chooses a reader. ONNX has no magic number, so it gets whatever no other format claims.
 static bool read_module(Compilation *compilation) {
   static const OpTable *const *const dialects[] = {stablehlo_tables, tosa_tables, NULL};
@@ -72,18 +87,19 @@ static bool read_module(Compilation *compilation) {
   const TestCase *test = compilation->test_case;
   MlirRequest request = {dialects, options->function, options->dim_count, overrides, test ? test->self_check : NULL};
   if (test) return mlir_import_function(context, test->tree, test->function, &request, &compilation->module);
-  if (!source_open(context, compilation->source, &compilation->bytes)) return false;
+  if (!open_source(compilation)) return false;
   if (mlir_format(compilation->bytes) != MLIR_FORMAT_NONE) {
     return mlir_import(context, source_as_mlir(compilation->source, compilation->bytes), &request,
                        &compilation->module);
   }
   if (options->function)
     return error_at(context, NULL, "expected MLIR to choose a function from, found another format");
-  OnnxSource source = {.bytes = compilation->bytes,
-                       .path = compilation->source->path,
-                       .override_count = options->dim_count,
-                       .overrides = overrides};
-  return onnx_import(context, &source, &compilation->module);
+  OnnxSource *onnx = &compilation->onnx;
+  onnx->bytes = compilation->bytes;
+  onnx->path = compilation->source->path;
+  onnx->override_count = options->dim_count;
+  onnx->overrides = overrides;
+  return onnx_import(context, onnx, &compilation->module);
 }
 
 tegula_status *compilation_import(Compilation *compilation) {

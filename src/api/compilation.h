@@ -3,6 +3,7 @@
 
 #include "api/status.h"
 #include "import/mlir/import.h"
+#include "import/onnx/onnx.h"
 #include "target/cpu/cpu.h"
 #include "target/cpu/program.h"
 
@@ -21,6 +22,7 @@ typedef struct {
   Context *context;
   const Target *target;
   Cpu cpu;
+  OnnxSource onnx;  // Its facts, further outputs and kept files may be set before the import, which fills in the rest.
   Bytes bytes;
   Module module;
   CpuProgram cpu_program;
@@ -34,5 +36,7 @@ MUST_USE tegula_status *compilation_start(Compilation *compilation, Context *con
                                           const tegula_options *options);
 // Reads the source into `module`.
 MUST_USE tegula_status *compilation_import(Compilation *compilation);
+// Has the kept files hold the source, if it came as bytes.
+void compilation_keep_source(Compilation *compilation);
 // Runs the target's passes, up to the one named `last_pass`: "import" for none, NULL for all.
 MUST_USE tegula_status *compilation_lower(Compilation *compilation, const char *last_pass);

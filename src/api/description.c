@@ -1,8 +1,6 @@
 // Copies what a reader found into the public description, which outlives the reader's context.
 #include "api/model.h"
 
-static const char *keep(Arena *arena, const char *text) { return text ? arena_format(arena, "%s", text) : NULL; }
-
 static tegula_type port_type(const DeclaredPort *port) {
   if (port->type == TYPE_COUNT) return TEGULA_TYPE_COUNT;
   if (port->is_complex) return port->type == TYPE_F32 ? TEGULA_C64 : TEGULA_C128;
@@ -13,17 +11,19 @@ static const tegula_port *describe_ports(Arena *arena, DeclaredPortList declared
   tegula_port *ports = NEW_ARRAY(arena, tegula_port, declared.count);
   FOR_EACH (from, declared) {
     tegula_port *port = &ports[from_index];
-    *port = (tegula_port){.name = keep(arena, from.name), .type = port_type(&from), .rank = from.rank};
+    *port = (tegula_port){.name = arena_copy_text(arena, from.name), .type = port_type(&from), .rank = from.rank};
+    port->is_sequence = from.kind == PORT_SEQUENCE || from.kind == PORT_OPTIONAL_SEQUENCE;
+    port->is_optional = from.kind == PORT_OPTIONAL || from.kind == PORT_OPTIONAL_SEQUENCE;
     for (int i = 0; i < from.rank; i++) {
       port->dims[i] = from.extents[i].size;
-      if (port->dims[i] < 0) port->dim_names[i] = keep(arena, from.extents[i].name);
+      if (port->dims[i] < 0) port->dim_names[i] = arena_copy_text(arena, from.extents[i].name);
     }
     if (!map_get_named(by_name, port->name)) map_put_named(arena, by_name, port->name, port);
   }
   // A source name counts only if nothing else has it.
   FOR_EACH (from, declared) {
     if (!from.source_name || !*from.source_name || map_get_named(by_name, from.source_name)) continue;
-    ports[from_index].source_name = keep(arena, from.source_name);
+    ports[from_index].source_name = arena_copy_text(arena, from.source_name);
     map_put_named(arena, by_name, ports[from_index].source_name, &ports[from_index]);
   }
   return ports;
@@ -32,7 +32,7 @@ static const tegula_port *describe_ports(Arena *arena, DeclaredPortList declared
 static const tegula_property *describe_properties(Arena *arena, const Module *module) {
   tegula_property *properties = NEW_ARRAY(arena, tegula_property, module->properties.count);
   FOR_EACH (property, module->properties) {
-    properties[property_index] = (tegula_property){keep(arena, property.key), keep(arena, property.value)};
+    properties[property_index] = (tegula_property){arena_copy_text(arena, property.key), arena_copy_text(arena, property.value)};
   }
   return properties;
 }
@@ -40,23 +40,43 @@ static const tegula_property *describe_properties(Arena *arena, const Module *mo
 static const tegula_operation *describe_operations(Arena *arena, const Module *module) {
   tegula_operation *operations = NEW_ARRAY(arena, tegula_operation, module->operations.count);
   FOR_EACH (operation, module->operations) {
-    operations[operation_index] = (tegula_operation){keep(arena, operation.name), operation.count};
+    operations[operation_index] = (tegula_operation){arena_copy_text(arena, operation.name), operation.count};
   }
   return operations;
+}
+
+void model_describe_variety(tegula_model *model, const Module *module) {
+  Arena *arena = &model->arena;
+  tegula_value *values = NEW_ARRAY(arena, tegula_value, module->values.count);
+  FOR_EACH (from, module->values) {
+    tegula_value *value = &values[from_index];
+    *value = (tegula_value){arena_copy_text(arena, from.name), arena_copy_text(arena, from.node), arena_copy_text(arena, from.operation)};
+    map_put_named(arena, &model->values, value->name, value);
+  }
+  model->description.values = values;
+  model->description.value_count = module->values.count;
+  model->description.overridable_count = module->overridable.count;
+}
+
+static DeclaredPortList inputs_and_overridable(Arena *scratch, const Module *module) {
+  DeclaredPortList ports = {0};
+  FOR_EACH (port, module->inputs) LIST_PUSH(scratch, &ports, port);
+  FOR_EACH (port, module->overridable) LIST_PUSH(scratch, &ports, port);
+  return ports;
 }
 
 void model_describe(tegula_model *model, const Module *module) {
   Arena *arena = &model->arena;
   model->description = (tegula_description){
-      .inputs = describe_ports(arena, module->inputs, &model->input_ports),
+      .inputs = describe_ports(arena, inputs_and_overridable(&model->context.scratch, module), &model->input_ports),
       .outputs = describe_ports(arena, module->outputs, &model->output_ports),
       .input_count = module->inputs.count,
       .output_count = module->outputs.count,
-      .producer = keep(arena, module->producer),
-      .graph_name = keep(arena, module->graph_name),
-      .domain = keep(arena, module->domain),
-      .documentation = keep(arena, module->description),
-      .graph_documentation = keep(arena, module->graph_description),
+      .producer = arena_copy_text(arena, module->producer),
+      .graph_name = arena_copy_text(arena, module->graph_name),
+      .domain = arena_copy_text(arena, module->domain),
+      .documentation = arena_copy_text(arena, module->description),
+      .graph_documentation = arena_copy_text(arena, module->graph_description),
       .version = module->version,
       .properties = describe_properties(arena, module),
       .property_count = module->properties.count,

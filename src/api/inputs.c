@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-// The rank of an input that has not been given.
-enum { ABSENT = -1 };
-
 static void append_names(Failure *failure, const tegula_port *ports, int count) {
   for (int i = 0; i < count; i++) failure_append(failure, "%s\"%s\"", i ? ", " : "", ports[i].name);
   if (!count) failure_append(failure, "none");
@@ -14,14 +11,13 @@ static int find_port(const tegula_port *ports, int count, const Map *by_name, co
                      int guess, Failure *failure) {
   if (name && guess < count && !strcmp(name, ports[guess].name)) return guess;
   const tegula_port *port = name ? map_get_named(by_name, name) : NULL;
-  if (port) return (int)(port - ports);
+  if (port && port - ports < count) return (int)(port - ports);
   failure_report(failure, "unknown %s \"%s\"; expected %s", role, name ? name : "", count > 1 ? "one of " : "");
   append_names(failure, ports, count);
   return -1;
 }
 
-static bool take_input(const tegula_port *port, const tegula_tensor *input, TensorShape *shape, Failure *failure) {
-  if (shape->rank != ABSENT) return failure_report(failure, "input \"%s\" is given twice", port->name);
+bool check_input_form(const tegula_port *port, const tegula_tensor *input, Failure *failure) {
   if (input->type != port->type && !(input->type == TEGULA_I64 && port->type == TEGULA_I48)) {
     return failure_report(failure, "input \"%s\": expected type %s, found %s", port->name, tegula_type_name(port->type),
                           tegula_type_name(input->type));
@@ -29,11 +25,16 @@ static bool take_input(const tegula_port *port, const tegula_tensor *input, Tens
   if (input->rank < 0 || input->rank > TEGULA_MAX_RANK) {
     return failure_report(failure, "input \"%s\": expected rank %d, found %d", port->name, port->rank, input->rank);
   }
-  *shape = (TensorShape){input->rank, input->dims};
   return true;
 }
 
-static bool report_missing(const tegula_description *description, const TensorShape *shapes, int missing_count,
+static bool take_input(const tegula_port *port, const tegula_tensor *input, TensorShape *shape, Failure *failure) {
+  if (shape->rank != ABSENT) return failure_report(failure, "input \"%s\" is given twice", port->name);
+  *shape = (TensorShape){input->rank, input->dims};
+  return check_input_form(port, input, failure);
+}
+
+bool report_missing_inputs(const tegula_description *description, const TensorShape *shapes, int missing_count,
                            Failure *failure) {
   failure_report(failure, "missing input%s", missing_count > 1 ? "s" : "");
   const char *separator = " ";
@@ -78,7 +79,7 @@ bool take_shapes(const tegula_model *model, TensorShape *shapes, const tegula_te
     if (number < 0 || !take_input(&description->inputs[number], &inputs[i], &shapes[number], failure)) return false;
   }
   int missing_count = description->input_count - count;
-  return !missing_count || report_missing(description, shapes, missing_count, failure);
+  return !missing_count || report_missing_inputs(description, shapes, missing_count, failure);
 }
 
 bool bind_inputs(const tegula_model *model, Workspace *workspace, const tegula_tensor *inputs, int count,

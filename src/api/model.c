@@ -1,16 +1,20 @@
-// Opening a model is: import, lower, plan, load. Inspecting one stops before loading.
+// Opening a model is: import, lower, plan, load. Inspecting one stops before loading, and a deferred one after the
+// import.
 #include "api/model.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "api/sequences.h"
 #include "api/targets.h"
+#include "api/variants.h"
 
 typedef struct {
   const tegula_source *source;
   const tegula_options *options;
   const TestCase *test_case;
-  bool only_inspects;
+  bool only_inspects, separates_dimensions;
+  bool blames_dimensions;  // The import failed while it took dimensions of one name to be equal.
 } Request;
 
 // A model that is sound apart from its unsupported operations can still be described.
@@ -28,25 +32,84 @@ static void mark_complex_ports(PortList ports, DeclaredPortList declared) {
   FOR_EACH (port, declared) ports.items[port_index].is_complex = port.is_complex;
 }
 
+tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects) {
+  const Module *module = &compilation->module;
+  mark_complex_ports(module->function->inputs, module->inputs);
+  mark_complex_ports(module->function->outputs, module->outputs);
+  if (!only_inspects) state_create(&model->arena, module, &model->state);
+  tegula_status *status = compilation_lower(compilation, NULL);
+  if (!status) status = model->target->plan(compilation, model);
+  return status || only_inspects || !model->target->load ? status : model->target->load(compilation, model);
+}
+
+// NULL unless the model cannot be compiled before it runs.
+static const char *reason_to_defer(const Compilation *compilation) {
+  const Module *module = &compilation->module;
+  if (module->guards.lacks_facts) return compilation->context->error;
+  if (!module->function || !module_has_sequences(module)) return NULL;
+  return "an input or an output is a sequence or an optional, so the model can only be compiled by a run";
+}
+
+static bool has_intermediate_values(Context *context, const Module *module) {
+  Map outputs = {0};
+  FOR_EACH (port, module->outputs) map_put_named(&context->scratch, &outputs, port.name, &outputs);
+  FOR_EACH (value, module->values) {
+    if (!map_get_named(&outputs, value.name)) return true;
+  }
+  return false;
+}
+
+static bool may_vary(Context *context, const Module *module) {
+  return module->shares_dimensions || module->overridable.count || module->guards.conditions.count ||
+         has_intermediate_values(context, module);
+}
+
+static void prepare_variants(tegula_model *model, Compilation *compilation) {
+  compilation_keep_source(compilation);
+  model->variants = variants_create(&model->arena, compilation);
+  if (!model->description.deferred) model->guard = guard_create(compilation->context, &model->arena, &compilation->module.guards);
+}
+
+// The import has succeeded, or the model is `deferred`.
+static tegula_status *build_imported(tegula_model *model, Compilation *compilation, const char *deferred, bool only_inspects) {
+  const Module *module = &compilation->module;
+  model_describe(model, module);
+  if (deferred && !model->target->has_variants) {
+    const char *refusal = arena_format(&model->arena, "%s, which target \"%s\" cannot do", deferred, model->target->name);
+    model->description.unsupported = refusal;
+    return only_inspects ? NULL : status_create(TEGULA_BAD_MODEL, "%s", refusal);
+  }
+  if (deferred) {
+    model->description.deferred = arena_format(&model->arena, "%s", deferred);
+    model->description.weight_bytes = module->weight_bytes;
+  }
+  if (model->target->has_variants) model_describe_variety(model, module);
+  if (compilation->onnx.kept && (deferred || may_vary(compilation->context, module))) prepare_variants(model, compilation);
+  return deferred ? NULL : model_compile(model, compilation, only_inspects);
+}
+
 static tegula_status *build_model(tegula_model *model, void *state) {
-  const Request *request = state;
+  Request *request = state;
   Compilation compilation;
   tegula_status *status = compilation_start(&compilation, &model->context, request->source, request->options);
   if (status) return status;
   compilation.test_case = request->test_case;
+  compilation.onnx.separates_dimensions = request->separates_dimensions;
   model->target = compilation.target;
   model->threads = compilation.options.threads;
+  model->files.arena = &model->arena;
+  if (model->target->has_variants && !request->only_inspects) compilation.onnx.kept = &model->files;
 
   status = compilation_import(&compilation);
-  if (status) return request->only_inspects ? describe_unsupported(&compilation, model, status) : status;
-  model_describe(model, &compilation.module);
-  mark_complex_ports(compilation.module.function->inputs, compilation.module.inputs);
-  mark_complex_ports(compilation.module.function->outputs, compilation.module.outputs);
-  if (!request->only_inspects) state_create(&model->arena, &compilation.module, &model->state);
-  status = compilation_lower(&compilation, NULL);
-  if (!status) status = model->target->plan(&compilation, model);
-  if (status) return request->only_inspects ? describe_unsupported(&compilation, model, status) : status;
-  return request->only_inspects || !model->target->load ? NULL : model->target->load(&compilation, model);
+  const char *deferred = reason_to_defer(&compilation);
+  request->blames_dimensions = status && !deferred && compilation.module.shares_dimensions;
+  if (!status || deferred) {
+    tegula_status_destroy(status);
+    status = build_imported(model, &compilation, deferred, request->only_inspects);
+  }
+  if (!model->variants) kept_files_release(&model->files);
+  model->files.is_sealed = true;
+  return status && request->only_inspects ? describe_unsupported(&compilation, model, status) : status;
 }
 
 typedef struct {
@@ -78,9 +141,19 @@ tegula_status *model_create(tegula_status *(*build)(tegula_model *model, void *s
   return NULL;
 }
 
+// Names are hints, so a model gets a second chance if no sizes could satisfy it while those of one name are equal.
+static tegula_status *open_model(Request request, tegula_model **model) {
+  tegula_status *status = model_create(build_model, &request, model);
+  if (!status || !request.blames_dimensions) return status;
+  request.separates_dimensions = true;
+  tegula_status *second = model_create(build_model, &request, model);
+  tegula_status_destroy(second ? second : status);
+  return second ? status : NULL;
+}
+
 tegula_status *tegula_model_open(const tegula_source *source, const tegula_options *options, tegula_model **model) {
   if (!model) return status_create(TEGULA_BAD_ARGUMENT, "expected a place for the model, found NULL");
-  return model_create(build_model, &(Request){.source = source, .options = options}, model);
+  return open_model((Request){.source = source, .options = options}, model);
 }
 
 tegula_status *model_open_test_case(const tegula_source *source, const tegula_options *options, const TestCase *test,
@@ -91,6 +164,8 @@ tegula_status *model_open_test_case(const tegula_source *source, const tegula_op
 void tegula_model_destroy(tegula_model *model) {
   if (!model) return;
   for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) workspace_destroy(model->idle_workspaces[i]);
+  variants_destroy(model->variants);
+  kept_files_release(&model->files);
   context_release(&model->context);
   cpu_image_destroy(&model->cpu_image);
   arena_release(&model->arena);
@@ -104,7 +179,7 @@ tegula_status *tegula_inspect(const tegula_source *source, const tegula_options 
   if (!description) return status_create(TEGULA_BAD_ARGUMENT, "expected a place for the description, found NULL");
   tegula_model *model;
   tegula_status *status =
-      model_create(build_model, &(Request){.source = source, .options = options, .only_inspects = true}, &model);
+      open_model((Request){.source = source, .options = options, .only_inspects = true}, &model);
   *description = model ? &model->description : NULL;
   return status;
 }

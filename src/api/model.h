@@ -1,19 +1,25 @@
-// An open model. Only `state` and `idle_workspaces` change once it is open.
+// An open model. Only `state`, `idle_workspaces` and the list of `variants` change once it is open.
+//
+// A variant is a model too, whose ports are all tensors. The user's model is its own first variant, unless it is
+// deferred: then it has a description, but no plan.
 #pragma once
 
 #include <stdatomic.h>
 
 #include "api/compilation.h"
+#include "api/guard.h"
 #include "api/state.h"
 
 enum { MAX_IDLE_WORKSPACES = 256 };
 
 typedef struct PimModel PimModel;
+typedef struct Variants Variants;
 
 struct tegula_model {
   tegula_description description;  // First, so that a description leads back to its model.
   Arena arena;                     // Holds the description and the plan.
   Map input_ports, output_ports;   // The description's, by name.
+  Map values;                      // Likewise.
   const Target *target;
   int threads;
   Plan plan;
@@ -22,6 +28,9 @@ struct tegula_model {
   Context context;           // Released after loading, unless `function` or `pim` is set.
   const Function *function;  // For a target that runs the IR itself.
   PimModel *pim;
+  Guard guard;
+  KeptFiles files;
+  Variants *variants;  // NULL if there can be no other.
   // A run takes one and puts it back. There is no lock, so a fork cannot leave one held.
   Workspace *_Atomic idle_workspaces[MAX_IDLE_WORKSPACES];
 };
@@ -31,6 +40,15 @@ MUST_USE tegula_status *model_create(tegula_status *(*build)(tegula_model *model
                                      tegula_model **result);
 // Fills the description and the maps from what the file says. Memory is left unknown.
 void model_describe(tegula_model *model, const Module *module);
+// Adds what only further variants can offer: intermediate values and overridable inputs.
+void model_describe_variety(tegula_model *model, const Module *module);
+// Compiles a model that is imported and described: lowers and plans it, and unless it `only_inspects` loads it.
+MUST_USE tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects);
+// As tegula_model_run and tegula_model_profile, on this one variant, whose arguments are known to be sound.
+MUST_USE tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                                  tegula_tensor *outputs, int output_count);
+MUST_USE tegula_status *model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,
+                                      tegula_profile **profile);
 // As tegula_model_open. The model borrows from the test case's tree.
 MUST_USE tegula_status *model_open_test_case(const tegula_source *source, const tegula_options *options,
                                              const TestCase *test, tegula_model **model);

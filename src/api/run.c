@@ -112,11 +112,8 @@ static bool produce_outputs(tegula_model *model, Workspace *workspace, tegula_te
   return succeeded;
 }
 
-tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
-                                tegula_tensor *outputs, int output_count) {
-  if (!model || !is_array(inputs, input_count) || !is_array(outputs, output_count)) {
-    return status_create(TEGULA_BAD_ARGUMENT, "expected a model and arrays of inputs and outputs");
-  }
+tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
+                         int output_count) {
   if (model->target->run) return model->target->run(model, inputs, input_count, outputs, output_count);
   Workspace *workspace = borrow_workspace(model);
   if (!workspace) return status_out_of_memory();
@@ -163,16 +160,8 @@ static tegula_status *measure(tegula_model *model, const tegula_tensor *inputs, 
   return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
 
-tegula_status *tegula_model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,
-                                    tegula_profile **profile) {
-  if (!model || !is_array(inputs, input_count) || run_count < 1 || !profile) {
-    return status_create(TEGULA_BAD_ARGUMENT,
-                         "expected a model, its inputs, at least 1 run and a place for the profile");
-  }
-  *profile = NULL;
-  if (!model->target->emit_code) {
-    return status_create(TEGULA_BAD_ARGUMENT, "target \"%s\" has no kernels to profile", model->target->name);
-  }
+tegula_status *model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,
+                             tegula_profile **profile) {
   StepTotals *totals = calloc(model->plan.step_count + 1, sizeof(StepTotals));
   if (!totals) return status_out_of_memory();
   tegula_status *status = measure(model, inputs, input_count, run_count, totals);

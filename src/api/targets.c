@@ -58,8 +58,8 @@ static const Pipeline no_passes = {0};
 
 // The first is the default.
 static const Target targets[] = {
-    {"cpu", &cpu_pipeline, plan_for_cpu, load_on_cpu, execute_on_cpu, .emit_code = emit_cpu_code},
-    {"reference", &no_passes, plan_reference, load_reference, .execute = execute_reference},
+    {"cpu", &cpu_pipeline, plan_for_cpu, load_on_cpu, execute_on_cpu, .emit_code = emit_cpu_code, .has_variants = true},
+    {"reference", &no_passes, plan_reference, load_reference, .execute = execute_reference, .has_variants = true},
     {"pim", &pim_pipeline, pim_model_plan, .print = pim_model_print, .run = pim_model_run},
 };
 

@@ -20,6 +20,7 @@ struct Target {
   tegula_status *(*print)(Compilation *compilation, Text *text);
   tegula_status *(*run)(const tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
                         int output_count);
+  bool has_variants;  // Whether a run may compile the model again.
 };
 
 // NULL names the default. An unknown name is reported with the known ones.

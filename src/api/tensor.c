@@ -1,12 +1,9 @@
-// Element types and tensor files.
+// Element types.
 #include "api/tensor.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "api/status.h"
-#include "import/onnx/onnx.h"
-#include "runtime/pages.h"
+#include "ir/op.h"
 
 // The public enumeration is the IR's, so a cast converts between them, followed by the complex types.
 #define ASSERT_SAME_NUMBER(type, ...) _Static_assert((int)TEGULA_##type == (int)TYPE_##type, "types are out of step");
@@ -24,6 +21,7 @@ ElementType part_type(tegula_type type) {
 }
 
 const char *tegula_type_name(tegula_type type) {
+  if (type == TEGULA_SEQUENCE || type == TEGULA_NONE) return type == TEGULA_NONE ? "none" : "sequence";
   if (is_complex(type)) return type == TEGULA_C64 ? "c64" : "c128";
   return is_type(type) ? type_info[type].spelling : "unknown";
 }
@@ -41,30 +39,3 @@ void tegula_element_set(tegula_type type, void *data, size_t index, double value
 }
 
 void tegula_free(void *memory) { free(memory); }
-
-typedef struct {
-  const char *path;
-  tegula_tensor *tensor;
-} TensorFile;
-
-static tegula_status *read_tensor(Context *context, void *state) {
-  const TensorFile *file = state;
-  OnnxSource source = {.path = file->path};
-  OnnxTensor read;
-  if (!mapped_file_open(context, file->path, "tensor file", &source.bytes) ||
-      !onnx_read_tensor(context, &source, &read)) {
-    return status_from_context(TEGULA_BAD_DATA, context);
-  }
-  size_t bytes = read.elements.size;
-  void *data = tensor_allocate(bytes);
-  if (!data) return status_out_of_memory();
-  if (bytes) memcpy(data, read.elements.data, bytes);
-  *file->tensor = (tegula_tensor){.type = (tegula_type)read.type, .rank = read.rank, .data = data, .bytes = bytes};
-  memcpy(file->tensor->dims, read.extents, read.rank * sizeof(int64_t));
-  return NULL;
-}
-
-tegula_status *tegula_tensor_read(const char *path, tegula_tensor *tensor) {
-  if (!path || !tensor) return status_create(TEGULA_BAD_ARGUMENT, "expected a path and a tensor, found NULL");
-  return status_guard_briefly(read_tensor, &(TensorFile){path, tensor});
-}

@@ -22,6 +22,10 @@ __attribute__((returns_nonnull)) void *arena_allocate(Arena *arena, size_t count
 __attribute__((returns_nonnull)) void *arena_copy(Arena *arena, const void *items, size_t count, size_t size);
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_format_list(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+// NULL stays NULL.
+static inline const char *arena_copy_text(Arena *arena, const char *text) {
+  return text ? arena_format(arena, "%s", text) : NULL;
+}
 // Frees everything allocated so far. The arena stays usable.
 void arena_release(Arena *arena);
 

@@ -34,3 +34,11 @@ typedef struct {
 
 // Reads a lone TensorProto, as in a `.pb` file. Overrides are ignored.
 MUST_USE bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *tensor);
+
+typedef struct {
+  bool is_absent;
+  LIST(OnnxTensor) tensors;
+} OnnxValue;
+
+// Reads a lone TensorProto, SequenceProto or OptionalProto. Their bytes look alike, so `kind` has to say which.
+MUST_USE bool onnx_read_value(Context *context, const OnnxSource *source, PortKind kind, OnnxValue *value);

@@ -1,0 +1,141 @@
+// Takes a run to the variant that serves it. The first is simply tried, so that it pays nothing for the others: a run
+// that it does not serve fails its checks.
+#include <stdlib.h>
+
+#include "api/inputs.h"
+#include "api/targets.h"
+#include "api/variants.h"
+
+// A run, or if `profile` is set the runs of a profile.
+typedef struct {
+  tegula_model *model;
+  TensorList inputs, outputs;
+  int run_count;
+  tegula_profile **profile;
+  bool is_first_to_blame;  // The first variant's failure stands.
+} Call;
+
+// The tensors of the variant that stand for the wanted outputs. Plain ones go straight to where the caller wants them.
+static TensorList flatten_outputs(Arena *arena, const tegula_model *variant, TensorList outputs, PortKind *kinds) {
+  TensorList flat = {0};
+  FOR_EACH (output, outputs) {
+    const tegula_port *port = map_get_named(&variant->output_ports, output.name);
+    PortKind kind = kinds[output_index] = port_kind(port);
+    for (int part = 0; part < port_tensor_count(kind); part++)
+      LIST_PUSH(arena, &flat, kind == PORT_TENSOR ? output : (tegula_tensor){.name = port[part].name});
+  }
+  return flat;
+}
+
+// What a variant's run has produced. Whatever the caller has not taken is freed with the context.
+typedef struct {
+  TensorList wanted, flat;
+  PortKind *kinds;
+  tegula_tensor *results;  // One for each that is wanted.
+  bool is_delivered;
+} Products;
+
+static void release_products(void *resource) {
+  const Products *products = resource;
+  const tegula_tensor *next = products->flat.items;
+  for (int i = 0; i < products->wanted.count; i++) {
+    PortKind kind = products->kinds[i];
+    for (int part = 0; kind != PORT_TENSOR && part < port_tensor_count(kind); part++) free(next[part].data);
+    if (!products->is_delivered && !products->wanted.items[i].data)
+      free(kind == PORT_TENSOR ? next->data : products->results[i].data);
+    next += port_tensor_count(kind);
+  }
+}
+
+static bool deliver(Arena *arena, Products *products, Failure *failure) {
+  const tegula_tensor *next = products->flat.items;
+  for (int i = 0; i < products->wanted.count; i++) {
+    PortKind kind = products->kinds[i];
+    products->results[i] = kind == PORT_TENSOR ? *next : products->wanted.items[i];
+    if (kind != PORT_TENSOR) {
+      bool is_absent;
+      TensorList members = sequence_members(arena, kind, next, &is_absent);
+      if (!value_store(kind, is_absent, members, &products->results[i], failure)) return false;
+    }
+    next += port_tensor_count(kind);
+  }
+  for (int i = 0; i < products->wanted.count; i++) products->wanted.items[i] = products->results[i];
+  products->is_delivered = true;
+  return true;
+}
+
+static tegula_status *run_variant(Context *context, tegula_model *variant, TensorList inputs, TensorList outputs) {
+  Arena *arena = &context->arena;
+  Products *products = NEW(arena, Products);
+  *products = (Products){.wanted = outputs,
+                         .kinds = NEW_ARRAY(arena, PortKind, outputs.count),
+                         .results = NEW_ARRAY(arena, tegula_tensor, outputs.count)};
+  products->flat = flatten_outputs(arena, variant, outputs, products->kinds);
+  context_defer(context, release_products, products);
+  tegula_status *status = model_run(variant, inputs.items, inputs.count, products->flat.items, products->flat.count);
+  Failure failure;
+  return status || deliver(arena, products, &failure) ? status : status_from_failure(TEGULA_BAD_DATA, &failure);
+}
+
+static void release_variant(void *variant) { variant_release(variant); }
+
+static tegula_status *call_other_variant(Context *context, void *state) {
+  Call *call = state;
+  tegula_model *model = call->model;
+  Demand demand;
+  Failure failure;
+  bool is_sound = demand_create(&context->arena, model, call->inputs, call->outputs, &demand, &failure);
+  call->is_first_to_blame = !model->description.deferred && !names_further_ports(model, call->inputs, call->outputs) &&
+                            (!is_sound || guard_accepts(&model->guard, demand.facts));
+  if (call->is_first_to_blame) return NULL;
+  if (!is_sound) return status_from_failure(TEGULA_BAD_DATA, &failure);
+
+  Variant *variant;
+  tegula_status *status = variants_acquire(model->variants, &demand, &variant);
+  if (status) return status;
+  context_defer(context, release_variant, variant);
+  tegula_model *chosen = variant_model(variant);
+  for (int i = 0; i < demand.inputs.count; i++) demand.inputs.items[i].name = chosen->description.inputs[i].name;
+  if (!call->profile) return run_variant(context, chosen, demand.inputs, call->outputs);
+  variant_pin(variant);
+  return model_profile(chosen, demand.inputs.items, demand.inputs.count, call->run_count, call->profile);
+}
+
+static tegula_status *call_first_variant(const Call *call) {
+  const TensorList *inputs = &call->inputs;
+  return call->profile ? model_profile(call->model, inputs->items, inputs->count, call->run_count, call->profile)
+                       : model_run(call->model, inputs->items, inputs->count, call->outputs.items, call->outputs.count);
+}
+
+static tegula_status *dispatch(Call *call) {
+  if (call->model->description.deferred) return status_guard_briefly(call_other_variant, call);
+  tegula_status *first = call_first_variant(call);
+  if (tegula_status_code(first) != TEGULA_BAD_DATA || !call->model->variants) return first;
+  tegula_status *other = status_guard_briefly(call_other_variant, call);
+  if (call->is_first_to_blame) return first;
+  tegula_status_destroy(first);
+  return other;
+}
+
+tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                                tegula_tensor *outputs, int output_count) {
+  if (!model || !is_array(inputs, input_count) || !is_array(outputs, output_count)) {
+    return status_create(TEGULA_BAD_ARGUMENT, "expected a model and arrays of inputs and outputs");
+  }
+  return dispatch(
+      &(Call){model, {(tegula_tensor *)inputs, .count = input_count}, .outputs = {outputs, .count = output_count}});
+}
+
+tegula_status *tegula_model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,
+                                    tegula_profile **profile) {
+  if (!model || !is_array(inputs, input_count) || run_count < 1 || !profile) {
+    return status_create(TEGULA_BAD_ARGUMENT,
+                         "expected a model, its inputs, at least 1 run and a place for the profile");
+  }
+  *profile = NULL;
+  if (!model->target->emit_code) {
+    return status_create(TEGULA_BAD_ARGUMENT, "target \"%s\" has no kernels to profile", model->target->name);
+  }
+  return dispatch(
+      &(Call){model, {(tegula_tensor *)inputs, .count = input_count}, .run_count = run_count, .profile = profile});
+}

@@ -1,0 +1,48 @@
+// The guards on sizes become the signature of a function that has the same inputs and computes nothing.
+#include "api/guard.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/builder.h"
+#include "target/reference.h"
+
+Guard guard_create(Context *context, Arena *kept, const Guards *guards) {
+  const Function *variant = guards->function;
+  Function checks = {.level = variant->level, .symbols = variant->symbols, .inputs = variant->inputs};
+  Builder builder = {.context = context, .function = &checks, .block = &checks.body};
+  FOR_EACH (condition, guards->conditions) {
+    Op *requirement = build_op(&builder, OP_REQUIRE);
+    requirement->expr = condition;
+    requirement->message = "";
+  }
+  Guard guard = {.shapes = reference_plan(context, kept, &checks).signature};
+  FOR_EACH (element, guards->elements) LIST_PUSH(kept, &guard.elements, element);
+  return guard;
+}
+
+bool signature_accepts(const Signature *signature, Facts facts) {
+  size_t slot_bytes = signature->sizes.slot_count * sizeof(int64_t);
+  int64_t *slots = malloc(slot_bytes + facts.count * sizeof(TensorShape));
+  if (!slots) return false;
+  memcpy(slots, signature->sizes.initial_slots, slot_bytes);
+  TensorShape *shapes = (TensorShape *)(slots + signature->sizes.slot_count);
+  FOR_EACH (fact, facts) shapes[fact_index] = (TensorShape){fact.rank, fact.extents};
+  Failure ignored;
+  bool accepts = signature_bind(signature, shapes, slots, &ignored);
+  free(slots);
+  return accepts;
+}
+
+bool guard_accepts(const Guard *guard, Facts facts) {
+  if (facts.count != guard->shapes.input_count) return false;
+  FOR_EACH (fact, facts) {
+    if (fact.name && strcmp(fact.name, guard->shapes.inputs[fact_index].name) != 0) return false;
+  }
+  if (!signature_accepts(&guard->shapes, facts)) return false;
+  // The conditions have kept these within their tensors.
+  FOR_EACH (element, guard->elements) {
+    if (bits_load(element.type, facts.items[element.input].data, element.offset) != element.bits) return false;
+  }
+  return true;
+}

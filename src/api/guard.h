@@ -1,0 +1,16 @@
+// What a run must be like for a variant to serve it, as plain data that outlives the compilation.
+#pragma once
+
+#include "ir/facts.h"
+#include "runtime/signature.h"
+
+typedef struct {
+  Signature shapes;  // Of the variant's inputs, with the guards' conditions as its requirements.
+  ElementGuardList elements;
+} Guard;
+
+// `guards` have their function. The result lives in `kept`.
+Guard guard_create(Context *context, Arena *kept, const Guards *guards);
+bool guard_accepts(const Guard *guard, Facts facts);
+// Whether the shapes of as many inputs as a signature has pass its checks.
+bool signature_accepts(const Signature *signature, Facts facts);

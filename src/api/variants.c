@@ -1,0 +1,202 @@
+// A mistake must not cost a compilation on every run, so the list remembers those too: an import that failed keeps its
+// error behind its guard, and a variant whose requirements its first run broke keeps only its signature.
+#include "api/variants.h"
+
+#include <stdlib.h>
+
+#include "api/targets.h"
+#include "target/reference.h"
+
+// Each variant packs the weights anew, so past the first few they count too.
+enum { MOST_VARIANTS = 32, MOST_HEAVY_VARIANTS = 4, MOST_WEIGHT_BYTES = 1 << 30 };
+
+struct Variant {
+  tegula_model *model;
+  Map values;  // The intermediate values among its outputs.
+  const char *error;
+  bool is_compiled;
+  atomic_bool is_pinned;
+  atomic_int user_count;  // The list is one.
+  Variant *older;
+};
+
+struct Variants {
+  tegula_source source;
+  tegula_options options;
+  OnnxSource onnx;
+  pthread_mutex_t list_lock;
+  pthread_mutex_t compile_lock;  // So that runs which need the same variant wait for one compilation.
+  Variant *newest;
+};
+
+Variants *variants_create(Arena *arena, const Compilation *first) {
+  const tegula_options *options = &first->options;
+  tegula_dim *dims = COPY_ARRAY(arena, tegula_dim, options->dims, options->dim_count);
+  for (int i = 0; i < options->dim_count; i++) dims[i].name = arena_copy_text(arena, dims[i].name);
+  Variants variants = {
+      .source = {.path = arena_copy_text(arena, first->source->path)},
+      .options = {first->target->name, arena_copy_text(arena, options->cpu), options->threads, dims,
+                  .dim_count = options->dim_count},
+      .onnx = {.separates_dimensions = first->onnx.separates_dimensions, .kept = first->onnx.kept},
+      .list_lock = PTHREAD_MUTEX_INITIALIZER,
+      .compile_lock = PTHREAD_MUTEX_INITIALIZER,
+  };
+  return COPY_ARRAY(arena, Variants, &variants, 1);
+}
+
+tegula_model *variant_model(const Variant *variant) { return variant->model; }
+
+void variant_pin(Variant *variant) { variant->is_pinned = true; }
+
+void variant_release(Variant *variant) {
+  if (--variant->user_count) return;
+  tegula_model_destroy(variant->model);
+  free(variant);
+}
+
+static void release_chain(Variant *variant) {
+  while (variant) {
+    Variant *older = variant->older;
+    variant_release(variant);
+    variant = older;
+  }
+}
+
+void variants_destroy(Variants *variants) {
+  if (variants) release_chain(variants->newest);
+}
+
+typedef struct {
+  const Variants *variants;
+  const Demand *demand;
+  Variant *variant;
+} Order;
+
+static tegula_status *compile_unless_mistaken(const Order *order, tegula_model *model, Compilation *compilation) {
+  Module *module = &compilation->module;
+  module_flatten_ports(&compilation->context->arena, module);
+  model_describe(model, module);
+  model->plan = reference_plan(compilation->context, &model->arena, module->function);
+  order->variant->is_compiled = signature_accepts(&model->plan.signature, order->demand->facts);
+  return order->variant->is_compiled ? model_compile(model, compilation, false) : NULL;
+}
+
+static tegula_status *import_and_compile(const Order *order, tegula_model *model, Compilation *compilation) {
+  const Guards *guards = &compilation->module.guards;
+  tegula_status *status = compilation_import(compilation);
+  if (!guards->function) return status;
+  tegula_status_destroy(status);
+  model->guard = guard_create(compilation->context, &model->arena, guards);
+  status = compilation->module.function ? compile_unless_mistaken(order, model, compilation) : NULL;
+  if (!compilation->context->error) return status;
+  tegula_status_destroy(status);
+  order->variant->error = arena_copy_text(&model->arena, compilation->context->error);
+  return NULL;
+}
+
+static tegula_status *build_variant(tegula_model *model, void *state) {
+  const Order *order = state;
+  const Variants *variants = order->variants;
+  const Demand *demand = order->demand;
+  Context *context = &model->context;
+  Compilation compilation;
+  tegula_status *status = compilation_start(&compilation, context, &variants->source, &variants->options);
+  if (status) return status;
+  model->target = compilation.target;
+  model->threads = compilation.options.threads;
+  compilation.onnx = variants->onnx;
+  compilation.onnx.facts = &demand->facts;
+  compilation.onnx.extra_outputs = demand->values.items;
+  compilation.onnx.extra_output_count = demand->values.count;
+  FOR_EACH (name, demand->values) map_put_named(&model->arena, &order->variant->values, arena_copy_text(&model->arena, name), model);
+
+  // A file is checked as it is opened, and again in case it changed while it was read.
+  status = import_and_compile(order, model, &compilation);
+  if (status) return status;
+  context->error = NULL;
+  return kept_files_check(context, variants->onnx.kept) ? NULL : status_from_context(TEGULA_BAD_MODEL, context);
+}
+
+static bool serves(const Variant *variant, const Demand *demand) {
+  if (variant->values.count != (size_t)demand->values.count) return false;
+  FOR_EACH (name, demand->values) {
+    if (!map_get_named(&variant->values, name)) return false;
+  }
+  const tegula_model *model = variant->model;
+  if (!guard_accepts(&model->guard, demand->facts)) return false;
+  return variant->error || variant->is_compiled || !signature_accepts(&model->plan.signature, demand->facts);
+}
+
+static void put_first(Variants *variants, Variant *variant) {
+  variant->older = variants->newest;
+  variants->newest = variant;
+  variant->user_count++;
+}
+
+static Variant *find(Variants *variants, const Demand *demand) {
+  pthread_mutex_lock(&variants->list_lock);
+  Variant **link = &variants->newest;
+  while (*link && !serves(*link, demand)) link = &(*link)->older;
+  Variant *found = *link;
+  if (found) {
+    *link = found->older;
+    put_first(variants, found);
+  }
+  pthread_mutex_unlock(&variants->list_lock);
+  return found;
+}
+
+// Unlinks the variants past the bounds, and returns them as a chain.
+static Variant *evict(Variants *variants) {
+  Variant *evicted = NULL;
+  int count = 0, heavy_count = 0;
+  int64_t bytes = 0;
+  for (Variant **link = &variants->newest; *link;) {
+    Variant *variant = *link;
+    bool has_weights = variant->is_compiled && !variant->error;
+    if (has_weights) bytes += variant->model->description.weight_bytes;
+    bool is_too_heavy = has_weights && ++heavy_count > MOST_HEAVY_VARIANTS && bytes > MOST_WEIGHT_BYTES;
+    if (variant->is_pinned || (++count <= MOST_VARIANTS && !is_too_heavy)) {
+      link = &variant->older;
+      continue;
+    }
+    *link = variant->older;
+    variant->older = evicted;
+    evicted = variant;
+  }
+  return evicted;
+}
+
+static tegula_status *add(Variants *variants, const Demand *demand, Variant **result) {
+  Variant *variant = calloc(1, sizeof(Variant));
+  if (!variant) return status_out_of_memory();
+  tegula_status *status = model_create(build_variant, &(Order){variants, demand, variant}, &variant->model);
+  if (status) {
+    free(variant);
+    return status;
+  }
+  variant->user_count = 1;
+  pthread_mutex_lock(&variants->list_lock);
+  put_first(variants, variant);
+  Variant *evicted = evict(variants);
+  pthread_mutex_unlock(&variants->list_lock);
+  release_chain(evicted);
+  *result = variant;
+  return NULL;
+}
+
+tegula_status *variants_acquire(Variants *variants, const Demand *demand, Variant **variant) {
+  tegula_status *status = NULL;
+  *variant = find(variants, demand);
+  if (!*variant) {
+    pthread_mutex_lock(&variants->compile_lock);
+    *variant = find(variants, demand);
+    if (!*variant) status = add(variants, demand, variant);
+    pthread_mutex_unlock(&variants->compile_lock);
+  }
+  if (!*variant || !(*variant)->error) return status;
+  status = status_create(TEGULA_BAD_DATA, "%s", (*variant)->error);
+  variant_release(*variant);
+  *variant = NULL;
+  return status;
+}
