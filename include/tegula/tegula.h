@@ -192,10 +192,11 @@ TEGULA_API const tegula_description *tegula_model_describe(const tegula_model *m
 // Runs the model on all of its inputs, which are named, come in any order, and are not written. If no variant of the
 // model suits the run, one is compiled first.
 //
-// Each of `outputs` names an output or an intermediate value; the call sets its `type`, `rank`, `dims` and `bytes`. Where `data`
-// is NULL it is set to fresh memory, aligned to 64 bytes, that the caller frees with tegula_free. Otherwise the result
-// goes there: it must hold `bytes` bytes, be large enough, and overlap no other tensor. After a failure `outputs` are
-// as they were, apart from the contents of such memory. A sequence's `data` is one block, with its tensors' elements.
+// Each of `outputs` names an output or an intermediate value; the call sets its `type`, `rank`, `dims` and `bytes`.
+// Where `data` is NULL it is set to fresh memory, aligned to 64 bytes, that the caller frees with tegula_free.
+// Otherwise the result goes there: it must hold `bytes` bytes, be large enough, and overlap no other tensor. After a
+// failure `outputs` are as they were, apart from the contents of such memory. A sequence's `data` is one block, with
+// its tensors' elements.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs,
                                                            int input_count, tegula_tensor *outputs, int output_count);
 
@@ -254,7 +255,7 @@ typedef struct {
   int kernel_count;  // Those that ran.
   char
       *operations;  // The source's operations that they computed, as "a, b". The caller frees it. NULL after a failure.
-  bool is_wrong;  // A result differs. Any other failure is a refusal.
+  bool is_wrong;    // A result differs. Any other failure is a refusal.
 } tegula_check_report;
 
 // Runs self-checking MLIR, with its constants fed at run time, or the ONNX test folder at `source->path`. A mismatch is

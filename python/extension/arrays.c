@@ -84,7 +84,8 @@ static PyObject *as_array(PyObject *value, const tegula_port *port, const char *
     return Py_NewRef(value);
   }
   PyObject *array = PyArray_CheckFromAny(value, NULL, 0, 0, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_NOTSWAPPED, NULL);
-  if (array && port && is_untyped(value) && can_adopt((PyArrayObject *)array, port->type)) {
+  if (array && port && port->type < TEGULA_TYPE_COUNT && is_untyped(value) &&
+      can_adopt((PyArrayObject *)array, port->type)) {
     Py_DECREF(array);
     // Converting the numbers again, rather than casting, has NumPy refuse those that are out of range.
     PyArray_Descr *dtype = dtype_of(port->type);
@@ -123,7 +124,7 @@ static bool describe_array(PyArrayObject *array, tegula_tensor *tensor) {
   return find_type(array, tensor);
 }
 
-PyObject *tensor_from_value(PyObject *value, const tegula_port *port, tegula_tensor *tensor) {
+PyObject *tensor_from_array(PyObject *value, const tegula_port *port, tegula_tensor *tensor) {
   PyObject *array = as_array(value, port, tensor->name);
   if (array && has_stray_booleans((PyArrayObject *)array)) {
     Py_SETREF(array, with_plain_booleans((PyArrayObject *)array));
@@ -134,16 +135,26 @@ PyObject *tensor_from_value(PyObject *value, const tegula_port *port, tegula_ten
 
 static void free_output(PyObject *capsule) { tegula_free(PyCapsule_GetPointer(capsule, NULL)); }
 
-PyObject *array_from_tensor(tegula_tensor *tensor) {
+PyObject *owner_of_data(tegula_tensor *tensor) {
+  PyObject *owner = PyCapsule_New(tensor->data, NULL, free_output);
+  if (owner) tensor->data = NULL;
+  return owner;
+}
+
+PyObject *array_within(PyObject *owner, const tegula_tensor *tensor) {
   npy_intp dims[TEGULA_MAX_RANK];
   for (int axis = 0; axis < tensor->rank; axis++) dims[axis] = tensor->dims[axis];
   PyArray_Descr *dtype = dtype_of(tensor->type);
   if (!dtype) return NULL;
-  if (!tensor->data) return PyArray_Empty(tensor->rank, dims, dtype, false);
   PyObject *array =
       PyArray_NewFromDescr(&PyArray_Type, dtype, tensor->rank, dims, NULL, tensor->data, NPY_ARRAY_CARRAY, NULL);
-  PyObject *owner = array ? PyCapsule_New(tensor->data, NULL, free_output) : NULL;
-  if (owner) tensor->data = NULL;
-  if (!owner || PyArray_SetBaseObject((PyArrayObject *)array, owner)) Py_CLEAR(array);
+  if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner))) Py_CLEAR(array);
+  return array;
+}
+
+PyObject *array_from_tensor(tegula_tensor *tensor) {
+  tegula_tensor view = *tensor;
+  PyObject *owner = owner_of_data(tensor), *array = owner ? array_within(owner, &view) : NULL;
+  Py_XDECREF(owner);
   return array;
 }

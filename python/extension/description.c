@@ -17,8 +17,14 @@ static PyObject *extent_at(const void *owner, int axis) {
 
 static PyObject *port_at(const void *ports, int index) {
   const tegula_port *port = (const tegula_port *)ports + index;
-  return Py_BuildValue("(NsN)", decode_text(port->name), tegula_type_name(port->type),
-                       make_list(port, port->rank, extent_at));
+  // As in ONNX Runtime, an unknown shape is an empty one.
+  return Py_BuildValue("(NsNii)", decode_text(port->name), tegula_type_name(port->type),
+                       make_list(port, port->rank < 0 ? 0 : port->rank, extent_at), port->is_sequence,
+                       port->is_optional);
+}
+
+static PyObject *value_name_at(const void *values, int index) {
+  return decode_text(((const tegula_value *)values)[index].name);
 }
 
 static PyObject *property_at(const void *properties, int index) {
@@ -28,8 +34,10 @@ static PyObject *property_at(const void *properties, int index) {
 
 PyObject *description_to_python(const tegula_description *description) {
   // clang-format off
-  return Py_BuildValue("{sN sN sN sN sN sN sN sN sN sL}",
+  return Py_BuildValue("{sN sN sN sN sN sN sN sN sN sN sN sL}",
       "inputs", make_list(description->inputs, description->input_count, port_at),
+      "overridable", make_list(description->inputs + description->input_count, description->overridable_count, port_at),
+      "values", make_list(description->values, description->value_count, value_name_at),
       "outputs", make_list(description->outputs, description->output_count, port_at),
       "properties", make_list(description->properties, description->property_count, property_at),
       "producer", decode_text(description->producer),

@@ -1,5 +1,4 @@
-// The Model class, from which InferenceSession inherits `run`. A model is opened once and never changes afterwards, so
-// runs need no lock.
+// The Model class, from which InferenceSession inherits `run`. A model is opened once, and runs need no lock.
 #include "native.h"
 
 typedef struct {
@@ -34,7 +33,7 @@ static bool open_model(Model *self, const tegula_source *source, const tegula_op
   if (!check_status(status)) return false;
 
   const tegula_description *description = tegula_model_describe(model);
-  PyObject *inputs = index_ports(description->inputs, description->input_count);
+  PyObject *inputs = index_ports(description->inputs, description->input_count + description->overridable_count);
   PyObject *outputs = inputs ? index_ports(description->outputs, description->output_count) : NULL;
   if (outputs && !self->model) {
     *self = (Model){self->ob_base, model, description, inputs, outputs};
@@ -130,7 +129,7 @@ static void call_release(Call *call) {
   PyMem_Free(call->inputs);
 }
 
-// Names `tensor`, and sets `*port` if the model has that name. The run reports a name that it lacks, with those it has.
+// Names `tensor`, and sets `*port` if a port has that name. Any other is left to the run.
 static bool name_tensor(PyObject *name, PyObject *indices, const tegula_port *ports, tegula_tensor *tensor,
                         const tegula_port **port) {
   if (!PyUnicode_Check(name)) return PyErr_Format(PyExc_TypeError, "expected a name as str, found %R", name);
@@ -182,7 +181,7 @@ static PyObject *execute(const Model *self, Call *call, const Call *calibration)
   PyEval_RestoreThread(thread);
   PyObject *results = check_status(status) ? PyList_New(call->output_count) : NULL;
   for (int i = 0; results && i < call->output_count; i++) {
-    PyObject *array = array_from_tensor(&call->outputs[i]);
+    PyObject *array = value_from_tensor(&call->outputs[i]);
     if (!array || PyList_SetItem(results, i, array)) Py_CLEAR(results);
   }
   return results;

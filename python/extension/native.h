@@ -30,9 +30,18 @@ PyObject *decode_text(const char *text);
 
 // Points `tensor` at the elements of `value`, converted only if they have to be, and returns the array that holds them.
 // Lists and Python numbers take the type of `port`, which may be NULL.
-PyObject *tensor_from_value(PyObject *value, const tegula_port *port, tegula_tensor *tensor);
+PyObject *tensor_from_array(PyObject *value, const tegula_port *port, tegula_tensor *tensor);
 // The array takes over the tensor's data, without a copy. After a failure the data is either taken or still there.
 PyObject *array_from_tensor(tegula_tensor *tensor);
+// An object that takes over the tensor's data, and an array whose elements lie within such data.
+PyObject *owner_of_data(tegula_tensor *tensor);
+PyObject *array_within(PyObject *owner, const tegula_tensor *tensor);
+
+// values.c
+
+// As the two above, but a sequence is a list of arrays, and an absent optional is None.
+PyObject *tensor_from_value(PyObject *value, const tegula_port *port, tegula_tensor *tensor);
+PyObject *value_from_tensor(tegula_tensor *tensor);
 
 // description.c
 

@@ -1,5 +1,8 @@
 """Compiles ONNX models to machine code and runs them, behind ONNX Runtime's interface."""
 
+import importlib
+from types import ModuleType
+
 from tegula._native import version as __version__
 from tegula.errors import Error, InvalidArgument, InvalidModel, OutOfMemory
 from tegula.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -35,3 +38,10 @@ __all__ = [
     "get_device",
     "set_default_logger_severity",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`tegula.backend` is imported on first use, because it needs `onnx`."""
+    if name != "backend":
+        raise AttributeError(f"module 'tegula' has no attribute {name!r}")
+    return importlib.import_module("tegula.backend")

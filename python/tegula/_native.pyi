@@ -7,11 +7,14 @@ from tegula.options import RunOptions
 
 version: str
 
-_Port: TypeAlias = tuple[str, str, list[int | str | None]]
+# The name, the element type, the shape, and whether it is a sequence and whether optional.
+_Port: TypeAlias = tuple[str, str, list[int | str | None], int, int]
 
 class _Description(TypedDict):
     inputs: list[_Port]
+    overridable: list[_Port]
     outputs: list[_Port]
+    values: list[str]
     properties: list[tuple[str, str]]
     producer: str
     graph_name: str
@@ -36,9 +39,9 @@ class Model:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, ArrayLike | Sequence[ArrayLike] | None],
         run_options: RunOptions | None = None,
-    ) -> list[NDArray[Any]]: ...
+    ) -> list[Any]: ...
     def _run_quantized(
         self, output_names: Sequence[str] | None, feed: Mapping[str, ArrayLike], calibration: Mapping[str, ArrayLike], /
     ) -> list[NDArray[Any]]: ...

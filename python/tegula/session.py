@@ -75,8 +75,11 @@ def _warn_of_other_providers(providers: Sequence[Provider] | None) -> None:
             warnings.warn(f"the provider {name!r} is not available: the model runs on {_PROVIDER!r}", stacklevel=3)
 
 
-def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:
-    return [NodeArg(name, f"tensor({_ONNX_TYPE_NAMES[element]})", shape) for name, element, shape in ports]
+def _node_arg(name: str, element: str, shape: list[int | str | None], is_sequence: int, is_optional: int) -> NodeArg:
+    spelling = f"tensor({_ONNX_TYPE_NAMES.get(element, 'undefined')})"
+    if is_sequence:
+        spelling, shape = f"seq({spelling})", []
+    return NodeArg(name, f"optional({spelling})" if is_optional else spelling, shape)
 
 
 class InferenceSession(_native.Model):
@@ -138,14 +141,18 @@ class InferenceSession(_native.Model):
         return PimProgram(self)
 
     def get_inputs(self) -> list[NodeArg]:
-        return _node_args(self._describe()["inputs"])
+        return [_node_arg(*port) for port in self._describe()["inputs"]]
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self._describe()["outputs"])
+        return [_node_arg(*port) for port in self._describe()["outputs"]]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Always empty: initializers are compiled in."""
-        return []
+        """The inputs that have initializers. Each is a constant, except in the runs that feed it."""
+        return [_node_arg(*port) for port in self._describe()["overridable"]]
+
+    def get_value_names(self) -> list[str]:
+        """What the nodes compute, in order. `run` takes any of these as an output's name."""
+        return self._describe()["values"]
 
     def get_modelmeta(self) -> ModelMetadata:
         model = self._describe()

@@ -32,7 +32,8 @@ static const tegula_port *describe_ports(Arena *arena, DeclaredPortList declared
 static const tegula_property *describe_properties(Arena *arena, const Module *module) {
   tegula_property *properties = NEW_ARRAY(arena, tegula_property, module->properties.count);
   FOR_EACH (property, module->properties) {
-    properties[property_index] = (tegula_property){arena_copy_text(arena, property.key), arena_copy_text(arena, property.value)};
+    properties[property_index] =
+        (tegula_property){arena_copy_text(arena, property.key), arena_copy_text(arena, property.value)};
   }
   return properties;
 }
@@ -50,7 +51,8 @@ void model_describe_variety(tegula_model *model, const Module *module) {
   tegula_value *values = NEW_ARRAY(arena, tegula_value, module->values.count);
   FOR_EACH (from, module->values) {
     tegula_value *value = &values[from_index];
-    *value = (tegula_value){arena_copy_text(arena, from.name), arena_copy_text(arena, from.node), arena_copy_text(arena, from.operation)};
+    *value = (tegula_value){arena_copy_text(arena, from.name), arena_copy_text(arena, from.node),
+                            arena_copy_text(arena, from.operation)};
     map_put_named(arena, &model->values, value->name, value);
   }
   model->description.values = values;

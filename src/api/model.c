@@ -67,15 +67,18 @@ static bool may_vary(Context *context, const Module *module) {
 static void prepare_variants(tegula_model *model, Compilation *compilation) {
   compilation_keep_source(compilation);
   model->variants = variants_create(&model->arena, compilation);
-  if (!model->description.deferred) model->guard = guard_create(compilation->context, &model->arena, &compilation->module.guards);
+  if (!model->description.deferred)
+    model->guard = guard_create(compilation->context, &model->arena, &compilation->module.guards);
 }
 
 // The import has succeeded, or the model is `deferred`.
-static tegula_status *build_imported(tegula_model *model, Compilation *compilation, const char *deferred, bool only_inspects) {
+static tegula_status *build_imported(tegula_model *model, Compilation *compilation, const char *deferred,
+                                     bool only_inspects) {
   const Module *module = &compilation->module;
   model_describe(model, module);
   if (deferred && !model->target->has_variants) {
-    const char *refusal = arena_format(&model->arena, "%s, which target \"%s\" cannot do", deferred, model->target->name);
+    const char *refusal =
+        arena_format(&model->arena, "%s, which target \"%s\" cannot do", deferred, model->target->name);
     model->description.unsupported = refusal;
     return only_inspects ? NULL : status_create(TEGULA_BAD_MODEL, "%s", refusal);
   }
@@ -84,7 +87,8 @@ static tegula_status *build_imported(tegula_model *model, Compilation *compilati
     model->description.weight_bytes = module->weight_bytes;
   }
   if (model->target->has_variants) model_describe_variety(model, module);
-  if (compilation->onnx.kept && (deferred || may_vary(compilation->context, module))) prepare_variants(model, compilation);
+  if (compilation->onnx.kept && (deferred || may_vary(compilation->context, module)))
+    prepare_variants(model, compilation);
   return deferred ? NULL : model_compile(model, compilation, only_inspects);
 }
 
@@ -178,8 +182,7 @@ tegula_status *tegula_inspect(const tegula_source *source, const tegula_options 
                               tegula_description **description) {
   if (!description) return status_create(TEGULA_BAD_ARGUMENT, "expected a place for the description, found NULL");
   tegula_model *model;
-  tegula_status *status =
-      open_model((Request){.source = source, .options = options, .only_inspects = true}, &model);
+  tegula_status *status = open_model((Request){.source = source, .options = options, .only_inspects = true}, &model);
   *description = model ? &model->description : NULL;
   return status;
 }

@@ -17,7 +17,9 @@ static bool are_tensors(DeclaredPortList ports) {
   return true;
 }
 
-bool module_has_sequences(const Module *module) { return !are_tensors(module->inputs) || !are_tensors(module->outputs); }
+bool module_has_sequences(const Module *module) {
+  return !are_tensors(module->inputs) || !are_tensors(module->outputs);
+}
 
 // The further tensors get names that are not UTF-8, so that no model's can clash with them.
 static DeclaredPortList flatten_ports(Arena *arena, DeclaredPortList declared, PortList tensors) {

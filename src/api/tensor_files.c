@@ -19,8 +19,10 @@ static tegula_status *read_value(Context *context, void *state) {
   }
   TensorList tensors = {0};
   FOR_EACH (from, read.tensors) {
-    tegula_tensor tensor = {
-        .type = (tegula_type)from.type, .rank = from.rank, .data = (void *)from.elements.data, .bytes = from.elements.size};
+    tegula_tensor tensor = {.type = (tegula_type)from.type,
+                            .rank = from.rank,
+                            .data = (void *)from.elements.data,
+                            .bytes = from.elements.size};
     memcpy(tensor.dims, from.extents, from.rank * sizeof(int64_t));
     LIST_PUSH(&context->arena, &tensors, tensor);
   }

@@ -108,7 +108,8 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
   compilation.onnx.facts = &demand->facts;
   compilation.onnx.extra_outputs = demand->values.items;
   compilation.onnx.extra_output_count = demand->values.count;
-  FOR_EACH (name, demand->values) map_put_named(&model->arena, &order->variant->values, arena_copy_text(&model->arena, name), model);
+  FOR_EACH (name, demand->values)
+    map_put_named(&model->arena, &order->variant->values, arena_copy_text(&model->arena, name), model);
 
   // A file is checked as it is opened, and again in case it changed while it was read.
   status = import_and_compile(order, model, &compilation);

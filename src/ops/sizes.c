@@ -47,6 +47,7 @@ static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
       build_bind(builder, build_map(builder, &(Shape){0}, integer), name, (Interval){least, MAX_EXTENT}, message);
   Binding binding = {builder->block->items[builder->block->count - 1], builder->block->count - 1};
   map_put(&context->arena, &evaluator->bindings, integer, COPY_ARRAY(&context->arena, Binding, &binding, 1));
+  map_put(&context->arena, &evaluator->bindings, symbol, binding.bind->operands.items[0]);
   return symbol;
 }
 
@@ -70,4 +71,8 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
   if (known) return known;
   if (range == SIZE_SATURATED) integer = saturate(context, integer);
   return bind_once(builder, evaluator, integer, range == SIZE_NATURAL ? 0 : -MAX_EXTENT, name);
+}
+
+Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol) {
+  return map_get(&evaluator->bindings, symbol);
 }

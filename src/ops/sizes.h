@@ -20,3 +20,5 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
 // The element at row-major `offset` of a tensor of static shape: without reads if that is possible, and otherwise read
 // from the tensor that first holds it.
 Scalar *size_element(SymbolicEvaluator *evaluator, Value *value, int64_t offset);
+// The i64 of rank 0 that size_from_scalar bound `symbol` to; NULL for any other symbol.
+Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol);

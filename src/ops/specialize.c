@@ -4,10 +4,12 @@
 
 #include "ir/rewrite.h"
 #include "ops/check.h"
+#include "ops/sizes.h"
 
 typedef struct Specializer {
   SymbolicEvaluator exact;  // First, so that it leads back here.
-  Map input_numbers;        // From a value to an int.
+  const SymbolicEvaluator *general;
+  Map input_numbers;  // From a value to an int.
   Map input_symbols;
   int64_t *sizes;  // Of those symbols, in the run.
   Map guarded;
@@ -19,16 +21,32 @@ bool specialize_request(Builder *builder, Guards *guards, const char *reason) {
   return REJECT(builder, "%s, so the model can only be compiled by a run", reason);
 }
 
-// Whether the facts can tell the value of `expr`. If there are none, notes the request.
-static bool is_about_inputs(Specializer *specializer, const Expr *expr) {
-  if (expr->kind == EXPR_VARIABLE || expr->kind == EXPR_DATA) return false;
-  for (int i = 0; i < expr->count; i++) {
-    if (!is_about_inputs(specializer, expr->operands[i])) return false;
+static Scalar *settle_element(Specializer *specializer, Value *value, int64_t offset);
+
+static Expr *resolve_symbol(Specializer *specializer, Expr *symbol) {
+  const char *input = map_get(&specializer->input_symbols, symbol);
+  if (input && specializer->exact.guards->facts) return symbol;
+  if (input) {
+    specializer->wanted_input = input;
+    return NULL;
   }
-  if (expr->kind != EXPR_SYMBOL) return true;
-  const char *input = map_get(&specializer->input_symbols, expr);
-  if (!specializer->exact.guards->facts) specializer->wanted_input = input;
-  return input && specializer->exact.guards->facts;
+  Value *source = size_source(specializer->general, symbol);
+  Scalar *bound = source ? settle_element(specializer, source, 0) : NULL;
+  return bound ? scalar_as_expr(specializer->exact.context, bound) : NULL;
+}
+
+// The same over only the symbols of inputs, whose sizes the facts give; or NULL. `expr` is tractable.
+static Expr *resolve(Specializer *specializer, Expr *expr) {
+  if (expr->kind == EXPR_SYMBOL) return resolve_symbol(specializer, expr);
+  if (expr_is_constant(expr)) return expr;
+  if (expr->kind == EXPR_VARIABLE || expr->kind == EXPR_DATA) return NULL;
+  Context *context = specializer->exact.context;
+  Expr **operands = NEW_ARRAY(&context->scratch, Expr *, expr->count);
+  for (int i = 0; i < expr->count; i++) {
+    operands[i] = resolve(specializer, expr->operands[i]);
+    if (!operands[i]) return NULL;
+  }
+  return expr_rebuild(context, expr, operands, NULL);
 }
 
 static void add_guard(Specializer *specializer, Expr *condition) {
@@ -38,17 +56,18 @@ static void add_guard(Specializer *specializer, Expr *condition) {
   LIST_PUSH(arena, &specializer->exact.guards->conditions, condition);
 }
 
-static bool evaluate(Specializer *specializer, Expr *expr, int64_t *value) {
-  if (!extent_is_tractable(expr) || !is_about_inputs(specializer, expr)) return false;
-  *value = expr_evaluate(expr, &(ExprBindings){.symbols = specializer->sizes});
-  return true;
+// Replaces `*expr` by what a guard can test.
+static bool evaluate(Specializer *specializer, Expr **expr, int64_t *value) {
+  *expr = extent_is_tractable(*expr) ? resolve(specializer, *expr) : NULL;
+  if (*expr) *value = expr_evaluate(*expr, &(ExprBindings){.symbols = specializer->sizes});
+  return *expr;
 }
 
 // These two give a constant, or NULL.
 static Expr *settle_size(Specializer *specializer, Expr *size) {
   Context *context = specializer->exact.context;
   int64_t value;
-  if (!evaluate(specializer, size, &value)) return NULL;
+  if (!evaluate(specializer, &size, &value)) return NULL;
   add_guard(specializer, expr_condition_equal(context, size, expr_constant(context, value)));
   return expr_constant(context, value);
 }
@@ -58,7 +77,7 @@ static Expr *settle_condition(Specializer *specializer, Expr *condition) {
   if (expr_always_holds(context, condition)) return expr_constant(context, 0);
   if (expr_never_holds(context, condition)) return expr_constant(context, -1);
   int64_t value;
-  if (!evaluate(specializer, condition, &value)) return NULL;
+  if (!evaluate(specializer, &condition, &value)) return NULL;
   add_guard(specializer, value >= 0 ? condition : expr_condition_not(context, condition));
   return expr_constant(context, value >= 0 ? 0 : -1);
 }
@@ -102,6 +121,7 @@ static Specializer *specializer_of(SymbolicEvaluator *evaluator) {
   Specializer *specializer = evaluator->specializer = NEW(arena, Specializer);
   specializer->exact =
       (SymbolicEvaluator){.context = evaluator->context, .read_leaf = read_leaf, .guards = evaluator->guards};
+  specializer->general = evaluator;
   specializer->sizes = NEW_ARRAY(arena, int64_t, guards->function->symbols.count);
   FOR_EACH (input, guards->function->inputs) {
     map_put(arena, &specializer->input_numbers, input.value, COPY_ARRAY(arena, int, &input_index, 1));
@@ -159,10 +179,10 @@ Scalar *specialize_element(Builder *builder, SymbolicEvaluator *evaluator, const
   return element;
 }
 
-bool specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size, int64_t *value) {
+Expr *specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size) {
   Expr *settled = expr_is_constant(size) ? size : settle_size(specializer_of(evaluator), size);
-  *value = settled ? settled->value : 0;
-  return settled || report_unknown(builder, evaluator->specializer, subject);
+  if (!settled) report_unknown(builder, evaluator->specializer, subject);
+  return settled;
 }
 
 bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *condition,
@@ -170,4 +190,17 @@ bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const 
   Expr *settled = settle_condition(specializer_of(evaluator), condition);
   *holds = settled && settled->value >= 0;
   return settled || report_unknown(builder, evaluator->specializer, subject);
+}
+
+bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *condition) {
+  Context *context = builder->context;
+  if (expr_always_holds(context, condition)) return true;
+  if (condition->is_late || expr_never_holds(context, condition)) return false;
+  Specializer *specializer = specializer_of(evaluator);
+  if (evaluator->guards->facts) {
+    Expr *settled = settle_condition(specializer, condition);
+    return settled && settled->value >= 0;
+  }
+  add_guard(specializer, condition);
+  return build_require(builder, condition, "expected the sizes that the model was compiled for");
 }

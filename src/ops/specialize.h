@@ -13,7 +13,10 @@ bool specialize_request(Builder *builder, Guards *guards, const char *reason);
 // The element at row-major `offset`, as a constant.
 Scalar *specialize_element(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Value *value,
                            int64_t offset);
-MUST_USE bool specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size,
-                              int64_t *value);
+// A constant, or NULL.
+Expr *specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size);
 MUST_USE bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *condition,
                                    bool *holds);
+// Whether the function may rely on a condition that nearly always holds. This makes no request: the first variant takes
+// it to hold, and fails the runs in which it does not.
+bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *condition);

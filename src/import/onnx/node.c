@@ -6,6 +6,7 @@
 
 #include "import/onnx/tensor.h"
 #include "ops/broadcast.h"
+#include "ops/specialize.h"
 #include "ops/view.h"
 #include "support/text.h"
 
@@ -145,13 +146,8 @@ Expr *node_size(Node *node, int input, SizeRange range, const char *subject) {
   return size_from_scalar(node->builder, node->evaluator, element, range, subject);
 }
 
-static void *reject_unknown(Node *node, const char *subject) {
-  return REJECT(node->builder, "expected %s to be known at compile time, found that it depends on a run", subject);
-}
-
 Scalar *node_constant_element(Node *node, Value *value, int64_t offset, const char *subject) {
-  Scalar *element = symbolic_element(node->evaluator, value, offset);
-  return element && element->opcode == SCALAR_CONSTANT ? element : reject_unknown(node, subject);
+  return specialize_element(node->builder, node->evaluator, subject, value, offset);
 }
 
 Scalar *node_constant_scalar(Node *node, int input, const char *subject) {
@@ -159,18 +155,14 @@ Scalar *node_constant_scalar(Node *node, int input, const char *subject) {
 }
 
 Expr *node_constant_size(Node *node, Expr *size, const char *subject) {
-  return expr_is_constant(size) ? size : reject_unknown(node, subject);
+  return specialize_size(node->builder, node->evaluator, subject, size);
 }
 
 bool node_decide(Node *node, Expr *condition, const char *subject, bool *holds) {
-  *holds = expr_always_holds(node->context, condition);
-  return *holds || expr_never_holds(node->context, condition) || reject_unknown(node, subject);
+  return specialize_condition(node->builder, node->evaluator, subject, condition, holds);
 }
 
-bool node_assume(Node *node, Expr *condition) {
-  if (condition->is_late || expr_never_holds(node->context, condition)) return false;
-  return build_require(node->builder, condition, "expected the sizes that the model was compiled for");
-}
+bool node_assume(Node *node, Expr *condition) { return specialize_assume(node->builder, node->evaluator, condition); }
 
 static const char *describe_list(Node *node, ListSource source) {
   return arena_format(&node->context->scratch, "the input \"%s\"", source.name);
