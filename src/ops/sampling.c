@@ -124,7 +124,7 @@ static Value *sample_columns(Builder *builder, Value *image, const Window *windo
                    multiply(m, element, converted(m, scalar_read(context, mask, (Expr *[]){v[0], v[1], v[3], v[4]}))));
 }
 
-// Once the columns are sampled, what is left is a convolution without a window.
+// Once the columns are sampled, what is left is a convolution with one window, over all the taps.
 Value *tensor_convolve_deformed(Builder *builder, Value *image, Value *kernel, Value *bias,
                                 const Convolution *convolution, const Deformation *deformation) {
   Context *context = builder->context;
@@ -135,16 +135,16 @@ Value *tensor_convolve_deformed(Builder *builder, Value *image, Value *kernel, V
   }
   Value *columns = sample_columns(builder, image, &convolution->window, &slide, deformation);
   if (!columns) return NULL;
-  Expr *const *extents = columns->shape.extents;
-  columns = tensor_reshape(
-      builder, columns,
-      &(Shape){3, {extents[0], expr_multiply(context, image->shape.extents[1], extents[3]), extents[4]}});
-  Expr *inputs = expr_product(context, kernel->shape.rank - 1, kernel->shape.extents + 1);
-  kernel = columns ? tensor_reshape(builder, kernel, &(Shape){2, {kernel->shape.extents[0], inputs}}) : NULL;
+  Expr *const *extents = columns->shape.extents, *zero = expr_constant(context, 0);
+  Shape weights = {3, {kernel->shape.extents[0], kernel->shape.extents[1], extents[3]}};
+  columns =
+      tensor_reshape(builder, columns, &(Shape){4, {extents[0], image->shape.extents[1], extents[3], extents[4]}});
+  kernel = columns ? tensor_reshape(builder, kernel, &weights) : NULL;
   if (!kernel) return NULL;
-  Convolution pointwise = *convolution;
-  pointwise.window.rank = 0;
-  Value *result = tensor_convolve(builder, columns, kernel, bias, &pointwise, image->type);
+  Convolution over_taps = *convolution;
+  over_taps.window =
+      (Window){1, {{.axis = 2, .size = extents[3], .stride = 1, .dilation = 1, .low = zero, .high = zero}}};
+  Value *result = tensor_convolve(builder, columns, kernel, bias, &over_taps, image->type);
   slide.shape.extents[1] = kernel->shape.extents[0];
   return result ? tensor_reshape(builder, result, &slide.shape) : NULL;
 }

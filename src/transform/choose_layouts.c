@@ -7,6 +7,7 @@
 
 #include "support/integers.h"
 #include "transform/contraction.h"
+#include "transform/gathers.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
@@ -157,8 +158,12 @@ static Order choose_order(Context *context, const Machine *machine, const Op *op
   for (int loop = 0; loop < MAX_LOOPS; loop++) order.loops[loop] = loop;
   Scalar *operands[2];
   if (!match_contraction(op, operands)) {
-    if (uses->is_pinned && !generic_reduces(op)) return order;
-    follow_read(context, largest_read(context, op, op_reads(context, op)), 0, domain->parallel_count, &order);
+    int row = gather_row_loop(context, op);
+    if (row >= 0) {
+      move_to_end(&order, domain->parallel_count, row);
+    } else if (!uses->is_pinned || generic_reduces(op)) {
+      follow_read(context, largest_read(context, op, op_reads(context, op)), 0, domain->parallel_count, &order);
+    }
     return order;
   }
   follow_view(context, op, uses, &order);

@@ -4,11 +4,12 @@
 // - The columns of an outer product are packed in panels, each as wide as the register tile and contiguous.
 // - Narrow weights are packed as they are, and decoded when they are used.
 // - Its rows get their padding written out, which costs little beside the product and takes the guards out of it.
-// - Any other constant is laid out along the vector loop.
+// - Any other constant is laid out along the vector loop, and so is an image that is sampled.
 #include <stdlib.h>
 
 #include "transform/codes.h"
 #include "transform/dead_ops.h"
+#include "transform/gathers.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/write_out.h"
@@ -143,6 +144,8 @@ static void pack(Builder *builder, Op *op, const void *state) {
         operands[i] = outline_once(builder, packer, op, operands[i], 0);
     }
     set_contraction_operands(context, op, operands[0], operands[1]);
+  } else {
+    gather_from_rows(builder, op);
   }
   ScalarList reads = op_reads(context, op);
   FOR_EACH (read, reads) {

@@ -152,6 +152,15 @@ def test_region_align(opset, mode, samples):
     check(graph, [floats(2, 3, 1, 2), BOXES[:0], images[:0]])
 
 
+def test_samples_of_many_channels_are_loaded_as_rows():
+    x = floats(2, 19, 7, 9)
+    check(with_free_sizes("GridSample", x, floats(2, 5, 6, 2)))
+    check(single("RoiAlign", x, BOXES, np.array([1, 0, 1, 0, 0]), output_height=3, output_width=3))
+    graph = with_free_sizes("Conv", x, Weight(floats(17, 19, 1, 1)))
+    graph.add("Resize", graph.nodes[0].output[0], None, scales(1, 1, 2, 2), mode="linear")
+    check(graph)
+
+
 def test_region_pool():
     table = np.column_stack([[1, 0, 1, 0, 0], BOXES]).astype(np.float32)
     check(single("MaxRoiPool", floats(2, 3, 7, 9), table, pooled_shape=[3, 2], spatial_scale=0.5))
