@@ -208,3 +208,13 @@ Value *tensor_pad(Builder *builder, Value *value, const Padding *padding) {
   }
   return build_map(builder, &shape, element);
 }
+
+Value *tensor_move_axis(Builder *builder, Value *value, int from, int to) {
+  if (!value || from == to) return value;
+  int permutation[MAX_RANK];
+  for (int i = 0, next = 0; i < value->shape.rank; i++) {
+    if (next == from) next++;
+    permutation[i] = i == to ? from : next++;
+  }
+  return tensor_transpose(builder, value, permutation);
+}

@@ -11,6 +11,8 @@ Value *tensor_reshape_inferring(Builder *builder, Value *value, const Shape *sha
 Value *tensor_conform(Builder *builder, const char *subject, Value *value, const Shape *shape);
 // Dimension i of the result is dimension permutation[i] of `value`.
 Value *tensor_transpose(Builder *builder, Value *value, const int *permutation);
+// Dimension `from` becomes dimension `to`, and the others keep their order. NULL gives NULL.
+Value *tensor_move_axis(Builder *builder, Value *value, int from, int to);
 
 // Takes elements start, start + step, ..., which all exist.
 typedef struct {

@@ -132,23 +132,13 @@ static Value *import_fused_convolution(Node *node) {
   return apply_named_activation(node, sum, parameters.count, parameters.items);
 }
 
-// Moves dimension `from` to `to`.
-static Value *move_axis(Node *node, Value *value, int from, int to) {
-  int order[MAX_RANK];
-  for (int i = 0, next = 0; i < value->shape.rank; i++) {
-    next += next == from;
-    order[i] = i == to ? from : next++;
-  }
-  return tensor_transpose(node->builder, value, order);
-}
-
 // The weights have their channels last too.
 static Value *import_channels_last_convolution(Node *node) {
   int last = node->inputs[0]->shape.rank - 1;
   if (!node_check_rank(node, 0, 3, MAX_RANK) || !node_check_rank(node, 1, last + 1, last + 1)) return NULL;
-  for (int i = 0; i < 2; i++) node->inputs[i] = move_axis(node, node->inputs[i], last, 1);
+  for (int i = 0; i < 2; i++) node->inputs[i] = tensor_move_axis(node->builder, node->inputs[i], last, 1);
   Value *result = import_as(node, "Conv");
-  return result ? move_axis(node, result, 1, last) : NULL;
+  return tensor_move_axis(node->builder, result, 1, last);
 }
 
 static const Operator rows[] = {

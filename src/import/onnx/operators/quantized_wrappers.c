@@ -7,22 +7,11 @@
 // The last in which the reductions have their axes as an attribute.
 enum { WRAPPED_OPSET = 17 };
 
-// Moves dimension `from` to place `to`. NULL gives NULL.
-static Value *move_axis(Builder *builder, Value *value, int from, int to) {
-  if (!value || from == to) return value;
-  int permutation[MAX_RANK];
-  for (int i = 0, next = 0; i < value->shape.rank; i++) {
-    if (next == from) next++;
-    permutation[i] = i == to ? from : next++;
-  }
-  return tensor_transpose(builder, value, permutation);
-}
-
 Value *node_delegate_spatial(Node *node, const char *name, Value *input, Value *weights) {
   if (!input || !node_check_rank(node, 0, 3, MAX_RANK)) return NULL;
   int channel_axis = node_integer(node, "channels_last", 0) ? input->shape.rank - 1 : 1;
-  Value *inputs[] = {move_axis(node->builder, input, channel_axis, 1), weights};
-  return move_axis(node->builder, node_delegate(node, name, WRAPPED_OPSET, weights ? 2 : 1, inputs), 1, channel_axis);
+  Value *inputs[] = {tensor_move_axis(node->builder, input, channel_axis, 1), weights};
+  return tensor_move_axis(node->builder, node_delegate(node, name, WRAPPED_OPSET, weights ? 2 : 1, inputs), 1, channel_axis);
 }
 
 static const char *wrapped_name(const Node *node) { return node->proto->op_type + strlen("QLinear"); }
