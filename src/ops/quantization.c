@@ -64,15 +64,16 @@ static Scalar *read_extreme(Builder *builder, Value *value, ReductionKind kind) 
   return scalar_convert(builder->context, TYPE_F32, scalar_read(builder->context, extreme, NULL));
 }
 
-Quantization quantization_from_range(Builder *builder, Value *value) {
+Value *tensor_quantize_by_range(Builder *builder, Value *value, Quantization *quantization) {
   Math m = {builder->context, TYPE_F32};
   Scalar *low = at_most(m, read_extreme(builder, value, REDUCE_MIN), 0);
   Scalar *high = at_least(m, read_extreme(builder, value, REDUCE_MAX), 0);
   Scalar *step = except(m, is_equal(m, low, high), 1, divide(m, subtract(m, high, low), number(m, UINT8_MAX)));
   Value *scale = build_map(builder, &(Shape){0}, step);
   Scalar *steps = unary(m, SCALAR_ROUND_EVEN, negate(m, divide(m, low, scalar_read(m.context, scale, NULL))));
-  return (Quantization){.scale = scale,
-                        .zero_point = build_map(builder, &(Shape){0}, scalar_convert(m.context, TYPE_U8, steps))};
+  *quantization = (Quantization){
+      .scale = scale, .zero_point = build_map(builder, &(Shape){0}, scalar_convert(m.context, TYPE_U8, steps))};
+  return tensor_quantize(builder, value, *quantization, (Rounding){.type = TYPE_U8, .precision = TYPE_F32});
 }
 
 Scalar *quantization_level(Builder *builder, const float *levels, Scalar *code) {
@@ -80,4 +81,16 @@ Scalar *quantization_level(Builder *builder, const float *levels, Scalar *code) 
   Shape shape = {1, {expr_constant(context, LEVEL_COUNT)}};
   Expr *index = expr_data(context, scalar_convert(context, TYPE_I64, code), shape.extents[0]);
   return scalar_read(context, build_constant(builder, TYPE_F32, &shape, levels), &index);
+}
+
+Value *tensor_scale_sums(Builder *builder, Value *sums, double alpha, Value *left, Value *right, Value *divisor) {
+  Math m = {builder->context, TYPE_F32};
+  Shape shape;
+  Scalar *scales[3];
+  int count = divisor ? 3 : 2;
+  if (!sums || !broadcast_operands(builder, count, (Value *[]){left, right, divisor}, &shape, scales)) return NULL;
+  for (int i = 0; i < count; i++) scales[i] = scalar_convert(m.context, m.type, scales[i]);
+  Scalar *factor = multiply(m, times(m, scales[0], alpha), scales[1]);
+  Value *factors = build_map(builder, &shape, divisor ? divide(m, factor, scales[2]) : factor);
+  return tensor_dequantize(builder, sums, (Quantization){.scale = factors}, m.type);
 }

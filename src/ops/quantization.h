@@ -28,8 +28,11 @@ typedef struct {
 
 // value / scale + zero_point, rounded to the nearest code.
 Value *tensor_quantize(Builder *builder, Value *value, Quantization quantization, Rounding rounding);
-// The scale and the zero point that spread the range of `value`, and 0, over the codes of u8.
-Quantization quantization_from_range(Builder *builder, Value *value);
+// Codes of u8, by the scale and the zero point that spread the range of `value`, and 0, over all of them.
+Value *tensor_quantize_by_range(Builder *builder, Value *value, Quantization *quantization);
+// sums * (alpha * left * right / divisor), in f32, with the factor as a tensor of its own. The scales broadcast to the
+// sums, and the last is optional. NULL gives NULL.
+Value *tensor_scale_sums(Builder *builder, Value *sums, double alpha, Value *left, Value *right, Value *divisor);
 
 enum { LEVEL_COUNT = 16 };
 // levels[code], for a quantisation that is not linear. `levels` outlives the context.

@@ -4,6 +4,7 @@
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/contraction.h"
+#include "ops/quantization.h"
 #include "ops/view.h"
 
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CANDIDATE };
@@ -29,13 +30,24 @@ static Scalar *state_element(const Step *step, Value *value) {
   return broadcast_read(step->m.context, value, &step->state);
 }
 
+// Contracts the last dimensions. `scales` is optional.
+static Value *project(Builder *builder, Value *value, Value *weights, Value *scales) {
+  int last = value->shape.rank - 1;
+  if (!scales) return tensor_dot_along(builder, value, last, weights, 1, type_computed_in(value->type));
+  Quantization range;
+  Value *codes = tensor_quantize_by_range(builder, value, &range);
+  Value *centred = tensor_dequantize(builder, codes, (Quantization){.zero_point = range.zero_point}, TYPE_I32);
+  return tensor_scale_sums(builder, tensor_dot_along(builder, centred, last, weights, 1, TYPE_I32), 1, range.scale,
+                           scales, NULL);
+}
+
 // The product of `state` with the recurrent weights of `count` gates.
 static Value *state_product(Step *step, Value *state, int first_gate, int count) {
   Context *context = step->m.context;
   Expr *units = step->state.extents[1];
   Span gates = {expr_scale(context, units, first_gate), expr_scale(context, units, count), 1};
   Value *weights = tensor_slice_axis(&step->body, step->layer->recurrent_weights, 0, gates);
-  return weights ? tensor_dot_along(&step->body, state, 1, weights, 1, state->type) : NULL;
+  return weights ? project(&step->body, state, weights, step->layer->recurrent_scales) : NULL;
 }
 
 static Scalar *share_of(const Step *step, Value *product, int gate) {
@@ -134,7 +146,7 @@ static bool build_step(Builder *builder, Op *loop, Step *step) {
 // The two biases of a gate act as their sum, unless a reset gate comes between them.
 static Value *project_inputs(Builder *builder, const Recurrence *layer, Math m) {
   Context *context = builder->context;
-  Value *product = tensor_dot_along(builder, layer->input, 2, layer->input_weights, 1, m.type);
+  Value *product = project(builder, layer->input, layer->input_weights, layer->input_scales);
   if (!product || !layer->biases) return product;
   const Shape *shape = &product->shape;
   Expr *column = expr_variable(context, 2, shape->extents[2]), *twin = expr_add(context, column, shape->extents[2]);

@@ -23,7 +23,9 @@ typedef struct {
   Value *input_weights;      // [gates, features]
   Value *recurrent_weights;  // [gates, hidden]
   // Optional:
-  Value *biases;                         // [2 * gates]: those of the input's product, then those of the state's.
+  Value *biases;  // [2 * gates]: those of the input's product, then those of the state's.
+  // Of an LSTM whose weights are centred codes of i32: [gates] or []. What they multiply is quantised by its range.
+  Value *input_scales, *recurrent_scales;
   Value *peepholes;                      // An LSTM's [gates], less the candidate's.
   Value *initial_hidden, *initial_cell;  // [batch, hidden]
   Value *lengths;                        // [batch] integers. Later steps output 0 and keep the state.

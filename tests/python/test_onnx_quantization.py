@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+
 from graphs import (
     TARGETS,
     Graph,
@@ -21,7 +22,16 @@ from graphs import (
 
 needs_packing = pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="this onnx lacks opset 29")
 
-INTEGER_CODES = [np.uint8, np.int8, np.uint16, np.int16, ml_dtypes.uint4, ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.int2]
+INTEGER_CODES = [
+    np.uint8,
+    np.int8,
+    np.uint16,
+    np.int16,
+    ml_dtypes.uint4,
+    ml_dtypes.int4,
+    ml_dtypes.uint2,
+    ml_dtypes.int2,
+]
 FLOAT8_CODES = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2, ml_dtypes.float8_e5m2fnuz]
 
 
@@ -40,7 +50,12 @@ def round_trip(x, scale, zero_point, dims=None, opset=25, saturate=None, **attri
 @pytest.mark.parametrize("dtype", INTEGER_CODES)
 @pytest.mark.parametrize(
     ("shape", "attributes"),
-    [((), {}), ((5,), {"axis": -2}), ((3, 5, 3), {"axis": 2, "block_size": 16}), ((2, 5, 37), {"axis": 0, "block_size": 2})],
+    [
+        ((), {}),
+        ((5,), {"axis": -2}),
+        ((3, 5, 3), {"axis": 2, "block_size": 16}),
+        ((2, 5, 37), {"axis": 0, "block_size": 2}),
+    ],
 )
 def test_each_granularity_rounds_and_saturates(dtype, shape, attributes):
     zero_point = integers(*shape, low=0, high=1).astype(dtype)
@@ -57,7 +72,9 @@ def test_narrow_floats_are_not_rounded_to_integers(dtype, saturate):
 def test_scales_may_be_powers_of_two_or_integers():
     powers = Weight(np.float32([0.5, 4]).astype(ml_dtypes.float8_e8m0fnu))
     x = np.float32([[3, 30], [-1.25, 6]])
-    check_equals(single("QuantizeLinear", x, powers, opset=25, output_dtype=type_code("i1")), np.int8([[6, 8], [-2, 2]]))
+    check_equals(
+        single("QuantizeLinear", x, powers, opset=25, output_dtype=type_code("i1")), np.int8([[6, 8], [-2, 2]])
+    )
     graph = single("DequantizeLinear", np.int8([[6, 8]]), powers, opset=25, output_dtype=type_code("f2"))
     check_equals(graph, np.float16([[3, 32]]))
     check_equals(single("QuantizeLinear", np.int32([5, 7, 900]), np.int32(2), opset=25), np.uint8([2, 4, 255]))

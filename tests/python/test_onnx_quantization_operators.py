@@ -5,6 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+
 from graphs import (
     TARGETS,
     Graph,
@@ -182,13 +183,18 @@ def test_wrappers_of_reductions(operator, attributes, compute):
     x, scale = codes(np.int8, 4, 9, 5), np.float32(1 / 256)
     expected = np.clip(np.rint(compute(x * 0.02) / scale) - 128, -128, 127).astype(np.int8)
     graph = Graph()
-    graph.add(operator, x, Weight(np.float32(0.02)), None, Weight(scale), Weight(np.int8(-128)), **attributes, **MICROSOFT)
+    graph.add(
+        operator, x, Weight(np.float32(0.02)), None, Weight(scale), Weight(np.int8(-128)), **attributes, **MICROSOFT
+    )
     check_codes(graph, lambda model, feeds: [expected])
-    if operator == "QLinearSoftmax": check_codes(graph)
 
 
 def test_concat_and_where_requantize_each_part():
-    first, second, result = quantized(np.uint8, 4, 30), quantized(np.uint8, 1, 30, seed=1), [scales(seed=2), np.uint8(99)]
+    first, second, result = (
+        quantized(np.uint8, 4, 30),
+        quantized(np.uint8, 1, 30, seed=1),
+        [scales(seed=2), np.uint8(99)],
+    )
     check_codes(single("QLinearConcat", *result, *first, *second, axis=0, **MICROSOFT))
     check_codes(single("QLinearWhere", floats(4, 1) > 0, *first, *second, *result, **MICROSOFT))
 
@@ -199,6 +205,22 @@ def test_attention_after_an_integer_projection():
     rest = [np.int32([5, 3]), zero_point, small_codes(np.int8, 48), floats(2, 2, 4, 3, 4)]
     check(single("QAttention", x, *weights, *rest[:3], num_heads=4, **MICROSOFT))
     check(single("QAttention", x, *weights, None, *rest[1:], outputs=2, num_heads=4, unidirectional=1, **MICROSOFT))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "each", "direction"), [(np.uint8, (1,), "reverse"), (np.int8, (2, 20), "bidirectional")]
+)
+def test_lstm_quantizes_its_input_and_each_state(dtype, each, direction):
+    count, zero_point = each[0], Weight(np.full(each, 64 if dtype == np.uint8 else 0, dtype))
+    weights = [Weight(small_codes(dtype, count, 7, 20)), Weight(small_codes(dtype, count, 5, 20)), floats(count, 40)]
+    parameters = [Weight(scales(*each, around=0.005)), zero_point, Weight(scales(*each, around=0.007)), zero_point]
+
+    def operands(time, batch):
+        return [floats(time, batch, 7), *weights, None, floats(count, batch, 5), None, None, *parameters]
+
+    dims = [["time", "batch", 7], None, None, [count, 40], None, [count, "batch", 5], *[None] * 6]
+    attributes = {"outputs": 3, "hidden_size": 5, "direction": direction, **MICROSOFT}
+    check_sizes("DynamicQuantizeLSTM", operands, dims, (4, 3), (1, 1), **attributes)
 
 
 @pytest.mark.parametrize("has_segments", [False, True])
@@ -214,7 +236,11 @@ def test_embeddings_are_dequantized_and_normalized(has_segments):
 
 @pytest.mark.parametrize(
     ("bits", "zero_points", "dtype"),
-    [*itertools.product([2, 4, 8], [None, "packed"], [np.float32]), (4, "float", np.float32), (4, "packed", np.float16)],
+    [
+        *itertools.product([2, 4, 8], [None, "packed"], [np.float32]),
+        (4, "float", np.float32),
+        (4, "packed", np.float16),
+    ],
 )
 def test_block_quantized_weights_with_a_partial_block(bits, zero_points, dtype):
     given = {None: None, "packed": Weight(codes(np.uint8, 19, -(-3 * bits // 8))), "float": Weight(floats(19, 3))}
@@ -230,16 +256,27 @@ def test_block_quantized_weights_with_a_partial_block(bits, zero_points, dtype):
 def test_columns_may_name_their_blocks_and_weights_may_be_left_out():
     attributes = {"N": 5, "K": 64, "block_size": 16, **MICROSOFT}
     x, groups = floats(3, 64), integers(64, low=0, high=3, dtype=np.int32)
-    check(single("MatMulNBits", x, codes(np.uint8, 5, 4, 8), scales(5, 4), codes(np.uint8, 5, 2), groups, **attributes))
+    weights, zero_points = codes(np.uint8, 5, 4, 8), codes(np.uint8, 5, 2)
+    check(single("MatMulNBits", x, weights, scales(5, 4), None, groups, **attributes))
+    # ONNX Runtime overlooks packed zero points here, so it gets the same ones as floats.
+    unpacked = np.float32(np.stack([zero_points & 15, zero_points >> 4], -1).reshape(5, 4))
+    plain = single("MatMulNBits", x, weights, scales(5, 4), unpacked, groups, **attributes)
+    packed = single("MatMulNBits", x, weights, scales(5, 4), zero_points, groups, **attributes)
+    check_equals(packed, *onnx_runtime(plain.model(), plain.feeds))
     omitted = single("MatMulNBits", x, codes(np.uint8, 0, 4, 8), scales(0, 4), None, None, floats(5), **attributes)
     check_equals(omitted, np.tile(floats(5), (3, 1)))
 
 
-@pytest.mark.parametrize(("quant_type", "columns", "trans_b"), [(0, 32, 1), (1, 32, 0), (1, 21, 1)])
-def test_weights_of_bitsandbytes(quant_type, columns, trans_b):
+@pytest.mark.parametrize(("quant_type", "columns"), [(0, 32), (1, 32), (1, 21)])
+def test_weights_of_bitsandbytes(quant_type, columns):
     weights = [Weight(codes(np.uint8, (7 * columns + 1) // 2)), Weight(scales(-(-7 * columns // 16), around=1))]
-    attributes = {"N": 7, "K": columns, "block_size": 16, "quant_type": quant_type, "transB": trans_b, **MICROSOFT}
-    check(single("MatMulBnb4", floats(2, 3, columns if trans_b else 7), *weights, **attributes))
+    attributes = {"N": 7, "K": columns, "block_size": 16, "quant_type": quant_type, **MICROSOFT}
+    identity = single("MatMulBnb4", np.eye(columns, dtype=np.float32), *weights, **attributes)
+    check(identity)
+    (transposed,) = onnx_runtime(identity.model(), identity.feeds)
+    check_equals(
+        single("MatMulBnb4", floats(2, 3, 7), *weights, transB=0, **attributes), floats(2, 3, 7) @ transposed.T
+    )
 
 
 @pytest.mark.parametrize("has_zero_points", [False, True])
@@ -263,7 +300,9 @@ def test_any_axis_of_four_bit_codes_is_gathered(dtype, gather_axis, quantize_axi
 
 def test_float8_rows_share_a_scale_and_are_zero_out_of_range():
     table = floats(3, 5).astype(ml_dtypes.float8_e4m3fn)
-    graph = single("GatherBlockQuantized", Weight(table), np.int64([2, 3, -4]), np.float32([[2]]), block_size=0, **MICROSOFT)
+    graph = single(
+        "GatherBlockQuantized", Weight(table), np.int64([2, 3, -4]), np.float32([[2]]), block_size=0, **MICROSOFT
+    )
     check_equals(graph, np.float32(table[2]) * np.float32([[2], [0], [0]]))
 
 

@@ -104,7 +104,10 @@ bool operator_import(const Operator *row, Node *node) {
 Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs) {
   const Operator *row = operator_find("", name, opset);
   if (!row) row = operator_find(node->proto->domain, name, opset);
+  NodeProto proto = *node->proto;
+  proto.op_type = name;
   Node delegate = *node;
+  delegate.proto = &proto;
   delegate.opset = opset;
   delegate.variant = row->variant;
   delegate.input_count = input_count;

@@ -66,7 +66,7 @@ Value *node_dequantize(Node *node, QuantizedInputs inputs) {
   return tensor_dequantize(node->builder, node->inputs[inputs.codes], quantization, TYPE_F32);
 }
 
-static bool check_code_type(Node *node, ElementType type) {
+bool check_code_type(Node *node, ElementType type) {
   return type_is_integer(type) || (type_is_float(type) && type_bytes(type) == 1) ||
          REJECT(node->builder, "expected codes that are integers or floats of at most 8 bits, found %s",
                 type_info[type].spelling);
@@ -140,11 +140,11 @@ static Value *import_dequantize(Node *node) {
 }
 
 static Value *import_dynamic_quantize(Node *node) {
-  Quantization quantization = quantization_from_range(node->builder, node->inputs[0]);
+  Quantization quantization;
+  Value *codes = tensor_quantize_by_range(node->builder, node->inputs[0], &quantization);
   node->outputs[1] = quantization.scale;
   node->outputs[2] = quantization.zero_point;
-  return tensor_quantize(node->builder, node->inputs[0], quantization,
-                         (Rounding){.type = TYPE_U8, .precision = TYPE_F32});
+  return codes;
 }
 
 static const Operator rows[] = {

@@ -20,6 +20,7 @@ static inline Value *node_input(const Node *node, int input) {
   return input >= 0 && input < node->input_count ? node->inputs[input] : NULL;
 }
 
+MUST_USE bool check_code_type(Node *node, ElementType type);
 // An attribute that names an element type. `type` is left as it is if that is absent.
 MUST_USE bool node_type(Node *node, const char *name, ElementType *type);
 

@@ -15,11 +15,8 @@ typedef struct {
 // `axis` is the one that a vector of scales or zero points runs along.
 static bool read_operand(Node *node, QuantizedInputs inputs, int axis, Operand *operand) {
   Value *codes = operand->codes = node->inputs[inputs.codes];
-  if (!type_is_integer(codes->type) && (!type_is_float(codes->type) || type_bytes(codes->type) > 1)) {
-    return REJECT(node->builder, "expected quantised codes as input %d, found %s", inputs.codes,
-                  type_info[codes->type].spelling);
-  }
-  return node_quantization(node, inputs, &codes->shape, axis, &operand->quantization);
+  return check_code_type(node, codes->type) &&
+         node_quantization(node, inputs, &codes->shape, axis, &operand->quantization);
 }
 
 // An operand of a matrix product, whose rows (on the left) or columns (on the right) may each have their own scale.
@@ -57,24 +54,11 @@ static Value *add_to_sums(Builder *builder, Value *sums, Value *addend) {
   return build_map(builder, shape, add(m, broadcast_read(m.context, sums, shape), term));
 }
 
-// sums * (alpha * left * right / divisor), in f32. The scales broadcast to the sums, and the last is optional.
-static Value *scale_sums(Builder *builder, Value *sums, double alpha, Value *left, Value *right, Value *divisor) {
-  Math m = {builder->context, TYPE_F32};
-  Shape shape;
-  Scalar *scales[3];
-  int count = divisor ? 3 : 2;
-  if (!sums || !broadcast_operands(builder, count, (Value *[]){left, right, divisor}, &shape, scales)) return NULL;
-  for (int i = 0; i < count; i++) scales[i] = scalar_convert(m.context, m.type, scales[i]);
-  Scalar *factor = multiply(m, times(m, scales[0], alpha), scales[1]);
-  Value *factors = build_map(builder, &shape, divisor ? divide(m, factor, scales[2]) : factor);
-  return tensor_dequantize(builder, sums, (Quantization){.scale = factors}, m.type);
-}
-
-// As scale_sums, and then to codes, by the scale at input `first` and the zero point after it.
+// As tensor_scale_sums, and then to codes, by the scale at input `first` and the zero point after it.
 static Value *requantize(Node *node, Value *sums, double alpha, Value *left, Value *right, int first) {
   Quantization result;
   if (!node_quantization(node, (QuantizedInputs){NO_INPUT, first, NO_INPUT}, NULL, PER_TENSOR, &result)) return NULL;
-  return node_quantize(node, scale_sums(node->builder, sums, alpha, left, right, result.scale),
+  return node_quantize(node, tensor_scale_sums(node->builder, sums, alpha, left, right, result.scale),
                        (QuantizedInputs){NO_INPUT, NO_INPUT, first + 1}, node->inputs[0]->type);
 }
 
@@ -113,7 +97,8 @@ static Value *multiply_to_floats(Node *node, const Operand *left, QuantizedInput
   if (!type_is_float(type)) return REJECT(builder, "expected floats as scales, found %s", type_info[type].spelling);
   Value *row_scales = scale_in_product(builder, left, true, &right);
   Value *column_scales = scale_in_product(builder, &right, false, left);
-  Value *product = scale_sums(builder, multiply_codes(builder, left, &right), 1, row_scales, column_scales, NULL);
+  Value *product =
+      tensor_scale_sums(builder, multiply_codes(builder, left, &right), 1, row_scales, column_scales, NULL);
   product = add_to_sums(builder, product, bias);
   return product ? tensor_convert(builder, product, type) : NULL;
 }
@@ -125,9 +110,8 @@ static Value *import_matmul_integer_to_float(Node *node) {
 }
 
 static Value *import_dynamic_quantize_matmul(Node *node) {
-  Operand left = {.quantization = quantization_from_range(node->builder, node->inputs[0])};
-  left.codes = tensor_quantize(node->builder, node->inputs[0], left.quantization,
-                               (Rounding){.type = TYPE_U8, .precision = TYPE_F32});
+  Operand left;
+  left.codes = tensor_quantize_by_range(node->builder, node->inputs[0], &left.quantization);
   return multiply_to_floats(node, &left, operand_at(1), node->inputs[4]);
 }
 
@@ -164,7 +148,7 @@ static Value *import_qgemm(Node *node) {
   sums = add_to_sums(builder, sums, node->inputs[6]);
   if (scales->shape.rank) scales = node->inputs[4];  // The columns of the result, even where B is transposed.
   if (node->inputs[7] || node->inputs[8]) return requantize(node, sums, alpha, left.quantization.scale, scales, 7);
-  return scale_sums(builder, sums, alpha, left.quantization.scale, scales, NULL);
+  return tensor_scale_sums(builder, sums, alpha, left.quantization.scale, scales, NULL);
 }
 
 // Padding stands for the zero point, since it is added to what has been centred.

@@ -11,7 +11,8 @@ Value *node_delegate_spatial(Node *node, const char *name, Value *input, Value *
   if (!input || !node_check_rank(node, 0, 3, MAX_RANK)) return NULL;
   int channel_axis = node_integer(node, "channels_last", 0) ? input->shape.rank - 1 : 1;
   Value *inputs[] = {tensor_move_axis(node->builder, input, channel_axis, 1), weights};
-  return tensor_move_axis(node->builder, node_delegate(node, name, WRAPPED_OPSET, weights ? 2 : 1, inputs), 1, channel_axis);
+  return tensor_move_axis(node->builder, node_delegate(node, name, WRAPPED_OPSET, weights ? 2 : 1, inputs), 1,
+                          channel_axis);
 }
 
 static const char *wrapped_name(const Node *node) { return node->proto->op_type + strlen("QLinear"); }
@@ -36,7 +37,10 @@ static Value *import_plain(Node *node) { return wrap(node, node->variant, WRAPPE
 
 static Value *import_softmax(Node *node) {
   const AttributeProto *opset = node_required_attribute(node, "opset", ATTRIBUTE_INTEGER);
-  return opset ? wrap(node, 1, opset->integer < 13 ? 12 : WRAPPED_OPSET) : NULL;
+  if (!opset) return NULL;
+  // The default is the last axis in any opset, and for that one their meanings agree.
+  bool flattens = opset->integer < 13 && node_attribute(node, "axis", ATTRIBUTE_INTEGER);
+  return wrap(node, 1, flattens ? 12 : WRAPPED_OPSET);
 }
 
 static Value *import_pool(Node *node) {

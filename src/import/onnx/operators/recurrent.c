@@ -2,9 +2,11 @@
 #include "ops/recurrent.h"
 
 #include "import/onnx/operators.h"
+#include "ops/quantization.h"
 #include "ops/view.h"
 
 enum { INPUT_X, INPUT_W, INPUT_R, INPUT_B, INPUT_LENGTHS, INPUT_H, INPUT_C, INPUT_P, INPUT_COUNT };
+enum { INPUT_W_SCALE = INPUT_COUNT, INPUT_W_ZERO_POINT, INPUT_R_SCALE, INPUT_R_ZERO_POINT };
 enum { MAX_DIRECTIONS = 2 };
 
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Direction;
@@ -42,10 +44,10 @@ static bool check_inputs(const Layer *layer) {
       [INPUT_C] = state,
       [INPUT_P] = {2, {directions, expr_subtract(context, gates, hidden)}},
   };
-  for (int i = INPUT_W; i < node->input_count; i++) {
-    if (inputs[i] &&
-        (!check_type(node->builder, names[i], inputs[i], i == INPUT_LENGTHS ? TYPE_I32 : inputs[INPUT_X]->type) ||
-         !check_extents(node->builder, names[i], &inputs[i]->shape, &shapes[i]))) {
+  for (int i = INPUT_W; i < node->input_count && i < INPUT_COUNT; i++) {
+    bool is_integer = i == INPUT_LENGTHS || (i <= INPUT_R && node->input_count > INPUT_COUNT);
+    if (inputs[i] && (!check_type(node->builder, names[i], inputs[i], is_integer ? TYPE_I32 : inputs[INPUT_X]->type) ||
+                      !check_extents(node->builder, names[i], &inputs[i]->shape, &shapes[i]))) {
       return false;
     }
   }
@@ -76,6 +78,8 @@ static bool run_direction(const Layer *layer, int direction, RecurrenceResults *
   if (layer->is_batch_first) recurrence.input = tensor_transpose(node->builder, recurrence.input, (int[]){1, 0, 2});
   recurrence.input_weights = share_of(layer, INPUT_W, direction);
   recurrence.recurrent_weights = share_of(layer, INPUT_R, direction);
+  recurrence.input_scales = share_of(layer, INPUT_W_SCALE, direction);
+  recurrence.recurrent_scales = share_of(layer, INPUT_R_SCALE, direction);
   recurrence.biases = share_of(layer, INPUT_B, direction);
   recurrence.peepholes = share_of(layer, INPUT_P, direction);
   recurrence.initial_hidden = share_of(layer, INPUT_H, direction);
@@ -126,10 +130,48 @@ static Value *import_recurrent(Node *node) {
   return node->outputs[0];
 }
 
+// Replaces codes of [directions, features, gates] by centred ones, with the gates first as in LSTM. The scale and the
+// zero point after it are for each direction, or for each of its gates too.
+static bool center_weights(Node *node, int input, int scale_input) {
+  Builder *builder = node->builder;
+  Value *codes = node->inputs[input], *scale = node->inputs[scale_input], *zero_point = node->inputs[scale_input + 1];
+  if (!scale || !zero_point) return REJECT(builder, "expected input %d, found none", scale_input + !!scale);
+  if (!node_check_rank(node, input, 3, 3) || !node_check_rank(node, scale_input, 1, 2) ||
+      !check_type(builder, "the zero point", zero_point, codes->type)) {
+    return false;
+  }
+  Expr *one = expr_constant(node->context, 1), *directions = codes->shape.extents[0];
+  Shape each = {scale->shape.rank, {directions, codes->shape.extents[2]}};
+  if (!type_is_integer(codes->type))
+    return REJECT(builder, "expected integers as weights, found %s", type_info[codes->type].spelling);
+  if (!check_extents(builder, "the scale", &scale->shape, &each) ||
+      !check_extents(builder, "the zero point", &zero_point->shape, &each)) {
+    return false;
+  }
+  zero_point = tensor_collapse_uniform(builder, zero_point);
+  Shape aligned = {3, {directions, one, each.rank == 2 ? each.extents[1] : one}};
+  if (zero_point->shape.rank && !(zero_point = tensor_reshape(builder, zero_point, &aligned))) return false;
+  node->inputs[input] = tensor_move_axis(
+      builder, tensor_dequantize(builder, codes, (Quantization){.zero_point = zero_point}, TYPE_I32), 2, 1);
+  return true;
+}
+
+static Value *import_quantized_lstm(Node *node) {
+  bool is_valid = check_type(node->builder, "X", node->inputs[INPUT_X], TYPE_F32) &&
+                  center_weights(node, INPUT_W, INPUT_W_SCALE) && center_weights(node, INPUT_R, INPUT_R_SCALE);
+  return is_valid ? import_recurrent(node) : NULL;
+}
+
 static const Operator rows[] = {
     {"GRU", 1, 3, 6, 2, ON_FLOAT, 4, import_recurrent, CELL_GRU},
     {"LSTM", 1, 3, 8, 3, ON_FLOAT, 4, import_recurrent, CELL_LSTM},
     {"RNN", 1, 3, 6, 2, ON_FLOAT, 4, import_recurrent, CELL_PLAIN},
 };
 
+static const Operator microsoft_rows[] = {
+    {"DynamicQuantizeLSTM", 1, 3, 12, 3, ON_FLOAT, 1, import_quantized_lstm, CELL_LSTM},
+};
+
 const OperatorTable onnx_recurrent_table = {"", "Recurrent", rows, COUNT_OF(rows)};
+const OperatorTable onnx_recurrent_microsoft_table = {"com.microsoft", "Quantisation", microsoft_rows,
+                                                      COUNT_OF(microsoft_rows)};
