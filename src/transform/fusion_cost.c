@@ -60,8 +60,19 @@ static double miss_rate(const Estimator *estimator, double bytes) {
   return fmin(fmax((bytes / (double)estimator->machine->l2_bytes - 0.7) / 0.6, 0), 1);
 }
 
+// Attention's scores are small at a typical length, and outgrow every cache at the lengths where time matters.
+static bool grows_as_a_square(const Estimator *estimator, const Value *tensor) {
+  int growing = 0;
+  for (int i = tensor->shape.rank; i-- > 0;) {
+    const Expr *extent = tensor->shape.extents[i];
+    if (size_at(estimator->large, extent) > estimate_size(estimator, extent)) growing++;
+    if (!growing) return false;
+  }
+  return growing > 1;
+}
+
 static double byte_cycles(const Estimator *estimator, const Value *tensor) {
-  if (map_get(&estimator->weights, tensor)) return FAR_BYTE_CYCLES;
+  if (map_get(&estimator->weights, tensor) || grows_as_a_square(estimator, tensor)) return FAR_BYTE_CYCLES;
   // It shares the cache with what it was computed from, and with weights on their way through.
   double misses = miss_rate(estimator, 3 * tensor_bytes(estimator, tensor) / estimator->machine->cores);
   return NEAR_BYTE_CYCLES + misses * (FAR_BYTE_CYCLES - NEAR_BYTE_CYCLES);
