@@ -11,6 +11,7 @@ typedef struct {
   TensorList inputs;  // As a variant takes them, but for their names.
   Facts facts;        // About those.
   ValueNames values;  // The distinct intermediate values that are wanted.
+  bool is_wary;       // A hopeful variant has failed it.
 } Demand;
 
 // Whether a run feeds an overridable input, or wants an intermediate value.

@@ -79,26 +79,35 @@ static tegula_status *run_variant(Context *context, tegula_model *variant, Tenso
 
 static void release_variant(void *variant) { variant_release(variant); }
 
+static tegula_status *call_variant(Context *context, const Call *call, Demand *demand) {
+  Variant *variant;
+  tegula_status *status = variants_acquire(call->model->variants, demand, &variant);
+  if (status) return status;
+  context_defer(context, release_variant, variant);
+  tegula_model *chosen = variant_model(variant);
+  TensorList inputs = demand->inputs;
+  for (int i = 0; i < inputs.count; i++) inputs.items[i].name = chosen->description.inputs[i].name;
+  if (call->profile) variant_pin(variant);
+  status = call->profile ? model_profile(chosen, inputs.items, inputs.count, call->run_count, call->profile)
+                         : run_variant(context, chosen, inputs, call->outputs);
+  if (tegula_status_code(status) != TEGULA_BAD_DATA || !chosen->guard.is_hopeful) return status;
+  tegula_status_destroy(status);
+  demand->is_wary = true;
+  return call_variant(context, call, demand);
+}
+
 static tegula_status *call_other_variant(Context *context, void *state) {
   Call *call = state;
   tegula_model *model = call->model;
   Demand demand;
   Failure failure;
   bool is_sound = demand_create(&context->arena, model, call->inputs, call->outputs, &demand, &failure);
-  call->is_first_to_blame = !model->description.deferred && !names_further_ports(model, call->inputs, call->outputs) &&
-                            (!is_sound || guard_accepts(&model->guard, demand.facts));
+  bool suits_first = !model->description.deferred && !names_further_ports(model, call->inputs, call->outputs) &&
+                     (!is_sound || guard_accepts(&model->guard, demand.facts));
+  demand.is_wary = suits_first && is_sound && model->guard.is_hopeful;
+  call->is_first_to_blame = suits_first && !demand.is_wary;
   if (call->is_first_to_blame) return NULL;
-  if (!is_sound) return status_from_failure(TEGULA_BAD_DATA, &failure);
-
-  Variant *variant;
-  tegula_status *status = variants_acquire(model->variants, &demand, &variant);
-  if (status) return status;
-  context_defer(context, release_variant, variant);
-  tegula_model *chosen = variant_model(variant);
-  for (int i = 0; i < demand.inputs.count; i++) demand.inputs.items[i].name = chosen->description.inputs[i].name;
-  if (!call->profile) return run_variant(context, chosen, demand.inputs, call->outputs);
-  variant_pin(variant);
-  return model_profile(chosen, demand.inputs.items, demand.inputs.count, call->run_count, call->profile);
+  return is_sound ? call_variant(context, call, &demand) : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
 
 static tegula_status *call_first_variant(const Call *call) {

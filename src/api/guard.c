@@ -16,7 +16,7 @@ Guard guard_create(Context *context, Arena *kept, const Guards *guards) {
     requirement->expr = condition;
     requirement->message = "";
   }
-  Guard guard = {.shapes = reference_plan(context, kept, &checks).signature};
+  Guard guard = {.shapes = reference_plan(context, kept, &checks).signature, .is_hopeful = guards->is_hopeful};
   FOR_EACH (element, guards->elements) LIST_PUSH(kept, &guard.elements, element);
   return guard;
 }

@@ -7,6 +7,7 @@
 typedef struct {
   Signature shapes;  // Of the variant's inputs, with the guards' conditions as its requirements.
   ElementGuardList elements;
+  bool is_hopeful;  // A run that passes all that may still need the wary variant.
 } Guard;
 
 // `guards` have their function. The result lives in `kept`.

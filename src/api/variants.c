@@ -14,7 +14,7 @@ struct Variant {
   tegula_model *model;
   Map values;  // The intermediate values among its outputs.
   const char *error;
-  bool is_compiled;
+  bool is_compiled, is_wary;
   atomic_bool is_pinned;
   atomic_int user_count;  // The list is one.
   Variant *older;
@@ -106,6 +106,7 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
   model->threads = compilation.options.threads;
   compilation.onnx = variants->onnx;
   compilation.onnx.facts = &demand->facts;
+  compilation.onnx.is_wary = order->variant->is_wary = demand->is_wary;
   compilation.onnx.extra_outputs = demand->values.items;
   compilation.onnx.extra_output_count = demand->values.count;
   FOR_EACH (name, demand->values)
@@ -119,7 +120,7 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
 }
 
 static bool serves(const Variant *variant, const Demand *demand) {
-  if (variant->values.count != (size_t)demand->values.count) return false;
+  if (variant->is_wary != demand->is_wary || variant->values.count != (size_t)demand->values.count) return false;
   FOR_EACH (name, demand->values) {
     if (!map_get_named(&variant->values, name)) return false;
   }

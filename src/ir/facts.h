@@ -34,5 +34,8 @@ typedef struct {
   const Function *function;  // Set once it has all its inputs, even if the import then fails.
   ExprList conditions;       // Over the symbols of the inputs; each is >= 0.
   ElementGuardList elements;
+  // A hopeful function also relies on what only running it can test, and fails a run where that is not so. The run is
+  // then repeated with a wary one, which relies on nothing of the kind.
+  bool is_hopeful, is_wary;
   bool lacks_facts;  // The import stopped with a request, and its error says what for.
 } Guards;

@@ -159,16 +159,17 @@ static Value *split_into_groups(Builder *builder, Value *value, const Shape *sha
 }
 
 Value *tensor_group_normalize(Builder *builder, Value *value, int channel_axis, int64_t group_count, double epsilon,
-                              Value *scale, Value *bias) {
+                              Expr *length, Value *scale, Value *bias) {
   Context *context = builder->context;
   const Shape *shape = &value->shape;
   if (!check_rank(builder, shape->rank + 1) ||
-      !check_divides(builder, "channels", shape->extents[channel_axis], group_count))
+      !check_divides(builder, "channels", shape->extents[channel_axis], group_count) ||
+      !check_extents(builder, "the scale", &scale->shape, &(Shape){1, {length}}) ||
+      !check_extents(builder, "the bias", &bias->shape, &(Shape){1, {length}}))
     return NULL;
   Expr *groups = expr_constant(context, group_count);
   Shape aligned = *shape;
-  for (int i = 0; i < shape->rank; i++)
-    aligned.extents[i] = i == channel_axis ? scale->shape.extents[0] : expr_constant(context, 1);
+  for (int i = 0; i < shape->rank; i++) aligned.extents[i] = i == channel_axis ? length : expr_constant(context, 1);
   Value *operands[] = {value, scale, bias};
   for (int i = 0; i < COUNT_OF(operands); i++) {
     operands[i] = split_into_groups(builder, operands[i], i ? &aligned : shape, channel_axis, groups);

@@ -23,9 +23,9 @@ Value *tensor_variance(Builder *builder, Value *value, AxisSet axes, Value *mean
 // (x - mean) * inverse_deviation * scale + bias, in the type of `scale`. `scale` and `bias` (optional) must broadcast.
 Value *tensor_normalize(Builder *builder, Value *value, Moments moments, Value *scale, Value *bias);
 // Normalises each group of adjacent channels of each item of the batch, which is dimension 0. `scale` and `bias` are
-// vectors with one element for each channel, or one for each group.
+// vectors of `length`, which is the number of channels or of groups.
 Value *tensor_group_normalize(Builder *builder, Value *value, int channel_axis, int64_t group_count, double epsilon,
-                              Value *scale, Value *bias);
+                              Expr *length, Value *scale, Value *bias);
 
 // Floats of one shape, which must broadcast to the operand's.
 typedef struct {

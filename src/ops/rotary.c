@@ -87,9 +87,9 @@ static Value *rotate_pairs(Builder *builder, Value *value, const Rotation *rotat
   Expr *pair = rotation->is_interleaved ? expr_divide(context, feature, two) : first;
   Expr *partner = expr_add(context, expr_subtract(context, first, expr_multiply(context, side, distance)), distance);
 
-  // Every head and every layer shares these tables, which have a column for each feature.
-  Scalar *cosine = broadcast_tabulate(builder, &shape, read_table(m, rotation->cosines, &shape, pair));
+  Scalar *cosine = read_table(m, rotation->cosines, &shape, pair);
   Scalar *sine = read_table(m, rotation->sines, &shape, pair);
+  // Every head and every layer shares this table.
   sine =
       broadcast_tabulate(builder, &shape, scalar_guard(context, expr_offset(context, side, -1), sine, negate(m, sine)));
   Scalar *turned = add(m, multiply(m, read_feature(m, value, &shape, feature), cosine),

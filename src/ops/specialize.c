@@ -204,3 +204,10 @@ bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *con
   add_guard(specializer, condition);
   return build_require(builder, condition, "expected the sizes that the model was compiled for");
 }
+
+bool specialize_hope(Builder *builder, Guards *guards, const Shape *shape, Scalar *holds) {
+  if (guards->is_wary) return false;
+  guards->is_hopeful = true;
+  check_elements(builder, shape, holds, "expected the usual data that the model was compiled for");
+  return true;
+}

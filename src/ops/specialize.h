@@ -20,3 +20,5 @@ MUST_USE bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluato
 // Whether the function may rely on a condition that nearly always holds. This makes no request: the first variant takes
 // it to hold, and fails the runs in which it does not.
 bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *condition);
+// The same for `holds`, a bool from data, at every point of `shape`. A run where it fails is wasted as far as it came.
+bool specialize_hope(Builder *builder, Guards *guards, const Shape *shape, Scalar *holds);

@@ -228,7 +228,7 @@ def test_relative_position_bias_has_the_buckets_of_t5(is_bidirectional):
         (single("RotaryEmbedding", floats(1, 2, 4), np.array([4]), *floats(2, 5, 2), **MS), "positions from 0 to 4"),
         (group_query(2, 3, 9, 10), "past tokens from 0 to 3"),
         (group_query(2, 3, 4, 4), "lengths of rows"),
-        (group_query(2, 3, 4, 1), "covers the new tokens"),
+        (group_query(2, 3, 4, 1), "total_sequence_length from 2"),
         (group_query(2, 3, 4, 5, do_rotary=1), "cosines and sines"),
         (group_query(2, 3, 4, 5, sliding_window_cache=1), "sliding"),
     ],

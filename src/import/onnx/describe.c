@@ -91,7 +91,7 @@ void onnx_describe(Context *context, const OnnxSource *source, ModelProto *model
                      .inputs = onnx_declare_ports(context, source, graph->inputs),
                      .outputs = onnx_declare_ports(context, source, graph->outputs),
                      .overridable = onnx_declare_ports(context, source, overridable),
-                     .guards = {.facts = source->facts},
+                     .guards = {.facts = source->facts, .is_wary = source->is_wary},
                      .weight_bytes = count_weight_bytes(graph)};
   FOR_EACH (opset, model->opsets) {
     LIST_PUSH(&context->arena, &module->operation_sets, (OperationSet){domain_name(opset.domain), opset.version});

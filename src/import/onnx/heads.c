@@ -7,8 +7,7 @@
 
 Value *node_row_integers(Node *node, int input, const char *subject, Expr *rows) {
   Value *value = node->inputs[input];
-  if (!type_is_signed(value->type))
-    return REJECT(node->builder, "expected signed integers as %s, found %s", subject, type_info[value->type].spelling);
+  if (!check_signed(node->builder, subject, value)) return NULL;
   Expr *count = shape_element_count(node->context, &value->shape);
   if (!check_extent(node->builder, arena_format(&node->context->scratch, "the number of %s", subject), count, rows))
     return NULL;

@@ -17,6 +17,7 @@ typedef struct {
   const char *const *extra_outputs;
   const Facts *facts;         // Optional.
   bool separates_dimensions;  // Input dimensions of one name get a symbol each.
+  bool is_wary;               // As in Guards.
   KeptFiles *kept;            // Optional: keeps the files of external data, or once it is sealed gives them back.
 } OnnxSource;
 

@@ -6,7 +6,6 @@
 
 #include "import/onnx/heads.h"
 #include "import/onnx/operators.h"
-#include "import/onnx/tensor.h"
 #include "ops/broadcast.h"
 #include "ops/view.h"
 
@@ -27,9 +26,8 @@ static Value *read_heads(Node *node, int input, const char *subject, const char 
 static bool read_scale_and_precision(Node *node, Attention *attention, ElementType *precision) {
   const AttributeProto *scale = node_attribute(node, "scale", ATTRIBUTE_FLOAT);
   if (scale) attention_set_scale(node->context, attention, scale->number);
-  const AttributeProto *code = node_attribute(node, "softmax_precision", ATTRIBUTE_INTEGER);
   *precision = attention->softmax_type;
-  if (code && !onnx_check_element_type(node->context, node->builder->location, code->integer, precision)) return false;
+  if (!node_element_type(node, "softmax_precision", precision)) return false;
   if (*precision == TYPE_F64) attention->softmax_type = TYPE_F64;
   return type_is_float(*precision) || REJECT(node->builder, "expected a float type as the softmax precision, found %s",
                                              type_info[*precision].spelling);
@@ -109,8 +107,7 @@ static Value *import_attention(Node *node) {
   Value *query = read_heads(node, INPUT_QUERY, "the queries", "q_num_heads");
   if (!query || !node_check_rank(node, INPUT_KEY, rank, rank) || !node_check_rank(node, INPUT_VALUE, rank, rank))
     return NULL;
-  if (!type_is_float(inputs[INPUT_VALUE]->type))
-    return REJECT(node->builder, "expected floats as values, found %s", type_info[inputs[INPUT_VALUE]->type].spelling);
+  if (!node_check_floats(node, INPUT_VALUE)) return NULL;
   Value *key = read_heads(node, INPUT_KEY, "the keys", "kv_num_heads");
   Value *value = key ? read_heads(node, INPUT_VALUE, "the values", "kv_num_heads") : NULL;
   Attention attention;

@@ -9,6 +9,7 @@
 #include "ops/view.h"
 
 enum { IN_DEFAULT_DOMAIN, IN_MICROSOFT_DOMAIN };
+enum { PAST_STATE = 3 };
 
 // An input with the queries' batch and tokens, as [batch, heads, tokens, features].
 static Value *read_sequence(Node *node, int input, const char *subject, int64_t head_count) {
@@ -84,21 +85,21 @@ static bool read_parts(Node *node, LinearAttention *attention) {
   return attention->key && read_gates(node, attention, values);
 }
 
-// `given` (optional) must be floats of `shape`. Sets `state` to it, or to NULL.
-static bool read_state(Node *node, Value *given, const Shape *shape, Value **state) {
+// The past state must be floats of `shape`. Sets `state` to it, or to NULL if there is none.
+static bool read_state(Node *node, const Shape *shape, Value **state) {
+  Value *given = node->inputs[PAST_STATE];
   *state = NULL;
   if (node->variant == IN_MICROSOFT_DOMAIN && node_integer(node, "state_window", 0))
     return REJECT(node->builder, "expected one state, found a window of them");
   if (!given) return true;
-  if (!type_is_float(given->type))
-    return REJECT(node->builder, "expected floats as the past state, found %s", type_info[given->type].spelling);
+  if (!node_check_floats(node, PAST_STATE)) return false;
   *state = tensor_conform(node->builder, "the past state", given, shape);
   return *state;
 }
 
 static Value *import_linear_attention(Node *node) {
   Builder *builder = node->builder;
-  Value *past = node->inputs[3];
+  Value *past = node->inputs[PAST_STATE];
   LinearAttention attention = {.keeps_states = node_wants_output(node, 2)};
   node_attribute(node, "chunk_size", ATTRIBUTE_INTEGER);
   if (!read_parts(node, &attention)) return NULL;
@@ -108,7 +109,7 @@ static Value *import_linear_attention(Node *node) {
   attention.scale = attention_default_scale(node->context, attention.query);
   if (scale != 0) attention.scale = scalar_number(node->context, attention.scale->type, scale);
   LinearAttentionResults results;
-  if (!read_state(node, past, &state, &attention.state) || !tensor_linear_attention(builder, &attention, &results))
+  if (!read_state(node, &state, &attention.state) || !tensor_linear_attention(builder, &attention, &results))
     return NULL;
   ElementType type = node->inputs[0]->type, state_type = past ? past->type : type;
   node->outputs[1] = tensor_convert(builder, results.state, state_type);
@@ -121,14 +122,13 @@ static Value *with_history(Node *node, Expr *length) {
   Value *input = node->inputs[0], *past;
   Shape shape = input->shape;
   shape.extents[2] = length;
-  if (!check_shape(node->builder, &shape) || !read_state(node, node->inputs[3], &shape, &past)) return NULL;
+  if (!check_shape(node->builder, &shape) || !read_state(node, &shape, &past)) return NULL;
   if (past) return tensor_concatenate(node->builder, 2, (Value *[]){past, input}, 2);
   return tensor_pad(node->builder, input,
                     &(Padding){.fill = scalar_bits(node->context, input->type, 0), .low[2] = length});
 }
 
-// A short sum along the samples for each channel, so an elementwise op with a reduction rather than a general
-// convolution, whose number of groups would have to be a constant.
+// Not tensor_convolve, whose groups, the channels here, cannot be symbolic.
 static Value *import_causal_convolution(Node *node) {
   Context *context = node->context;
   Value *input = node->inputs[0], *bias = node->inputs[2];
@@ -170,9 +170,7 @@ static Value *import_grouped_matmul(Node *node) {
   if (!node_check_rank(node, 0, 2, 2) || !node_check_rank(node, 1, 3, 3) || !node_check_rank(node, 2, 2, 2) ||
       (inputs[3] && !check_type(node->builder, "the bias", inputs[3], inputs[0]->type)))
     return NULL;
-  if (!type_is_signed(inputs[2]->type))
-    return REJECT(node->builder, "expected signed integers as group indices, found %s",
-                  type_info[inputs[2]->type].spelling);
+  if (!check_signed(node->builder, "the group indices", inputs[2])) return NULL;
   return tensor_grouped_matmul(node->builder, inputs[0], inputs[1], node_integer(node, "transB", 0) ? 2 : 1, inputs[2],
                                inputs[3]);
 }

@@ -10,6 +10,7 @@
 #include "import/onnx/heads.h"
 #include "import/onnx/operators.h"
 #include "ops/broadcast.h"
+#include "ops/specialize.h"
 #include "ops/view.h"
 
 enum {
@@ -112,32 +113,46 @@ static Scalar *start_of_row(const Step *step) {
                       scalar_integer(context, TYPE_I64, 0), start);
 }
 
+// Whether to build for rows that all fill the past. A past of fixed length is a buffer, and is seldom full.
+static bool hopes_to_append(Step *step, Scalar *total) {
+  Node *node = step->node;
+  Context *context = node->context;
+  const Value *past = node->inputs[PAST_KEY];
+  if (step->shares_cache || (past && (past->op || expr_is_constant(step->past)))) return false;
+  step->total = expr_add(context, step->past, step->tokens);
+  Scalar *grows = scalar_binary(context, SCALAR_EQUAL, scalar_convert(context, TYPE_I64, total),
+                                scalar_index(context, step->total));
+  Scalar *is_full = scalar_binary(context, SCALAR_EQUAL, start_of_row(step), scalar_index(context, step->past));
+  return specialize_hope(node->builder, node->evaluator->guards, &step->lengths->shape,
+                         scalar_binary(context, SCALAR_AND, grows, is_full));
+}
+
+static bool find_starts(Step *step) {
+  Node *node = step->node;
+  Context *context = node->context;
+  Expr *total = step->total = node_size(node, TOTAL_LENGTH, SIZE_NATURAL, "total_sequence_length");
+  if (!total) return false;
+  Expr *most = step->shares_cache ? step->past : expr_constant(context, INT32_MAX);
+  Expr *is_valid = expr_min(context, expr_subtract(context, total, step->tokens), expr_subtract(context, most, total));
+  if (!require_that(node->builder, is_valid, "expected a total_sequence_length from %s to %s, found %s",
+                    describe_extent(context, step->tokens), describe_extent(context, most),
+                    describe_extent(context, total)))
+    return false;
+  step->starts = build_map(node->builder, &step->lengths->shape, start_of_row(step));
+  check_between(node->builder, "numbers of past tokens", step->starts, expr_constant(context, 0), step->past);
+  return true;
+}
+
 static bool read_lengths(Step *step) {
   Node *node = step->node;
   Context *context = node->context;
   Value *last = node_row_integers(node, LAST_POSITIONS, "entries of seqlens_k", step->rows);
-  Scalar *total = last ? node_known_scalar(node, TOTAL_LENGTH, "total_sequence_length") : NULL;
-  if (!total) return false;
-  if (!type_is_signed(total->type))
-    return REJECT(node->builder, "expected an integer as total_sequence_length, found %s",
-                  type_info[total->type].spelling);
-  const Shape *rows = &last->shape;
-  step->lengths =
-      build_map(node->builder, rows,
-                scalar_binary(context, SCALAR_ADD, read_integer(context, last), scalar_integer(context, TYPE_I64, 1)));
-  {
-    step->total = node_size(node, TOTAL_LENGTH, SIZE_NATURAL, "total_sequence_length");
-    if (!step->total) return false;
-    Expr *least = step->shares_cache ? step->total : expr_constant(context, 0);
-    if (!require_that(node->builder,
-                      expr_min(context, expr_subtract(context, step->total, step->tokens),
-                               expr_subtract(context, step->past, least)),
-                      "expected a total_sequence_length that covers the new tokens, found %s",
-                      describe_extent(context, step->total)))
-      return false;
-    step->starts = build_map(node->builder, rows, start_of_row(step));
-    check_between(node->builder, "numbers of past tokens", step->starts, expr_constant(context, 0), step->past);
-  }
+  Scalar *total = last ? node_scalar(node, TOTAL_LENGTH, "total_sequence_length") : NULL;
+  if (!total || !check_signed(node->builder, "total_sequence_length", node->inputs[TOTAL_LENGTH])) return false;
+  Scalar *length =
+      scalar_binary(context, SCALAR_ADD, read_integer(context, last), scalar_integer(context, TYPE_I64, 1));
+  step->lengths = build_map(node->builder, &last->shape, length);
+  if (!hopes_to_append(step, total) && !find_starts(step)) return false;
   check_between(node->builder, "lengths of rows", step->lengths,
                 expr_min(context, step->total, expr_constant(context, 1)), step->total);
   return true;

@@ -84,8 +84,8 @@ static Value *import_embed_normalization(Node *node) {
       !inputs[SEGMENT_IDS] != !inputs[SEGMENTS])
     return REJECT(builder,
                   "expected two embeddings, gamma, beta, and segments with their embedding, found one missing");
+  if (!node_check_floats(node, WORDS)) return NULL;
   ElementType type = inputs[WORDS]->type;
-  if (!type_is_float(type)) return REJECT(builder, "expected floats as embeddings, found %s", type_info[type].spelling);
   Value *sum = look_up(node, WORDS, "word ids", inputs[IDS]), *position_ids = inputs[POSITION_IDS];
   if (!sum || !check_type(builder, "gamma", inputs[GAMMA], type)) return NULL;
   const Shape *tokens = &inputs[IDS]->shape;
@@ -123,13 +123,7 @@ static Value *import_group_normalization(Node *node) {
   Builder *builder = node->builder;
   Value **inputs = node->inputs, *sum = inputs[INPUT];
   int axis = node_integer(node, "channels_last", 1) ? 3 : 1;
-  if (!node_check_rank(node, INPUT, 4, 4)) return NULL;
-  if (!type_is_float(inputs[GAMMA]->type))
-    return REJECT(builder, "expected floats as gamma, found %s", type_info[inputs[GAMMA]->type].spelling);
-  Shape channels = {1, {sum->shape.extents[axis]}};
-  if (!check_extents(builder, "gamma", &inputs[GAMMA]->shape, &channels) ||
-      !check_extents(builder, "beta", &inputs[BETA]->shape, &channels))
-    return NULL;
+  if (!node_check_rank(node, INPUT, 4, 4) || !node_check_floats(node, GAMMA)) return NULL;
   if (node->input_count > SKIP) {
     if ((inputs[SKIP]->shape.rank == 2 && !align_with_channels(node, &inputs[SKIP], 2, axis)) ||
         !align_with_channels(node, &inputs[BIAS], 1, axis))
@@ -139,7 +133,8 @@ static Value *import_group_normalization(Node *node) {
     node->outputs[1] = tensor_convert(builder, sum, inputs[INPUT]->type);
   }
   Value *result = tensor_group_normalize(builder, sum, axis, node_integer(node, "groups", 0),
-                                         node_float(node, "epsilon", GROUP_EPSILON), inputs[GAMMA], inputs[BETA]);
+                                         node_float(node, "epsilon", GROUP_EPSILON), sum->shape.extents[axis],
+                                         inputs[GAMMA], inputs[BETA]);
   if (result && node_integer(node, "activation", 0))
     result = tensor_activate(builder, (Activation){ACTIVATION_SWISH, 1, 0}, result);
   return result ? tensor_convert(builder, result, inputs[INPUT]->type) : NULL;

@@ -102,33 +102,13 @@ static Value *import_batch_normalization(Node *node) {
 
 // Before opset 21 the scale and the bias have an element for each group, and from then on for each channel.
 static Value *import_group_normalization(Node *node) {
-  Context *context = node->context;
-  Builder *builder = node->builder;
-  const Shape *shape = &node->inputs[0]->shape;
+  Value **inputs = node->inputs;
   const AttributeProto *groups = node_required_attribute(node, "num_groups", ATTRIBUTE_INTEGER);
   node_attribute(node, "stash_type", ATTRIBUTE_INTEGER);
-  if (!groups || !node_check_rank(node, 0, 2, MAX_RANK - 1) ||
-      !check_divides(builder, "channels", shape->extents[1], groups->integer)) {
-    return NULL;
-  }
-  Expr *count = expr_constant(context, groups->integer), *one = expr_constant(context, 1);
-  Shape grouped = {shape->rank + 1, {shape->extents[0], count, expr_divide(context, shape->extents[1], count)}};
-  Shape aligned = {shape->rank, {count, node->opset < 21 ? one : grouped.extents[2]}};
-  for (int i = 2; i < shape->rank; i++) {
-    grouped.extents[i + 1] = shape->extents[i];
-    aligned.extents[i] = one;
-  }
-  Shape parameters = {1, {node->opset < 21 ? count : shape->extents[1]}};
-  Value *operands[3];
-  for (int i = 0; i < COUNT_OF(operands); i++) {
-    if (i && !check_extents(builder, i == 1 ? "the scale" : "the bias", &node->inputs[i]->shape, &parameters))
-      return NULL;
-    operands[i] = tensor_reshape(builder, node->inputs[i], i ? &aligned : &grouped);
-    if (!operands[i]) return NULL;
-  }
-  Moments moments = tensor_moments(builder, operands[0], axes_between(2, grouped.rank), epsilon_of(node), true);
-  Value *result = tensor_normalize(builder, operands[0], moments, operands[1], operands[2]);
-  return result ? tensor_reshape(builder, result, shape) : NULL;
+  if (!groups || !node_check_rank(node, 0, 2, MAX_RANK)) return NULL;
+  Expr *count = node->opset < 21 ? expr_constant(node->context, groups->integer) : inputs[0]->shape.extents[1];
+  return tensor_group_normalize(node->builder, inputs[0], 1, groups->integer, epsilon_of(node), count, inputs[1],
+                                inputs[2]);
 }
 
 // Input 0, in the type that it is computed in.
