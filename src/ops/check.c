@@ -136,6 +136,13 @@ bool check_divides(Builder *builder, const char *subject, Expr *extent, int64_t 
                       describe_extent(context, extent));
 }
 
+bool check_truth(Builder *builder, Scalar *holds, const char *message) {
+  Expr *condition = scalar_as_condition(builder->context, holds);
+  if (condition) return require_that(builder, condition, "%s", message);
+  check_elements(builder, &(Shape){0}, holds, "%s", message);
+  return true;
+}
+
 void check_elements(Builder *builder, const Shape *shape, Scalar *holds, const char *format, ...) {
   Context *context = builder->context;
   Scalar *all = scalar_accumulator(context, TYPE_BOOL, 0);

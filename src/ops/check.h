@@ -34,6 +34,8 @@ MUST_USE bool check_fits_within(Builder *builder, const char *subject, const Sha
 MUST_USE bool check_padding(Builder *builder, const Expr *amount);
 // That `extent` splits into a valid number of equal groups.
 MUST_USE bool check_divides(Builder *builder, const char *subject, Expr *extent, int64_t group_count);
+// That a bool without variables is true: an error now if it is constant, and otherwise of the run.
+MUST_USE bool check_truth(Builder *builder, Scalar *holds, const char *message);
 // Fails the run unless every element of `holds`, a bool over the variables of `shape`, is true.
 void check_elements(Builder *builder, const Shape *shape, Scalar *holds, const char *format, ...) PRINTF_LIKE(4, 5);
 // Fails the run unless all the integers in `value` are from `least` to `most`. `subject` is plural.

@@ -4,6 +4,7 @@
 
 // Shape arithmetic is short, and a longer chain only costs a symbol that could have been shared.
 enum { MAX_COPIES_FOLLOWED = 64 };
+enum { MAX_LATE_DEPTH = 8 };
 
 typedef struct {
   const Op *bind;
@@ -33,6 +34,12 @@ static bool stands_in(const Binding *binding, const Block *block) {
   return binding->position < block->count && block->items[binding->position] == binding->bind;
 }
 
+static Expr *bind(Builder *builder, Scalar *integer, int64_t least, const char *name) {
+  const char *message =
+      arena_format(&builder->context->arena, "expected %s to be from %" PRId64 " to %" PRId64, name, least, MAX_EXTENT);
+  return build_bind(builder, build_map(builder, &(Shape){0}, integer), name, (Interval){least, MAX_EXTENT}, message);
+}
+
 static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *integer, int64_t least,
                        const char *name) {
   Context *context = builder->context;
@@ -41,10 +48,7 @@ static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
       earlier->bind->symbol->bounds.min >= least) {
     return earlier->bind->symbol;
   }
-  const char *message =
-      arena_format(&context->arena, "expected %s to be from %" PRId64 " to %" PRId64, name, least, MAX_EXTENT);
-  Expr *symbol =
-      build_bind(builder, build_map(builder, &(Shape){0}, integer), name, (Interval){least, MAX_EXTENT}, message);
+  Expr *symbol = bind(builder, integer, least, name);
   Binding binding = {builder->block->items[builder->block->count - 1], builder->block->count - 1};
   map_put(&context->arena, &evaluator->bindings, integer, COPY_ARRAY(&context->arena, Binding, &binding, 1));
   map_put(&context->arena, &evaluator->bindings, symbol, binding.bind->operands.items[0]);
@@ -75,4 +79,9 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
 
 Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol) {
   return map_get(&evaluator->bindings, symbol);
+}
+
+Expr *size_abbreviate(Builder *builder, Expr *extent, const char *name) {
+  if (!extent->is_late || extent->depth <= MAX_LATE_DEPTH) return extent;
+  return bind(builder, scalar_index(builder->context, extent), 0, name);
 }

@@ -22,3 +22,6 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
 Scalar *size_element(SymbolicEvaluator *evaluator, Value *value, int64_t offset);
 // The i64 of rank 0 that size_from_scalar bound `symbol` to; NULL for any other symbol.
 Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol);
+// `extent` itself, or a new symbol for it if it is late and deep: sizes that are computed from such sizes would
+// otherwise grow as expressions with every step.
+Expr *size_abbreviate(Builder *builder, Expr *extent, const char *name);

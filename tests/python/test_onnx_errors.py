@@ -131,15 +131,6 @@ def test_bad_initializer(fields, message):
     refuse(graph.model(), f'initializer "w": .*{message}')
 
 
-def test_sizes_that_square_at_every_step_are_refused():
-    graph = Graph()
-    size = graph.add("ReduceSum", graph.add("Shape", graph.input(X, ["n", "m"])))
-    for _ in range(40):
-        size = graph.add("Mul", size, size)
-    graph.add("ConstantOfShape", size)
-    refuse(graph.model(), "more arithmetic than index expressions can hold")
-
-
 @pytest.mark.parametrize("contents", [b"", b"hello, world\n", b"PK\3\4" + bytes(40), bytes(100), b"\x08\x07"])
 def test_not_a_model(contents):
     refuse(contents, "expected an ONNX model, found")

@@ -1,11 +1,13 @@
 // Operators that make tensors out of attributes and sizes.
-#include <inttypes.h>
 #include <math.h>
 
 #include "import/onnx/operators.h"
 #include "import/onnx/tensor.h"
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "support/integers.h"
+
+enum { ONNX_DOUBLE = 11 };
 
 static Value *build_list(Node *node, ElementType type, int count, const void *items) {
   return build_constant(node->builder, type, &(Shape){1, {expr_constant(node->context, count)}}, count ? items : "");
@@ -72,50 +74,55 @@ static Expr *as_whole_number(Context *context, Scalar *scalar) {
   return scalar_as_expr(context, is_converted ? scalar->operands[0] : scalar);
 }
 
-static Expr *count_constant_range(Node *node, const Scalar *start, const Scalar *limit, const Scalar *delta) {
-  ElementType type = start->type;
-  double count;
-  if (type_is_float(type)) {
-    count = ceil((bits_to_double(type, limit->bits) - bits_to_double(type, start->bits)) /
-                 bits_to_double(type, delta->bits));
-  } else {
-    __int128 step = bits_to_integer(type, delta->bits);
-    __int128 distance = (__int128)bits_to_integer(type, limit->bits) - bits_to_integer(type, start->bits);
-    __int128 steps = (distance + step - (step < 0 ? -1 : 1)) / step;
-    count = (double)steps;
-  }
-  if (count <= MAX_EXTENT) return expr_constant(node->context, (int64_t)fmax(count, 0));
-  return REJECT(node->builder, "expected at most %" PRId64 " elements, found %g", MAX_EXTENT, count);
-}
-
-static Expr *count_range(Node *node, Scalar *start, Scalar *limit, Scalar *delta) {
-  Context *context = node->context;
-  if (delta->opcode != SCALAR_CONSTANT || bits_to_double(delta->type, delta->bits) == 0) {
-    return REJECT(node->builder, "expected a constant step other than 0, found %s",
-                  delta->opcode == SCALAR_CONSTANT ? "0" : "a size");
-  }
-  if (start->opcode == SCALAR_CONSTANT && limit->opcode == SCALAR_CONSTANT)
-    return count_constant_range(node, start, limit, delta);
+// NULL unless the bounds are whole numbers that follow from sizes, and the step is a constant one.
+static Expr *count_range_of_sizes(Context *context, Scalar *start, Scalar *limit, Scalar *delta) {
   Expr *first = as_whole_number(context, start), *end = as_whole_number(context, limit),
        *step = as_whole_number(context, delta);
-  if (!first || !end || !step) {
-    return REJECT(node->builder, "expected whole numbers in a range that depends on sizes, found other arithmetic");
-  }
+  if (!first || !end || !step || !expr_is_constant(step)) return NULL;
   int sign = step->value < 0 ? -1 : 1;
   Expr *count = expr_ceil_divide(context, expr_scale(context, expr_subtract(context, end, first), sign),
                                  expr_scale(context, step, sign));
   return expr_max(context, count, expr_constant(context, 0));
 }
 
+// The distance is unsigned, since it may not fit an i64.
+static Scalar *count_integers(Context *context, Scalar *start, Scalar *limit, Scalar *delta) {
+  Math m = {context, start->type}, wide = {context, TYPE_U64};
+  Scalar *falls = is_below(m, delta, 0), *low = choose(m, falls, limit, start), *high = choose(m, falls, start, limit);
+  Scalar *distance = subtract(wide, scalar_convert(context, TYPE_U64, high), scalar_convert(context, TYPE_U64, low));
+  Scalar *stride = scalar_convert(context, TYPE_U64, magnitude(m, scalar_convert(context, TYPE_I64, delta)));
+  Scalar *count = plus(wide, divide(wide, subtract(wide, distance, number(wide, 1)), stride), 1);
+  return choose(wide, is_less(m, low, high), count, number(wide, 0));
+}
+
+// NaN gives -1.
+static Scalar *count_floats(Context *context, Scalar *start, Scalar *limit, Scalar *delta) {
+  Math m = {context, TYPE_F64};
+  Scalar *distance = subtract(m, scalar_convert(context, TYPE_F64, limit), scalar_convert(context, TYPE_F64, start));
+  Scalar *count = unary(m, SCALAR_CEIL, divide(m, distance, scalar_convert(context, TYPE_F64, delta)));
+  return scalar_convert(context, TYPE_I64, except(m, is_nan(m, count), -1, at_least(m, count, 0)));
+}
+
+static Expr *count_range(Node *node, Scalar *start, Scalar *limit, Scalar *delta) {
+  Context *context = node->context;
+  if (!check_truth(node->builder, scalar_convert(context, TYPE_BOOL, delta), "expected a step other than 0, found 0"))
+    return NULL;
+  Expr *of_sizes = count_range_of_sizes(context, start, limit, delta);
+  if (of_sizes) return of_sizes;
+  Scalar *count = (type_is_float(start->type) ? count_floats : count_integers)(context, start, limit, delta);
+  return size_from_scalar(node->builder, node->evaluator, count, SIZE_NATURAL, "the range's length");
+}
+
 static Value *import_range(Node *node) {
   Context *context = node->context;
-  node_attribute(node, "stash_type", ATTRIBUTE_INTEGER);
+  bool stashes_f64 = node_integer(node, "stash_type", 0) == ONNX_DOUBLE;
   Scalar *start = node_known_scalar(node, 0, "the start");
   Scalar *limit = start ? node_known_scalar(node, 1, "the limit") : NULL;
   Scalar *delta = limit ? node_known_scalar(node, 2, "the step") : NULL;
   Shape shape = {1, {delta ? count_range(node, start, limit, delta) : NULL}};
   if (!shape.extents[0] || !check_shape(node->builder, &shape)) return NULL;
   ElementType type = type_computed_in(start->type);
+  if (stashes_f64 && type != start->type) type = TYPE_F64;
   Scalar *position = scalar_convert(context, type, scalar_index(context, expr_variable(context, 0, shape.extents[0])));
   Scalar *distance = scalar_binary(context, SCALAR_MULTIPLY, position, scalar_convert(context, type, delta));
   Scalar *element = scalar_binary(context, SCALAR_ADD, scalar_convert(context, type, start), distance);

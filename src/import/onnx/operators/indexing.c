@@ -22,44 +22,55 @@ static Expr *slice_position(Context *context, Expr *given, Expr *extent, Expr *l
   return expr_min(context, expr_max(context, position, low), high);
 }
 
-static Span slice_span(Context *context, Expr *extent, Expr *start, Expr *end, int64_t step) {
-  Expr *zero = expr_constant(context, 0), *high = step > 0 ? extent : expr_offset(context, extent, -1);
-  step = min_of(max_of(step, -MAX_EXTENT), MAX_EXTENT);
+// Makes dimension `axis` of `shape` the slice's, and gives the index that it reads.
+static Expr *slice_axis(Node *node, Shape *shape, int axis, Expr *start, Expr *end, Expr *step) {
+  Context *context = node->context;
+  Expr *extent = shape->extents[axis], *zero = expr_constant(context, 0);
+  step = expr_clamp(context, step, expr_constant(context, -MAX_EXTENT), expr_constant(context, MAX_EXTENT));
+  Expr *stride = expr_max(context, step, expr_scale(context, step, -1));
+  if (!require_that(node->builder, expr_offset(context, stride, -1), "expected a step other than 0, found 0"))
+    return NULL;
+  Expr *before = expr_select(context, step, zero, expr_constant(context, -1)),
+       *high = expr_add(context, extent, before);
   start = slice_position(context, start, extent, zero, high);
-  end = slice_position(context, end, extent, step > 0 ? zero : expr_constant(context, -1), high);
-  Expr *distance = step > 0 ? expr_subtract(context, end, start) : expr_subtract(context, start, end);
-  Expr *count = expr_ceil_divide(context, distance, expr_constant(context, step > 0 ? step : -step));
-  return (Span){start, expr_max(context, count, zero), step};
+  end = slice_position(context, end, extent, before, high);
+  Expr *distance = expr_select(context, step, expr_subtract(context, end, start), expr_subtract(context, start, end));
+  Expr *count = expr_ceil_divide(context, distance, expr_max(context, stride, expr_constant(context, 1)));
+  shape->extents[axis] = size_abbreviate(node->builder, expr_max(context, count, zero), "the slice's length");
+  return expr_add(context, start, expr_multiply(context, step, expr_variable(context, axis, shape->extents[axis])));
+}
+
+static bool read_bounds(Node *node, ListSource source, ExprList *bounds) {
+  if (!node_list_within(node, source, SIZE_SATURATED, MAX_RANK, bounds)) return false;
+  return bounds->items || REJECT(node->builder, "expected \"%s\", found none", source.name);
 }
 
 static Value *import_slice(Node *node) {
+  Context *context = node->context;
   Value *value = node->inputs[0];
-  Shape starts, ends;
+  ExprList starts, ends, steps;
   Axes axes;
-  ExprList steps;
-  if (!node_shape(node, (ListSource){"starts", 1, 10}, &starts) ||
-      !node_shape(node, (ListSource){"ends", 2, 10}, &ends) ||
-      !read_axes_or_first(node, (ListSource){"axes", 3, 10}, starts.rank, &axes) ||
-      !node_list(node, (ListSource){.name = "steps", .input = 4}, MAX_RANK, &steps)) {
+  if (!read_bounds(node, (ListSource){"starts", 1, 10}, &starts) ||
+      !read_bounds(node, (ListSource){"ends", 2, 10}, &ends) ||
+      !read_axes_or_first(node, (ListSource){"axes", 3, 10}, starts.count, &axes) ||
+      !node_list_within(node, (ListSource){.name = "steps", .input = 4}, SIZE_SATURATED, MAX_RANK, &steps)) {
     return NULL;
   }
-  int step_count = steps.items ? steps.count : starts.rank;
-  if (ends.rank != starts.rank || axes.count != starts.rank || step_count != starts.rank) {
-    return REJECT(node->builder, "expected as many starts, ends, axes and steps, found %d, %d, %d and %d", starts.rank,
-                  ends.rank, axes.count, step_count);
+  int step_count = steps.items ? steps.count : starts.count;
+  if (ends.count != starts.count || axes.count != starts.count || step_count != starts.count) {
+    return REJECT(node->builder, "expected as many starts, ends, axes and steps, found %d, %d, %d and %d", starts.count,
+                  ends.count, axes.count, step_count);
   }
-  Span spans[MAX_RANK] = {0};
+  Shape shape = value->shape;
+  Expr **indices = shape_variables(context, &shape);
   for (int i = 0; i < axes.count; i++) {
-    Expr *step = steps.items ? steps.items[i] : expr_constant(node->context, 1);
-    if (!expr_is_constant(step) || !step->value) {
-      return REJECT(node->builder, "expected a constant step other than 0, found %s",
-                    describe_extent(node->context, step));
-    }
     int axis = axes.items[i];
-    spans[axis] =
-        slice_span(node->context, value->shape.extents[axis], starts.extents[i], ends.extents[i], step->value);
+    indices[axis] = slice_axis(node, &shape, axis, starts.items[i], ends.items[i],
+                               steps.items ? steps.items[i] : expr_constant(context, 1));
+    if (!indices[axis]) return NULL;
   }
-  return tensor_slice(node->builder, value, spans);
+  return check_shape(node->builder, &shape) ? build_map(node->builder, &shape, scalar_read(context, value, indices))
+                                            : NULL;
 }
 
 // From opset 18 the last part may be smaller than the others.
@@ -79,7 +90,8 @@ static Value *import_split(Node *node) {
   int axis, count = node->output_count;
   ExprList sizes;
   if (!count) return REJECT(node->builder, "expected an output, found none");
-  if (!node_axis(node, 0, &axis) || !node_list(node, (ListSource){"split", 1, 13}, count, &sizes)) return NULL;
+  if (!node_axis(node, 0, &axis) || !node_list_within(node, (ListSource){"split", 1, 13}, SIZE_NATURAL, count, &sizes))
+    return NULL;
   int64_t part_count = sizes.count ? sizes.count : node_integer(node, "num_outputs", count);
   if (part_count != count)
     return REJECT(node->builder, "expected a part for each of %d outputs, found %" PRId64, count, part_count);
@@ -170,8 +182,11 @@ static Value *import_gather_nd(Node *node) {
     return REJECT(node->builder, "expected batch_dims to be at least 0 and below the rank %" PRId64 ", found %" PRId64,
                   rank, batch_count);
   }
-  return check_indices(node) ? tensor_take_tuples(node->builder, node->inputs[0], node->inputs[1], (int)batch_count)
-                             : NULL;
+  Shape shape = node->inputs[1]->shape;
+  Expr **length = &shape.extents[shape.rank - 1];
+  *length = check_indices(node) ? node_constant_size(node, *length, "the length of an index tuple") : NULL;
+  Value *indices = *length ? tensor_conform(node->builder, "the indices", node->inputs[1], &shape) : NULL;
+  return indices ? tensor_take_tuples(node->builder, node->inputs[0], indices, (int)batch_count) : NULL;
 }
 
 static const Operator rows[] = {

@@ -1,42 +1,120 @@
 // Operators that rearrange or repeat a whole tensor.
 #include "import/onnx/operators.h"
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/view.h"
 
-// An entry of 0 stands for the input's extent. A symbolic entry is taken to mean itself, which a run then confirms.
-static Expr *resolve_zero(Node *node, Expr *entry, int axis) {
-  Context *context = node->context;
-  const Shape *input = &node->inputs[0]->shape;
-  Expr *copied = axis < input->rank ? input->extents[axis] : NULL;
-  if (expr_is(entry, 0)) {
-    return copied ? copied
-                  : REJECT(node->builder, "expected a dimension %d to copy, found shape %s", axis,
-                           describe_shape(context, input));
+// The shape that a Reshape asks for. An entry of -1 stands for what is left, and one of 0 for the input's extent.
+typedef struct {
+  Node *node;
+  ScalarList entries;
+  bool allows_zero;
+  int inferred;  // The entry that is the constant -1, or -1.
+  Shape shape;   // NULL where only a run can tell what the entry means.
+} Target;
+
+// What an entry of 0 stands for, unless that is 0.
+static Expr *copied_extent(const Target *target, int axis) {
+  const Shape *input = &target->node->inputs[0]->shape;
+  return !target->allows_zero && axis < input->rank ? input->extents[axis] : NULL;
+}
+
+static bool resolve_constant(Target *target, int axis) {
+  Node *node = target->node;
+  Expr **entry = &target->shape.extents[axis];
+  if (expr_is(*entry, -1)) {
+    if (target->inferred >= 0) return REJECT(node->builder, "expected at most one -1, found two");
+    target->inferred = axis;
   }
-  if (expr_is_constant(entry) || !copied || entry == copied) return entry;
-  Expr *means_itself = expr_max(context, expr_offset(context, entry, -1), expr_scale(context, copied, -1));
-  bool is_valid = require_that(node->builder, means_itself, "expected the size %s to be positive, found 0 or less",
-                               describe_extent(context, entry));
-  return is_valid ? entry : NULL;
+  if (!expr_is(*entry, 0) || target->allows_zero) return true;
+  *entry = copied_extent(target, axis);
+  return *entry || REJECT(node->builder, "expected a dimension %d to copy, found shape %s", axis,
+                          describe_shape(node->context, &node->inputs[0]->shape));
+}
+
+// Whether the entries, taken literally, hold the input's elements whatever the sizes, and only this one is late.
+// Copying an extent in its place would then give an empty tensor elements.
+static bool must_mean_itself(const Target *target, int axis) {
+  Context *context = target->node->context;
+  for (int i = 0; i < target->shape.rank; i++) {
+    if (!target->shape.extents[i] || target->shape.extents[i]->is_late != (i == axis)) return false;
+  }
+  return shape_element_count(context, &target->shape) == shape_element_count(context, &target->node->inputs[0]->shape);
+}
+
+// An entry that is computed from sizes nearly always means itself, which keeps the extents plain.
+static bool resolve_size(Target *target, int axis) {
+  Node *node = target->node;
+  Context *context = node->context;
+  Expr *entry = target->shape.extents[axis], *copied = copied_extent(target, axis), *means_itself = entry;
+  if (entry == copied) return true;
+  if (copied)
+    means_itself =
+        expr_max(context, expr_offset(context, entry, -1), expr_min(context, entry, expr_scale(context, copied, -1)));
+  if (must_mean_itself(target, axis)) {
+    return require_that(node->builder, means_itself, "expected the size %s to be positive, found 0 or less",
+                        describe_extent(context, entry));
+  }
+  if (!expr_always_holds(context, means_itself) && !node_assume(node, means_itself)) target->shape.extents[axis] = NULL;
+  return true;
+}
+
+// Where the other extents hold no element, the zeros on both sides cancel.
+static Scalar *infer_extent(Math m, const Shape *input, int rank, Scalar *const *extents) {
+  Scalar *nonzero_count = number(m, 1), *divisor = number(m, 1), *has_zero = scalar_bits(m.context, TYPE_BOOL, 0);
+  for (int i = 0; i < input->rank; i++)
+    nonzero_count = multiply(m, nonzero_count, at_least(m, scalar_index(m.context, input->extents[i]), 1));
+  for (int i = 0; i < rank; i++) {
+    divisor = multiply(m, divisor, at_least(m, extents[i], 1));
+    has_zero = either(m, has_zero, equals(m, extents[i], 0));
+  }
+  return divide(m, choose(m, has_zero, nonzero_count, scalar_index(m.context, shape_element_count(m.context, input))),
+                divisor);
+}
+
+static bool resolve_at_run_time(Target *target) {
+  Node *node = target->node;
+  Math m = {node->context, TYPE_I64};
+  Shape *shape = &target->shape;
+  Scalar *extents[MAX_RANK], *inferred_count = number(m, 0);
+  for (int i = 0; i < shape->rank; i++) {
+    Scalar *entry = target->entries.items[i];
+    Expr *copied = copied_extent(target, i);
+    extents[i] = shape->extents[i] ? scalar_index(m.context, shape->extents[i])
+                 : copied          ? choose(m, equals(m, entry, 0), scalar_index(m.context, copied), entry)
+                                   : entry;
+    if (!shape->extents[i] || i == target->inferred)
+      inferred_count = add(m, inferred_count, scalar_convert(m.context, TYPE_I64, equals(m, entry, -1)));
+  }
+  if (!check_truth(node->builder, is_below(m, inferred_count, 2), "expected at most one -1, found more")) return false;
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->extents[i]) continue;
+    Scalar *extent = extents[i], *is_inferred = equals(m, target->entries.items[i], -1);
+    if (target->inferred < 0)
+      extent = choose(m, is_inferred, infer_extent(m, &node->inputs[0]->shape, shape->rank, extents), extent);
+    const char *name = arena_format(&m.context->scratch, "shape[%d]", i);
+    shape->extents[i] = size_abbreviate(
+        node->builder, size_from_scalar(node->builder, node->evaluator, extent, SIZE_NATURAL, name), name);
+  }
+  return true;
 }
 
 static Value *import_reshape(Node *node) {
-  Shape shape;
-  if (!node_shape(node, (ListSource){.name = "shape", .input = 1}, &shape)) return NULL;
-  bool allows_zero = node_integer(node, "allowzero", 0);
-  int inferred = -1;
-  for (int i = 0; i < shape.rank; i++) {
-    if (expr_is(shape.extents[i], -1)) {
-      if (inferred >= 0)
-        return REJECT(node->builder, "expected at most one -1, found %s", describe_shape(node->context, &shape));
-      inferred = i;
-    } else if (!allows_zero) {
-      shape.extents[i] = resolve_zero(node, shape.extents[i], i);
-      if (!shape.extents[i]) return NULL;
-    }
+  Target target = {.node = node, .allows_zero = node_integer(node, "allowzero", 0), .inferred = -1};
+  if (!node_scalar_list(node, (ListSource){.name = "shape", .input = 1}, MAX_RANK, &target.entries)) return NULL;
+  Shape *shape = &target.shape;
+  FOR_EACH (entry, target.entries) {
+    Expr *known = shape->extents[shape->rank++] = scalar_as_expr(node->context, entry);
+    if (known && expr_is_constant(known) && !resolve_constant(&target, entry_index)) return NULL;
   }
-  if (inferred >= 0) return tensor_reshape_inferring(node->builder, node->inputs[0], &shape, inferred);
-  return tensor_reshape(node->builder, node->inputs[0], &shape);
+  bool is_resolved = true;
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->extents[i] && !expr_is_constant(shape->extents[i]) && !resolve_size(&target, i)) return NULL;
+    if (!shape->extents[i]) is_resolved = false;
+  }
+  if (!is_resolved && !resolve_at_run_time(&target)) return NULL;
+  if (target.inferred >= 0) return tensor_reshape_inferring(node->builder, node->inputs[0], shape, target.inferred);
+  return tensor_reshape(node->builder, node->inputs[0], shape);
 }
 
 static Value *import_flatten(Node *node) {
@@ -51,43 +129,58 @@ static Value *import_flatten(Node *node) {
 
 static const ListSource squeezed_axes = {"axes", 1, 13};
 
+// The rank of the result cannot wait for a late size.
+static bool find_unit_axes(Node *node, AxisSet *units) {
+  Context *context = node->context;
+  const Shape *shape = &node->inputs[0]->shape;
+  for (int i = 0; i < shape->rank; i++) {
+    Expr *is_one = expr_condition_equal(context, shape->extents[i], expr_constant(context, 1));
+    Expr *is_other = expr_condition_not(context, is_one);
+    bool is_unit = false;
+    if (is_one->is_late) {
+      if (!require_that(
+              node->builder, is_other,
+              "expected the size %s not to be 1, which would change the result's rank; name the axes to squeeze",
+              describe_extent(context, shape->extents[i])))
+        return false;
+    } else if (!node_assume(node, is_other) && !node_decide(node, is_one, "which dimensions are squeezed", &is_unit)) {
+      return false;
+    }
+    if (is_unit) *units |= axis_bit(i);
+  }
+  return true;
+}
+
 static Value *import_squeeze(Node *node) {
   Context *context = node->context;
   Value *value = node->inputs[0];
   Axes axes;
   if (!node_axes(node, squeezed_axes, value->shape.rank, &axes)) return NULL;
+  if (!axes.count && !node->inputs[1] && !find_unit_axes(node, &axes.set)) return NULL;
   Shape shape = {0};
-  Expr *one = expr_constant(context, 1), *indices[MAX_RANK];
+  Expr *indices[MAX_RANK];
   for (int i = 0; i < value->shape.rank; i++) {
     Expr *extent = value->shape.extents[i];
-    if (axes.count ? axes.set & axis_bit(i) : extent == one) {
-      if (!check_extent(node->builder, "the size of a squeezed dimension", extent, one)) return NULL;
+    if (axes.set & axis_bit(i)) {
+      if (!check_extent(node->builder, "the size of a squeezed dimension", extent, expr_constant(context, 1)))
+        return NULL;
       indices[i] = expr_constant(context, 0);
-      continue;
+    } else {
+      indices[i] = expr_variable(context, shape.rank, extent);
+      shape.extents[shape.rank++] = extent;
     }
-    if (!axes.count &&
-        !require_that(
-            node->builder, expr_condition_not(context, expr_condition_equal(context, extent, one)),
-            "expected the size %s not to be 1, which would change the result's rank; name the axes to squeeze",
-            describe_extent(context, extent))) {
-      return NULL;
-    }
-    indices[i] = expr_variable(context, shape.rank, extent);
-    shape.extents[shape.rank++] = extent;
   }
   return build_map(node->builder, &shape, scalar_read(context, value, indices));
 }
 
 static Value *import_unsqueeze(Node *node) {
   Value *value = node->inputs[0];
-  Shape list;
-  if (!node_shape(node, squeezed_axes, &list)) return NULL;
-  Shape shape = {.rank = value->shape.rank + list.rank};
+  ExprList list;
+  if (!node_constant_list(node, squeezed_axes, MAX_RANK, &list)) return NULL;
+  if (!list.items) return REJECT(node->builder, "expected \"axes\", found none");
+  Shape shape = {.rank = value->shape.rank + list.count};
   Axes axes;
-  if (!check_rank(node->builder, shape.rank) ||
-      !node_resolve_axes(node, (ExprList){.items = list.extents, .count = list.rank}, shape.rank, &axes)) {
-    return NULL;
-  }
+  if (!check_rank(node->builder, shape.rank) || !node_resolve_axes(node, list, shape.rank, &axes)) return NULL;
   for (int i = 0, kept = 0; i < shape.rank; i++) {
     shape.extents[i] = axes.set & axis_bit(i) ? expr_constant(node->context, 1) : value->shape.extents[kept++];
   }
