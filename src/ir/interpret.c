@@ -7,6 +7,7 @@
 
 #include "ir/interpret_program.h"
 #include "ir/lanes.h"
+#include "ir/requirements.h"
 #include "support/integers.h"
 
 // As a float of any width this is a NaN, so a read of memory that was never written shows in the result.
@@ -104,6 +105,7 @@ static void plan_use(Interpreter *interpreter, Plan *plan, Value *value, Map *la
 // The plans end with one that has no op. `kept` values outlive the block.
 static Plan *plan_block(Interpreter *interpreter, Block block, ValueList kept) {
   Arena *arena = &interpreter->context->arena;
+  block = block_with_early_requirements(interpreter->context, block);
   Plan *plans = NEW_ARRAY(arena, Plan, block.count + 1);
   Map last_users = {0};
   FOR_EACH (op, block) {
@@ -394,8 +396,6 @@ const Bytes *interpret_outputs(Context *run, const Function *function, const voi
   FOR_EACH (op, function->setup) LIST_PUSH(&run->arena, &ops, op);
   FOR_EACH (op, function->body) LIST_PUSH(&run->arena, &ops, op);
   FOR_EACH (port, function->outputs) LIST_PUSH(&run->arena, &kept, port.value);
-  FOR_EACH (op, ops)
-    if (op_is_checked_first(op) && !run_require(interpreter, op)) return NULL;
 
   FOR_EACH (port, function->inputs) tensor_bind(interpreter, port.value, inputs[port_index]);
   if (!run_body(interpreter, &(Plan){.body = plan_block(interpreter, ops, kept)})) return NULL;

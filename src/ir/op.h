@@ -71,7 +71,7 @@ typedef struct {
      differ in a parallel loop share only what none stores. Scatter, scan and sort are made of it. Below the graph    \
      level both lists are empty. */                                                                                   \
   X(UPDATE, "update", LEVEL_GRAPH | LEVEL_TILE)                                                                       \
-  /* Fails the run with `message` unless `expr`, over symbols, is >= 0. See op_is_checked_first. */                   \
+  /* Fails the run with `message` unless `expr`, over symbols, is >= 0. See requirements.h for when. */               \
   X(REQUIRE, "require", LEVEL_ANY)                                                                                    \
   /* Fails the run with `message` unless operands[0], one bool, is true. */                                           \
   X(CHECK, "check", LEVEL_ANY)                                                                                        \
@@ -83,10 +83,10 @@ typedef struct {
      stacked along a new first dimension. A loop that `is_conditional` ends early once its first argument, one bool,  \
      is false: that makes `while` and `if`. An extent that changes from trip to trip is one of `sizes`, and so is the \
      length of a conditional loop's stacks. Below the graph level the lists of values are empty, except that the      \
-     buffer of such a condition is the one operand. */                                                                           \
+     buffer of such a condition is the one operand. */                                                                \
   X(LOOP, "loop", LEVEL_ANY)                                                                                          \
   /* `result` is uninitialised memory until its block ends. Within a kernel it is private to the task. With an        \
-     operand, it is that buffer's memory instead, which grows to fit and keeps its bytes. */                                       \
+     operand, it is that buffer's memory instead, which grows to fit and keeps its bytes. */                          \
   X(BUFFER, "buffer", LEVEL_ANY)                                                                                      \
   /* As buffer, of one vector (or one element) that is only read and written whole, at index lane (or 0). */          \
   X(REGISTER, "register", LEVEL_VECTOR)                                                                               \
@@ -163,8 +163,7 @@ bool value_is_constant(const Value *value);
 static inline const Value *buffer_storage(const Value *buffer) {
   return value_is(buffer, OP_BUFFER) && buffer->op->operands.count ? buffer->op->operands.items[0] : buffer;
 }
-// Whether an op of a function's body, outside any loop, is a requirement that is checked before anything runs. Every
-// other one is checked where it stands.
+// Whether an op of a function's body, outside any loop, is a requirement that is checked before anything runs.
 static inline bool op_is_checked_first(const Op *op) { return op->opcode == OP_REQUIRE && !op->expr->is_late; }
 // The size that a loop carries as `symbol`, or NULL.
 const CarriedSize *loop_find_size(const Op *loop, const Expr *symbol);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ir/rewrite.h"
+#include "ir/requirements.h"
 #include "ops/check.h"
 
 void repetition_abandon(Builder *builder, Repetition *loop) {
@@ -70,23 +70,15 @@ static Value *build_condition(Builder *builder, Value *condition) {
   return condition ? condition : build_map(builder, &(Shape){0}, scalar_bits(builder->context, TYPE_BOOL, 1));
 }
 
-// The symbols of a loop and of its body are the counter and those added after it.
-static bool is_local(Context *context, const Op *op, Expr *extent) {
-  ExprList symbols = expr_symbols(context, extent);
-  FOR_EACH (symbol, symbols) {
-    if (symbol->value >= op->counter->value) return true;
-  }
-  return false;
-}
-
 // Carries the extents of a stack that only the body knows. Without a trip they are 0.
 static bool settle_stack(Repetition *loop, Expr *length, Shape *stack) {
   Context *context = loop->body.context;
   Op *op = loop->op;
+  Bindings local = loop_bindings(context, op);
   stack->extents[0] = length;
   for (int i = 1; i < stack->rank; i++) {
     Expr *extent = stack->extents[i];
-    if (!is_local(context, op, extent)) continue;
+    if (bindings_last_position(&local, 1, &extent) < 0) continue;
     stack->extents[i] = build_carried_size(&loop->body, op, expr_constant(context, 0), extent);
     Expr *is_kept = expr_max(context, expr_scale(context, op->counter, -1),
                              expr_condition_equal(context, extent, stack->extents[i]));

@@ -1,6 +1,7 @@
 // Moves work to where it is done least often. Whatever follows from constants alone goes to the function's setup, where
 // it runs once, as generated code like any other, however many branches and loops asked for it. Whatever is the same on
 // every trip of a loop goes before the loop.
+#include "ir/requirements.h"
 #include "transform/passes.h"
 #include "transform/twins.h"
 #include "transform/views.h"
@@ -12,47 +13,39 @@ typedef struct {
   Map replacements;  // From the result of a generic that was dropped to that of its twin.
 } Hoister;
 
-// `varying` has the ops and the symbols that belong to the loop.
-static bool sizes_vary(Context *context, ExprList exprs, const Map *varying) {
-  FOR_EACH (expr, exprs) {
-    ExprList symbols = expr->is_late ? expr_symbols(context, expr) : (ExprList){0};
-    FOR_EACH (symbol, symbols) {
-      if (map_get(varying, symbol)) return true;
-    }
-  }
-  return false;
+// What belongs to one loop.
+typedef struct {
+  Map ops;
+  Bindings symbols;
+} Varying;
+
+static bool sizes_vary(const Varying *varying, int count, Expr *const *exprs) {
+  return bindings_last_position(&varying->symbols, count, exprs) >= 0;
 }
 
-static bool is_invariant(Context *context, const Op *op, const Map *varying) {
+static bool is_invariant(Context *context, const Op *op, const Varying *varying) {
   if (op->opcode != OP_GENERIC) return false;
   ScalarList reads = op_reads(context, op);
   FOR_EACH (read, reads) {
-    if (read->tensor->op && map_get(varying, read->tensor->op)) return false;
+    if (read->tensor->op && map_get(&varying->ops, read->tensor->op)) return false;
   }
   ExprList exprs = op_exprs(context, op);
-  for (int i = 0; i < op->domain.count; i++) LIST_PUSH(&context->scratch, &exprs, op->domain.extents[i]);
-  return !sizes_vary(context, exprs, varying);
+  return !sizes_vary(varying, exprs.count, exprs.items) && !sizes_vary(varying, op->domain.count, op->domain.extents);
 }
 
-static void mark_varying(Context *context, Map *varying, Op *op) {
-  map_put(&context->scratch, varying, op, op);
-  ExprList symbols = op_bound_symbols(context, op);
-  FOR_EACH (symbol, symbols) map_put(&context->scratch, varying, symbol, op);
-}
-
-// Appends to `outside` the ops that need not be in the loop. None passes a requirement on sizes from outside, which may
-// be what keeps its reads in range.
+// Appends to `outside` the ops that need not be in the loop. A requirement on sizes from outside may be what keeps
+// their reads in range, and only counts if there is a trip: unless there is sure to be one, nothing passes it.
 static void hoist_from_loop(Context *context, Function *function, Op *loop, Block *outside) {
+  Varying varying = {.symbols = loop_bindings(context, loop)};
   Block ops;
   rebuild_block(context, function, &loop->body, &ops);
-  Map varying = {0};
-  mark_varying(context, &varying, loop);
-  map_put(&context->scratch, &varying, loop->counter, loop);
-  bool is_guarded = false;
+  map_put(&context->scratch, &varying.ops, loop, loop);
+  bool has_trip = !loop->is_conditional && loop->expr->bounds.min > 0, is_guarded = false;
   FOR_EACH (op, ops) {
-    is_guarded |= op->opcode == OP_REQUIRE && !sizes_vary(context, (ExprList){&op->expr, 1, 1}, &varying);
-    bool leaves = !is_guarded && is_invariant(context, op, &varying);
-    if (!leaves) mark_varying(context, &varying, op);
+    bool is_fixed_requirement = op->opcode == OP_REQUIRE && !sizes_vary(&varying, 1, &op->expr);
+    is_guarded |= is_fixed_requirement && !has_trip;
+    bool leaves = !is_guarded && (is_fixed_requirement || is_invariant(context, op, &varying));
+    if (!leaves) map_put(&context->scratch, &varying.ops, op, op);
     LIST_PUSH(&context->arena, leaves ? outside : &loop->body, op);
   }
 }

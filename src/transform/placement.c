@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "support/integers.h"
+#include "ir/requirements.h"
 #include "transform/views.h"
 
 // Positions in a block. A value that the block does not define is defined at -1.
@@ -15,8 +15,8 @@ typedef struct {
   Placement *placement;
   Builder *builder;
   Map lifetimes;
-  Map bindings;  // From each symbol that an op of the block binds, to that op's position.
-  Map appends;   // The concatenations whose first piece is in place already.
+  Bindings bindings;
+  Map appends;  // The concatenations whose first piece is in place already.
 } Placer;
 
 Place place_create(Builder *builder, const Value *value) {
@@ -57,23 +57,10 @@ static Lifetime *lifetime_of(Placer *placer, const Value *value) {
   return lifetime;
 }
 
-// The position of the last op of the block that binds a symbol of the expressions, or -1.
-static int known_after(const Placer *placer, int count, Expr *const *exprs) {
-  int position = -1;
-  for (int i = 0; placer->bindings.count && i < count; i++) {
-    ExprList symbols = exprs[i]->is_late ? expr_symbols(placer->builder->context, exprs[i]) : (ExprList){0};
-    FOR_EACH (symbol, symbols) {
-      const int *binding = map_get(&placer->bindings, symbol);
-      if (binding) position = (int)max_of(position, *binding);
-    }
-  }
-  return position;
-}
-
 static bool exists_at(const Placer *placer, const Place *place, int position) {
   const Shape *shape = &place->buffer->shape;
-  return known_after(placer, shape->rank, shape->extents) < position &&
-         known_after(placer, shape->rank, place->indices) < position;
+  return bindings_last_position(&placer->bindings, shape->rank, shape->extents) < position &&
+         bindings_last_position(&placer->bindings, shape->rank, place->indices) < position;
 }
 
 static const Place *set_place(Placement *placement, const Value *value, Place place) {
@@ -282,9 +269,6 @@ static void find_lifetimes(Placer *placer, Block ops, const Op *loop) {
     FOR_EACH (result, op->results) lifetime_of(placer, result)->definition = op_index;
     ValueList used = op_used_values(context, op);
     FOR_EACH (value, used) lifetime_of(placer, value)->last_use = op_index;
-    ExprList symbols = op_bound_symbols(context, op);
-    FOR_EACH (symbol, symbols)
-      map_put(&context->scratch, &placer->bindings, symbol, COPY_ARRAY(&context->scratch, int, &op_index, 1));
   }
   for (int i = 0; loop && i < loop->yields.count; i++) lifetime_of(placer, loop->yields.items[i])->last_use = ops.count;
 }
@@ -293,7 +277,7 @@ static void declare_buffers(const Placer *placer, Block ops, Block *start) {
   Context *context = placer->builder->context;
   Map *declarations = &placer->placement->declarations;
   FOR_EACH (buffer, *placer->builder->block) {
-    int position = known_after(placer, buffer->result->shape.rank, buffer->result->shape.extents);
+    int position = bindings_last_position(&placer->bindings, buffer->result->shape.rank, buffer->result->shape.extents);
     Block *block = position < 0 ? start : map_get(declarations, ops.items[position]);
     if (!block) map_put(&context->scratch, declarations, ops.items[position], block = NEW(&context->scratch, Block));
     LIST_PUSH(&context->arena, block, buffer);
@@ -303,6 +287,7 @@ static void declare_buffers(const Placer *placer, Block ops, Block *start) {
 void place_block(Placement *placement, Builder *builder, Block ops, const Op *loop, ValueList whole, Place *buffers) {
   Placer placer = {.placement = placement,
                    .builder = &(Builder){builder->context, builder->function, &(Block){0}, builder->location}};
+  placer.bindings = block_bindings(builder->context, ops);
   find_lifetimes(&placer, ops, loop);
   FOR_EACH (value, whole) lifetime_of(&placer, value)->last_use = ops.count;
   FOR_EACH (op, ops) {

@@ -1,5 +1,7 @@
-// Composes views into their readers, merges equal ops and removes dead ones. Rebuilding a scalar folds it, so
-// constants and shape arithmetic fold on the way. One sweep suffices, since operands are final before their users.
+// Composes views into their readers, merges equal ops and removes dead ones, and moves requirements up. Rebuilding a
+// scalar folds it, so constants and shape arithmetic fold on the way. One sweep suffices, since operands are final
+// before their users.
+#include "ir/requirements.h"
 #include "transform/contraction.h"
 #include "transform/dead_ops.h"
 #include "transform/passes.h"
@@ -61,6 +63,7 @@ static void simplify_block(Context *context, Block *block, bool keeps_contractio
     if (!is_passed_check(op)) block->items[kept++] = op;
   }
   block->count = kept;
+  *block = block_with_early_requirements(context, *block);
 }
 
 static void simplify_function(Context *context, Function *function, bool keeps_contractions) {

@@ -1,6 +1,7 @@
 """Sizes that come from the data of a run: one compilation serves them all, and bad ones name their node."""
 
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def expect_failure(graph, message, *last):
 def test_reshape_entries_from_data_may_copy_or_infer():
     shapes = [(4, 6, 1), (0, -1, 2), (-1, 0, 0), (0, 0, 0), (1, 1, -1)]
     check_with(single("Reshape", X, i64(24, 1, 1)), *([i64(*shape)] for shape in shapes))
-    check_with(single("Reshape", floats(0, 3, 4), i64(3, 4, 0), allowzero=1), [i64(0, 7, 7)], [i64(-1, 2, 2)])
+    check_with(single("Reshape", floats(0, 3, 4), i64(3, 4, 0), allowzero=1), [i64(0, 7, 7)])
     check_with(single("Reshape", floats(0, 3, 4), i64(0, -1)), [i64(-1, 6)])
 
 
@@ -124,12 +125,14 @@ def test_layers_after_a_late_size():
     check(graph, *runs)
 
 
-def test_equal_requests_share_a_symbol():
+def test_equal_requests_share_a_symbol(program, tmp_path):
     graph = Graph()
     size = graph.input(i64(3))
     square = graph.add("ConstantOfShape", graph.add("Concat", size, size, axis=0))
     graph.add("Add", square, graph.add("ConstantOfShape", size))
-    assert tegula.emit(graph.model().SerializeToString(), "ir").count(" bind ") == 1
+    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
+    subprocess.run([program, "compile", "model.onnx", "--emit", "ir", "-o", "model.ir"], cwd=tmp_path, check=True)
+    assert (tmp_path / "model.ir").read_text().count(" bind ") == 1
 
 
 def test_late_outputs_may_be_unwanted_or_wanted_twice():

@@ -39,7 +39,7 @@ def test_nonzero_of_ones_counts_up():
 @pytest.mark.parametrize("axis", [{}, {"axis": 0}, {"axis": -1}])
 def test_compress(axis):
     graph = Graph()
-    graph.add("Compress", floats(4, 5), graph.input(np.array([0, 1, 1, 0], bool), ["n"]), **axis)
+    graph.add("Compress", graph.input(floats(4, 5)), graph.input(np.array([0, 1, 1, 0], bool), ["n"]), **axis)
     check(graph, *([floats(4, 5), np.array(mask, bool)] for mask in [[0, 0], [1], [1, 1, 1, 1]]))
 
 

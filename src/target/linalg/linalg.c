@@ -138,9 +138,6 @@ bool linalg_write(Listing *listing, Context *context, const Function *function) 
   Writer writer = {.context = context, .arena = &context->arena, .listing = listing, .text.arena = &context->arena};
   open_function(&writer, function);
   write_symbols(&writer, function->inputs);
-  FOR_EACH (op, function->body) {
-    if (op_is_checked_first(op)) write_requirement(&writer, op);
-  }
   write_block(&writer, function->body);
   SsaList results = {0};
   FOR_EACH (output, function->outputs) LIST_PUSH(writer.arena, &results, find_node(&writer, output.value));
