@@ -36,7 +36,7 @@ def test_reshape_entries_from_data_may_copy_or_infer():
     shapes = [(4, 6, 1), (0, -1, 2), (-1, 0, 0), (0, 0, 0), (1, 1, -1)]
     check_with(single("Reshape", X, i64(24, 1, 1)), *([i64(*shape)] for shape in shapes))
     check_with(single("Reshape", floats(0, 3, 4), i64(3, 4, 0), allowzero=1), [i64(0, 7, 7)])
-    check_with(single("Reshape", floats(0, 3, 4), i64(0, -1)), [i64(-1, 6)])
+    check_with(single("Reshape", floats(0, 3, 4), i64(-1, 0)), [i64(-1, 6)])
 
 
 def test_reshape_mixes_constants_and_data():
@@ -153,6 +153,7 @@ def test_late_outputs_may_be_unwanted_or_wanted_twice():
         (single("Reshape", X, i64(6, 4)), i64(10**6, 10**6), "as many elements"),
         (single("Reshape", X, i64(6, 4)), i64(-1, -1), "at most one -1"),
         (single("Reshape", X, i64(6, 4)), i64(5, -1), "as many elements"),
+        (single("Reshape", floats(0, 3), i64(-1, 3)), i64(0, -1), "found -1"),
         (single("Expand", X, i64(1, 4)), i64(2, 4), "broadcast"),
         (single("Slice", X, [0], [1], [0], i64(1)), i64(0), "step other than 0"),
         (single("Split", X, i64(1, 1), outputs=2), i64(2, 9), "total size"),

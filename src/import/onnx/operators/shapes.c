@@ -59,17 +59,12 @@ static bool resolve_size(Target *target, int axis) {
   return true;
 }
 
-// Where the other extents hold no element, the zeros on both sides cancel.
+// Negative, and so an error, where the other extents hold no element and any size would do.
 static Scalar *infer_extent(Math m, const Shape *input, int rank, Scalar *const *extents) {
-  Scalar *nonzero_count = number(m, 1), *divisor = number(m, 1), *has_zero = scalar_bits(m.context, TYPE_BOOL, 0);
-  for (int i = 0; i < input->rank; i++)
-    nonzero_count = multiply(m, nonzero_count, at_least(m, scalar_index(m.context, input->extents[i]), 1));
-  for (int i = 0; i < rank; i++) {
-    divisor = multiply(m, divisor, at_least(m, extents[i], 1));
-    has_zero = either(m, has_zero, equals(m, extents[i], 0));
-  }
-  return divide(m, choose(m, has_zero, nonzero_count, scalar_index(m.context, shape_element_count(m.context, input))),
-                divisor);
+  Scalar *others = number(m, 1);
+  for (int i = 0; i < rank; i++) others = multiply(m, others, except(m, is_below(m, extents[i], 0), 1, extents[i]));
+  Scalar *total = scalar_index(m.context, shape_element_count(m.context, input));
+  return except(m, equals(m, others, 0), -1, divide(m, total, others));
 }
 
 static bool resolve_at_run_time(Target *target) {
