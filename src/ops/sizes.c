@@ -34,10 +34,13 @@ static bool stands_in(const Binding *binding, const Block *block) {
   return binding->position < block->count && block->items[binding->position] == binding->bind;
 }
 
-static Expr *bind(Builder *builder, Scalar *integer, int64_t least, const char *name) {
+static Expr *bind(Builder *builder, SymbolicEvaluator *evaluator, Scalar *integer, int64_t least, const char *name) {
   const char *message =
       arena_format(&builder->context->arena, "expected %s to be from %" PRId64 " to %" PRId64, name, least, MAX_EXTENT);
-  return build_bind(builder, build_map(builder, &(Shape){0}, integer), name, (Interval){least, MAX_EXTENT}, message);
+  Value *source = build_map(builder, &(Shape){0}, integer);
+  Expr *symbol = build_bind(builder, source, name, (Interval){least, MAX_EXTENT}, message);
+  map_put(&builder->context->arena, &evaluator->bindings, symbol, source);
+  return symbol;
 }
 
 static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *integer, int64_t least,
@@ -48,10 +51,9 @@ static Expr *bind_once(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
       earlier->bind->symbol->bounds.min >= least) {
     return earlier->bind->symbol;
   }
-  Expr *symbol = bind(builder, integer, least, name);
+  Expr *symbol = bind(builder, evaluator, integer, least, name);
   Binding binding = {builder->block->items[builder->block->count - 1], builder->block->count - 1};
   map_put(&context->arena, &evaluator->bindings, integer, COPY_ARRAY(&context->arena, Binding, &binding, 1));
-  map_put(&context->arena, &evaluator->bindings, symbol, binding.bind->operands.items[0]);
   return symbol;
 }
 
@@ -81,7 +83,7 @@ Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol) {
   return map_get(&evaluator->bindings, symbol);
 }
 
-Expr *size_abbreviate(Builder *builder, Expr *extent, const char *name) {
+Expr *size_abbreviate(Builder *builder, SymbolicEvaluator *evaluator, Expr *extent, const char *name) {
   if (!extent->is_late || extent->depth <= MAX_LATE_DEPTH) return extent;
-  return bind(builder, scalar_index(builder->context, extent), 0, name);
+  return bind(builder, evaluator, scalar_index(builder->context, extent), 0, name);
 }

@@ -20,8 +20,8 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
 // The element at row-major `offset` of a tensor of static shape: without reads if that is possible, and otherwise read
 // from the tensor that first holds it.
 Scalar *size_element(SymbolicEvaluator *evaluator, Value *value, int64_t offset);
-// The i64 of rank 0 that size_from_scalar bound `symbol` to; NULL for any other symbol.
+// The i64 of rank 0 that one of these bound `symbol` to; NULL for any other symbol.
 Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol);
 // `extent` itself, or a new symbol for it if it is late and deep: sizes that are computed from such sizes would
 // otherwise grow as expressions with every step.
-Expr *size_abbreviate(Builder *builder, Expr *extent, const char *name);
+Expr *size_abbreviate(Builder *builder, SymbolicEvaluator *evaluator, Expr *extent, const char *name);

@@ -177,3 +177,23 @@ def test_a_vast_size_is_a_clear_error(shape):
 
 def test_squeeze_with_an_empty_list_of_axes_keeps_every_dimension():
     check(single("Squeeze", floats(1, 3), []), oracle=onnx_reference)
+
+
+def test_squeeze_without_axes_follows_the_sizes_of_a_run():
+    graph = Graph()
+    graph.add("Squeeze", graph.input(floats(2, 1, 3), ["m", 1, "n"]))
+    check(graph, [floats(1, 1, 3)], [floats(1, 1, 1)], [floats(4, 1, 0)])
+
+
+def test_a_computed_reshape_entry_may_turn_out_to_copy_or_infer():
+    graph = Graph()
+    x = graph.input(X)
+    entry = graph.add("Sub", graph.add("Shape", graph.input(floats(3), ["n"])), [1])
+    graph.add("Reshape", x, graph.add("Concat", entry, [12], axis=0))
+    check_with(graph, [floats(1)], [floats(0)])
+
+
+def test_a_list_of_symbolic_length_decides_the_rank():
+    graph = Graph()
+    graph.add("Reshape", graph.input(X), graph.input(i64(6, 4), ["rank"]))
+    check_with(graph, [i64(-1)], [i64(0, 1, 12)], [i64(4, 6)])

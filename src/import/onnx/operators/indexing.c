@@ -36,7 +36,8 @@ static Expr *slice_axis(Node *node, Shape *shape, int axis, Expr *start, Expr *e
   end = slice_position(context, end, extent, before, high);
   Expr *distance = expr_select(context, step, expr_subtract(context, end, start), expr_subtract(context, start, end));
   Expr *count = expr_ceil_divide(context, distance, expr_max(context, stride, expr_constant(context, 1)));
-  shape->extents[axis] = size_abbreviate(node->builder, expr_max(context, count, zero), "the slice's length");
+  shape->extents[axis] =
+      size_abbreviate(node->builder, node->evaluator, expr_max(context, count, zero), "the slice's length");
   return expr_add(context, start, expr_multiply(context, step, expr_variable(context, axis, shape->extents[axis])));
 }
 
