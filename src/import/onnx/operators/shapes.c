@@ -88,8 +88,9 @@ static bool resolve_at_run_time(Target *target) {
     if (target->inferred < 0)
       extent = choose(m, is_inferred, infer_extent(m, &node->inputs[0]->shape, shape->rank, extents), extent);
     const char *name = arena_format(&m.context->scratch, "shape[%d]", i);
-    shape->extents[i] = size_abbreviate(
-        node->builder, size_from_scalar(node->builder, node->evaluator, extent, SIZE_NATURAL, name), name);
+    shape->extents[i] =
+        size_abbreviate(node->builder, node->evaluator,
+                        size_from_scalar(node->builder, node->evaluator, extent, SIZE_NATURAL, name), name);
   }
   return true;
 }
