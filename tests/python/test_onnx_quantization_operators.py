@@ -189,6 +189,17 @@ def test_wrappers_of_reductions(operator, attributes, compute):
     check_codes(graph, lambda model, feeds: [expected])
 
 
+@pytest.mark.parametrize("operator", ["QLinearAdd", "QLinearMul"])
+@pytest.mark.parametrize("shapes", [[(256, 1), (256,)], [(256,), (256, 1)]])
+def test_every_pair_of_codes_rounds_as_in_onnx_runtime(operator, shapes):
+    """These scales leave many results next to a tie, where the order of rounding decides."""
+    a, b = (np.arange(256, dtype=np.uint8).reshape(shape) for shape in shapes)
+    parameters = [
+        [Weight(np.float32(scale)), Weight(np.uint8(zero))] for scale, zero in [(0.1, 91), (0.35, 140), (0.3, 7)]
+    ]
+    check(single(operator, a, *parameters[0], b, *parameters[1], *parameters[2], **MICROSOFT))
+
+
 def test_concat_and_where_requantize_each_part():
     first, second, result = (
         quantized(np.uint8, 4, 30),

@@ -25,22 +25,20 @@ static bool dequantize_operands(Node *node, int first, int count, Value **values
   return true;
 }
 
-static Value *wrap(Node *node, int operand_count, int opset) {
-  Value *values[2];
-  if (!dequantize_operands(node, 0, operand_count, values)) return NULL;
-  Value *result = node_delegate(node, wrapped_name(node), opset, operand_count, values);
-  return node_quantize(node, result, result_at(3 * operand_count), node->inputs[0]->type);
+static Value *wrap(Node *node, int opset) {
+  Value *value = node_dequantize(node, operand_at(0));
+  if (value) value = node_delegate(node, wrapped_name(node), opset, 1, &value);
+  return node_quantize(node, value, result_at(3), node->inputs[0]->type);
 }
 
-// The variant is the number of operands.
-static Value *import_plain(Node *node) { return wrap(node, node->variant, WRAPPED_OPSET); }
+static Value *import_plain(Node *node) { return wrap(node, WRAPPED_OPSET); }
 
 static Value *import_softmax(Node *node) {
   const AttributeProto *opset = node_required_attribute(node, "opset", ATTRIBUTE_INTEGER);
   if (!opset) return NULL;
   // The default is the last axis in any opset, and for that one their meanings agree.
   bool flattens = opset->integer < 13 && node_attribute(node, "axis", ATTRIBUTE_INTEGER);
-  return wrap(node, 1, flattens ? 12 : WRAPPED_OPSET);
+  return wrap(node, flattens ? 12 : WRAPPED_OPSET);
 }
 
 static Value *import_pool(Node *node) {
@@ -83,14 +81,11 @@ static Value *import_embed_normalization(Node *node) {
 
 static const Operator rows[] = {
     {"QEmbedLayerNormalization", 1, 1, 18, 2, ON_INTEGER, 1, import_embed_normalization, 0},
-    {"QLinearAdd", 1, 2, 8, 1, ON_INTEGER, 1, import_plain, 2},
     {"QLinearAveragePool", 1, 2, 5, 1, ON_INTEGER, 1, import_pool, 0},
     {"QLinearConcat", 1, 5, MANY, 1, ON_FLOAT, 1, import_concat, 0},
-    {"QLinearGlobalAveragePool", 1, 2, 5, 1, ON_INTEGER, 1, import_pool, 0},
-    {"QLinearLeakyRelu", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 1},
-    {"QLinearMul", 1, 2, 8, 1, ON_INTEGER, 1, import_plain, 2},
-    {"QLinearReduceMean", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 1},
-    {"QLinearSigmoid", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 1},
+    {"QLinearLeakyRelu", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 0},
+    {"QLinearReduceMean", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 0},
+    {"QLinearSigmoid", 1, 2, 5, 1, ON_INTEGER, 1, import_plain, 0},
     {"QLinearSoftmax", 1, 2, 5, 1, ON_INTEGER, 1, import_softmax, 0},
     {"QLinearWhere", 1, 3, 9, 1, ON_BOOL, 1, import_where, 0},
 };
