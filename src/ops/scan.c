@@ -20,3 +20,13 @@ void tensor_scan(Builder *builder, int count, Value *const *operands, int axis, 
   combine.apply(context, combine.state, arguments, totals);
   for (int i = 0; i < count; i++) update_add_store(context, op, i, present, totals[i], NULL);
 }
+
+static void apply_combiner(Context *context, const void *combiner, Scalar *const *arguments, Scalar **results) {
+  results[0] = scalar_binary(context, *(const ScalarOpcode *)combiner, arguments[0], arguments[1]);
+}
+
+Value *tensor_accumulate(Builder *builder, Value *list, ScalarOpcode combiner) {
+  Value *result;
+  tensor_scan(builder, 1, &list, 0, false, (ScalarFunction){apply_combiner, &combiner}, &result);
+  return result;
+}

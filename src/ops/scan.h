@@ -7,3 +7,5 @@
 // and then the elements themselves.
 void tensor_scan(Builder *builder, int count, Value *const *operands, int axis, bool is_reversed,
                  ScalarFunction combine, Value **results);
+// The same for one list and a COMBINER.
+Value *tensor_accumulate(Builder *builder, Value *list, ScalarOpcode combiner);

@@ -8,11 +8,14 @@
 #include "ops/reduction.h"
 #include "ops/sizes.h"
 
+typedef struct Scope Scope;
+
 typedef struct {
   Context *context;
   Builder *builder;
   SymbolicEvaluator *evaluator;
   ExternalFiles *files;
+  Scope *scope;
   const NodeProto *proto;
   int opset;
   int variant;  // From the operator's row.

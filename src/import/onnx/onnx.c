@@ -46,7 +46,7 @@ bool onnx_import(Context *context, const OnnxSource *source, Module *module) {
   const Location *file = source->path ? &(Location){.file = source->path} : NULL;
   ModelProto model;
   if (!decode(context, file, source->bytes, &model)) return false;
-  onnx_describe(context, source, &model, module);
+  if (!onnx_describe(context, source, &model, module)) return false;
   int64_t opset = proto_opset(model.opsets, "");
   if (!onnx_check_supported(context, module) || !check_graph(context, file, &model.graph, opset) ||
       !onnx_check_overrides(context, source, &model.graph)) {
@@ -55,6 +55,5 @@ bool onnx_import(Context *context, const OnnxSource *source, Module *module) {
   module->shares_dimensions = !source->separates_dimensions && onnx_repeats_dimension(context, module->inputs);
   module->function = onnx_import_graph(context, source, &model, module);
   if (module->guards.lacks_facts) return await_facts(context, source, &model, module);
-  if (module->function) onnx_describe_outputs(module);
   return module->function;
 }

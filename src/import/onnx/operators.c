@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "import/onnx/containers.h"
 #include "support/integers.h"
 
 const OperatorTable *const operator_tables[] = {
@@ -63,7 +64,8 @@ static bool check_counts(const Operator *row, Node *node) {
   if (node->output_count > row->most_outputs) {
     return REJECT(node->builder, "expected at most %d outputs, found %d", row->most_outputs, node->output_count);
   }
-  int required = row->most_inputs == MANY ? (int)max_of(node->input_count, 1) : row->required_inputs;
+  int required =
+      row->most_inputs == MANY && row->required_inputs ? (int)max_of(node->input_count, 1) : row->required_inputs;
   for (int i = 0; i < required; i++) {
     if (i >= node->input_count || !node->inputs[i]) return REJECT(node->builder, "expected input %d, found none", i);
   }
@@ -71,7 +73,13 @@ static bool check_counts(const Operator *row, Node *node) {
 }
 
 static bool check_types(const Operator *row, Node *node) {
-  if (!node->input_count) return true;
+  if (row->kinds & ON_CONTAINER) return true;
+  for (int i = 0; i < node->input_count; i++) {
+    PortKind kind = node->inputs[i] ? container_kind(node->inputs[i]) : PORT_TENSOR;
+    if (kind != PORT_TENSOR)
+      return REJECT(node->builder, "expected a tensor as input %d, found %s", i, container_describe(kind));
+  }
+  if (!node->input_count || !node->inputs[0]) return true;
   ElementType type = node->inputs[0]->type;
   if (!(row->kinds & 1U << type_info[type].kind)) {
     return REJECT(node->builder, "expected %s as input 0, found %s", describe_kinds(row->kinds),
@@ -84,9 +92,10 @@ static bool check_types(const Operator *row, Node *node) {
   return true;
 }
 
-// Room for `count` values, or for `most` if that is a real limit. A node may leave out even its first output.
+// Room for `count` values, or for `most` if that is a real limit. A node may leave out even its first output, and a
+// Loop its first two inputs.
 static Value **make_room(Node *node, int count, int most) {
-  return NEW_ARRAY(&node->context->scratch, Value *, (most == MANY ? count : most) + 1);
+  return NEW_ARRAY(&node->context->scratch, Value *, (most == MANY ? count : most) + 2);
 }
 
 bool operator_import(const Operator *row, Node *node) {

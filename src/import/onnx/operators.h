@@ -10,15 +10,18 @@
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29, MANY = INT_MAX, ON_SIGNED = 1 << KIND_SIGNED | ON_FLOAT };
 
+// Among the kinds of a row: any input may be a sequence or an optional, which the importer then checks.
+enum { ON_CONTAINER = 1 << 8 };
+
 // Returns the first output, or NULL after an error, and stores any others in the node. The row's checks have passed.
 typedef Value *Importer(Node *node);
 
 typedef struct {
   const char *name;
-  int since;  // The first opset that has it.
-  int required_inputs, most_inputs, most_outputs;
-  unsigned kinds;   // Of the first input's type.
-  int typed_alike;  // How many leading inputs have that same type.
+  int since;                                       // The first opset that has it.
+  int required_inputs, most_inputs, most_outputs;  // Of MANY inputs all are required, or else none.
+  unsigned kinds;                                  // Of the first input's type.
+  int typed_alike;                                 // How many leading inputs have that same type.
   Importer *import;
   int variant;
 } Operator;

@@ -246,10 +246,12 @@ static AttributeProto decode_attribute(Field field) {
   return attribute;
 }
 
-// "ai.onnx" is another name for the default domain.
+// Another name for "".
+static const char *const default_domain = "ai.onnx";
+
 static const char *as_domain(const Field *field) {
   const char *domain = as_string(field);
-  return strcmp(domain, "ai.onnx") ? domain : "";
+  return strcmp(domain, default_domain) ? domain : "";
 }
 
 static NodeProto decode_node(Field field) {
@@ -386,6 +388,10 @@ int64_t proto_opset(OpsetList opsets, const char *domain) {
     if (!strcmp(opset.domain, domain)) version = opset.version;
   }
   return version;
+}
+
+OperationSet proto_operation_set(const char *domain, int64_t version) {
+  return (OperationSet){*domain ? domain : default_domain, version};
 }
 
 const char *proto_decode_parts(Context *context, Bytes message, uint32_t number, MessageList *parts) {

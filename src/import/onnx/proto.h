@@ -107,6 +107,8 @@ const char *proto_decode_elements(Context *context, const TensorProto *tensor, E
 
 // The version of a domain, or 0.
 int64_t proto_opset(OpsetList opsets, const char *domain);
+// As users know it: the default domain is "ai.onnx".
+OperationSet proto_operation_set(const char *domain, int64_t version);
 
 typedef LIST(Bytes) MessageList;
 

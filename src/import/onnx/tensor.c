@@ -50,12 +50,16 @@ ElementType onnx_element_type(int64_t data_type) {
   return is_known(data_type) ? data_types[data_type].type : TYPE_COUNT;
 }
 
+const char *onnx_data_type_name(int64_t data_type) {
+  return is_known(data_type) ? data_types[data_type].name : "unknown";
+}
+
 bool onnx_check_element_type(Context *context, const Location *location, int64_t data_type, ElementType *type) {
   *type = onnx_element_type(data_type);
   if (*type != TYPE_COUNT) return true;
   return error_at(context, location,
                   "expected bool, or integers or floats of a supported width, found element type %" PRId64 " (%s)",
-                  data_type, is_known(data_type) ? data_types[data_type].name : "unknown");
+                  data_type, onnx_data_type_name(data_type));
 }
 
 // -1 if a size is negative, or if the others multiply to more than MAX_EXTENT.

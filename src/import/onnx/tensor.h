@@ -7,6 +7,7 @@
 
 // TYPE_COUNT if tegula has no such type.
 ElementType onnx_element_type(int64_t data_type);
+const char *onnx_data_type_name(int64_t data_type);
 MUST_USE bool onnx_check_element_type(Context *context, const Location *location, int64_t data_type, ElementType *type);
 // What a tensor declares; 0 if that makes no sense.
 int64_t onnx_tensor_bytes(const TensorProto *proto);

@@ -77,13 +77,10 @@ static Value *import_bit_cast(Node *node) {
   return result ? tensor_convert(node->builder, result, type) : NULL;
 }
 
-static Value *import_identity(Node *node) { return node->inputs[0]; }
-
 static const Operator rows[] = {
     {"BitCast", 26, 1, 1, 1, ON_ANY, 1, import_bit_cast, 0},
     {"Cast", 1, 1, 1, 1, ON_ANY, 1, import_cast, 0},
     {"CastLike", 15, 2, 2, 1, ON_ANY, 1, import_cast_like, 0},
-    {"Identity", 1, 1, 1, 1, ON_ANY, 1, import_identity, 0},
 };
 
 const OperatorTable onnx_casts_table = {"", "Elementwise", rows, COUNT_OF(rows)};
