@@ -143,7 +143,10 @@ BRANCH = "b () => (float[2] r) { r = Neg(x) }"
     [
         (f"y = If(c) <then_branch = {BRANCH}>", 'a graph as attribute "else_branch"'),
         (f"y, z = If(c) <then_branch = {BRANCH}, else_branch = {BRANCH}>", '2 outputs of "then_branch", found 1'),
-        (f"y = If(c) <then_branch = {BRANCH}, else_branch = e () => (r) {{ r = Not(c) }}>", "f32 each time, found bool"),
+        (
+            f"y = If(c) <then_branch = {BRANCH}, else_branch = e () => (r) {{ r = IsNaN(x) }}>",
+            "f32 each time, found bool",
+        ),
         (f"y = If(c) <then_branch = {BRANCH}, else_branch = e () => (r) {{ r = Neg(y) }}>", "no cycle"),
         (f"y = If(c) <then_branch = {BRANCH}, else_branch = e () => (r) {{ r = Neg(no) }}>", 'define "no"'),
         (f"y = If(c) <then_branch = {BRANCH}, else_branch = e () => (r) {{ r = Odd(x) }}>", 'Odd .* at "r"'),

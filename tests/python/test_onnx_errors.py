@@ -32,7 +32,6 @@ def refuse(model, message):
         (single("Pad", X, [0] * 4, mode="mirror"), '"reflect" or "wrap" as attribute "mode", found "mirror"'),
         (single("Sqrt", integers(2)), "floats as input 0, found i64"),
         (single("Add", X, integers(3)), "type f32, found i64"),
-        (single("Cast", X, to=TensorProto.STRING), r"found element type 8 \(STRING\)"),
         (single("Add", X, floats(4)), r"broadcast, found \[2, 3\] and \[4\]"),
         (single("MatMul", X, X), r"dimension 1 of \[2, 3\] and dimension 0 of \[2, 3\]"),
         (single("Gemm", X, X.T, floats(3, 2)), r"C to broadcast to \[2, 2\], found shape \[3, 2\]"),
@@ -88,6 +87,23 @@ def test_opset_out_of_range(opset):
     refuse(single("Relu", X, opset=opset).model(), f"an opset up to .*, found {opset}")
 
 
+def test_old_opset_serves_only_the_operators_that_have_not_changed_since():
+    assert single("Relu", X, opset=6).session().get_outputs()
+    refuse(single("Relu", X, opset=5).model(), r"Relu \(ai.onnx, opset 5\)")
+    refuse(single("Add", X, X, opset=6).model(), r"Add \(ai.onnx, opset 6\)")
+
+
+def test_strings_and_maps_are_listed_as_unsupported():
+    graph = single("Cast", X, to=TensorProto.STRING)
+    graph.add("Constant", value_strings=["a"])
+    graph.add("Identity", graph.weight(np.array(["a"], object)))
+    graph.input(np.array(["a"], object))
+    table = helper.make_map_type_proto(TensorProto.INT64, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+    graph.inputs.append(helper.make_value_info("table", table))
+    for line in ["Cast of STRING", "Constant of STRING", "Identity of STRING", "input of STRING", 'tensors .* "table"']:
+        refuse(graph.model(), line)
+
+
 def test_broken_wiring():
     cycle = single("Relu", "n1_0")
     cycle.add("Relu", "n0_0")
@@ -104,10 +120,8 @@ def test_broken_wiring():
     "port, message",
     [
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, None), "found no shape"),
-        (helper.make_tensor_value_info("x", TensorProto.STRING, [1]), "STRING"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [1] * 17), "at most 16 dimensions, found 17"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [2**62, 0, 4]), "at most 1099511627776 elements"),
-        (helper.make_sparse_tensor_value_info("x0", TensorProto.FLOAT, [2]), "expected a dense tensor"),
     ],
 )
 def test_bad_input(port, message):
