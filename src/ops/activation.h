@@ -5,5 +5,5 @@
 #include "ops/formula.h"
 
 Value *tensor_activate(Builder *builder, Activation activation, Value *value);
-// activation(gate) * value, for floats of one type and shape.
+// activation(gate) * value, for floats of one shape, in the type of `gate`.
 Value *tensor_gate(Builder *builder, Activation activation, Value *gate, Value *value);

@@ -188,8 +188,10 @@ static Value *normalized(Builder *builder, const Attention *attention, Value *sc
     sinks = tensor_reshape(builder, tensor_convert(builder, sinks, attention->softmax_type), &rows);
     if (!sinks) return NULL;
   }
-  return tensor_masked_softmax(builder, tensor_convert(builder, scores, attention->softmax_type),
-                               axis_bit(GROUPED_LAST), sinks);
+  scores = tensor_convert(builder, scores, attention->softmax_type);
+  if (!sinks && !attention->bias && !attention->is_visible)
+    return tensor_softmax(builder, scores, axis_bit(GROUPED_LAST));
+  return tensor_masked_softmax(builder, scores, axis_bit(GROUPED_LAST), sinks);
 }
 
 static Value *build_stage(Builder *builder, const Attention *attention, ScoresStage stage, Value *scores) {

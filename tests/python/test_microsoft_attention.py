@@ -186,6 +186,21 @@ def test_group_query_attention_without_a_past_or_new_keys_and_with_its_weights(g
     check(graph)
 
 
+def test_group_query_attention_normalises_its_heads():
+    query, key, value, scales = floats(1, 2, 16), floats(1, 2, 8), floats(1, 2, 8, seed=1), floats(2, 8)
+    rest, heads = [value, None, None, int32(1), np.array(2, np.int32)], {"num_heads": 2, "kv_num_heads": 1, **MS}
+
+    def normalized(part, scale, epsilon):
+        split = part.reshape(-1, 8)
+        return (split / np.sqrt((split**2).mean(1, keepdims=True) + epsilon) * scale).reshape(part.shape)
+
+    parts = normalized(query, scales[0], 0.5), normalized(key, scales[1], 0.25)
+    plain = single("GroupQueryAttention", *parts, *rest, outputs=3, **heads)
+    epsilons = {"qk_norm_epsilon": 0.5, "k_norm_epsilon": 0.25}
+    fused = single("GroupQueryAttention", query, key, *rest, *[None] * 7, *scales, outputs=3, **heads, **epsilons)
+    check_equals(fused, *onnx_runtime(plain.model(), plain.feeds))
+
+
 @pytest.mark.parametrize(
     ("shape", "attributes"),
     [([24], {}), ([24], {"num_heads": 2, "rotary_embedding_dim": 8, "interleaved": 1}), ([3, 8], {})],
@@ -201,6 +216,12 @@ def test_rotary_embedding(shape, attributes, has_offset):
 
     dims = [arrange("b", "s"), [1] if has_offset else ["b", "s"], None, None]
     check_sizes("RotaryEmbedding", operands, dims, (2, 5), (1, 1), **attributes, **MS)
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+def test_multimodal_rotary_embedding(layout):
+    operands = [floats(2, 3, 5, 20), integers(3, 2, 5, low=0, high=19), *floats(2, 20, 10)]
+    check(single("MRotaryEmbedding", *operands, mrope_section=[5, 3, 2], mrope_layout=layout, **MS))
 
 
 @pytest.mark.parametrize("is_bidirectional", [0, 1])

@@ -49,6 +49,13 @@ def plain_results(graph, outputs=None):
         single("FusedConv", IMAGE, KERNEL, activation="Clip", activation_params=[-0.5, 1.0], **MS),
         single("FusedConv", IMAGE, KERNEL, activation="HardSigmoid", activation_params=[0.3, 0.4], **MS),
         single("FusedConv", IMAGE, KERNEL, None, floats(1, 6, 6, 5), activation="Relu", pads=[1] * 4, **MS),
+        single("Trilu", ROWS, np.array(2), upper=0, **MS),
+        single("GatherND", ROWS, np.array([[1, 2], [0, 1]], np.int32), **MS),
+        single("GridSample", IMAGE, floats(1, 3, 2, 2), mode="bilinear", padding_mode="border", **MS),
+        single("GatedAdd", ROWS, ROWS[::-1], floats(2, 3, 1), **MS),
+        single("GatedRMSNorm", ROWS, vector(0, 5), ROWS[::-1], **MS),
+        single("GatedRMSNorm", ROWS, vector(0), ROWS[::-1], activation="sigmoid", epsilon=0.1, **MS),
+        single("LinearAttentionGate", ROWS, vector(0), vector(1), ROWS[::-1], outputs=2, **MS),
         single("LayerNormalization", ROWS, vector(0), vector(1), opset=12, outputs=3),
         single("SimplifiedLayerNormalization", ROWS, Weight(floats(3, 20)), opset=14, axis=1, outputs=2),
     ],
@@ -127,6 +134,30 @@ def test_linear_attention_and_its_convolution(heads):
     check(single("LinearAttention", *parts, floats(2, heads[2], 8, 8), *gates, **attributes))
     operands = [floats(2, 4, heads[0]), floats(4, 1, 4), floats(4), floats(2, 4, 3)]
     check(single("CausalConvWithState", *operands, activation="silu", outputs=2, **MS))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"activation_type": "relu"},
+        {"activation_type": "gelu", "normalize_routing_weights": 1},
+        {
+            "activation_type": "swiglu",
+            "swiglu_fusion": 1,
+            "swiglu_limit": 1.0,
+            "activation_alpha": 1.7,
+            "activation_beta": 1.0,
+        },
+    ],
+)
+def test_mixture_of_experts(attributes):
+    width = 48 if "swiglu_fusion" in attributes else 24
+    weights = [Weight(floats(*shape) / 4) for shape in [(5, width, 20), (5, width), (5, 20, 24), (5, 20)]]
+
+    def operands(batch, tokens):
+        return [floats(batch, tokens, 20), floats(batch * tokens, 5), *weights]
+
+    check_sizes("MoE", operands, [["b", "s", 20], ["n", 5], *[None] * 4], (2, 4), (1, 1), k=2, **attributes, **MS)
 
 
 IDS = np.array([[0, -1]], np.int32)

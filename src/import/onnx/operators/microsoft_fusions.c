@@ -101,6 +101,9 @@ static Value *import_fused_matmul(Node *node) {
 // The node as the operator of the default domain that it extends.
 static Value *import_as(Node *node, const char *name) { return operator_find("", name, NEWEST_OPSET)->import(node); }
 
+// These were here before the default domain had them.
+static Value *import_as_namesake(Node *node) { return import_as(node, node->proto->op_type); }
+
 static Value *apply_named_activation(Node *node, Value *value, int count, const float *parameters) {
   const AttributeProto *name = node_attribute(node, "activation", ATTRIBUTE_STRING);
   if (!value || !name || !*name->string) return value;
@@ -150,12 +153,14 @@ static const Operator rows[] = {
     {"FusedConv", 1, 2, 4, 1, ON_FLOAT, 4, import_fused_convolution, 0},
     {"FusedGemm", 1, 2, 3, 1, ON_FLOAT, 3, import_fused_gemm, 0},
     {"FusedMatMul", 1, 2, 2, 1, ON_FLOAT, 2, import_fused_matmul, 0},
+    {"GatherND", 1, 2, 2, 1, ON_ANY, 1, import_as_namesake, 0},
     {"Gelu", 1, 1, 1, 1, ON_FLOAT, 1, import_gelu, ACTIVATION_GELU},
     {"GemmFastGelu", 1, 2, 3, 1, ON_FLOAT, 3, import_gemm_gelu, ACTIVATION_GELU_BY_TANH},
+    {"GridSample", 1, 2, 2, 1, ON_FLOAT, 1, import_as_namesake, 0},
     {"NhwcConv", 1, 2, 3, 1, ON_FLOAT, 3, import_channels_last_convolution, 0},
     {"QuickGelu", 1, 1, 1, 1, ON_FLOAT, 1, import_quick_gelu, 0},
     {"TransposeMatMul", 1, 2, 2, 1, ON_FLOAT, 2, import_fused_matmul, 0},
+    {"Trilu", 1, 1, 2, 1, ON_ANY, 1, import_as_namesake, 0},
 };
 
-const OperatorTable onnx_microsoft_fusions_table = {"com.microsoft", "Fused products and activations", rows,
-                                                    COUNT_OF(rows)};
+const OperatorTable onnx_microsoft_fusions_table = {"com.microsoft", "Fusions and forerunners", rows, COUNT_OF(rows)};

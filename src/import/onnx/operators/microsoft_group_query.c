@@ -10,6 +10,7 @@
 #include "import/onnx/heads.h"
 #include "import/onnx/operators.h"
 #include "ops/broadcast.h"
+#include "ops/normalization.h"
 #include "ops/specialize.h"
 #include "ops/view.h"
 
@@ -26,8 +27,12 @@ enum {
   POSITIONS,
   BIAS,
   SINKS,
-  FIRST_UNSUPPORTED,
-  INPUT_COUNT = 17,
+  KEY_SCALE,
+  VALUE_SCALE,
+  QUERY_NORM,
+  KEY_NORM,
+  QUERY_LENGTHS,
+  INPUT_COUNT,
 };
 
 typedef struct {
@@ -40,14 +45,12 @@ typedef struct {
 } Step;
 
 static bool check_supported(Node *node) {
-  for (int i = FIRST_UNSUPPORTED; i < node->input_count; i++) {
-    if (node->inputs[i])
-      return REJECT(node->builder, "expected no cache scales, head norms or query lengths, found input %d", i);
-  }
+  if (node->inputs[QUERY_LENGTHS])
+    return REJECT(node->builder, "expected whole chunks of queries, found query_seqlens");
   node_choice(node, "k_quant_type", (const char *[]){"NONE", NULL});
   node_choice(node, "v_quant_type", (const char *[]){"NONE", NULL});
-  node_attribute(node, "qk_norm_epsilon", ATTRIBUTE_FLOAT);
-  if (node_integer(node, "kv_cache_bit_width", 0) || node_integer(node, "sliding_window_cache", 0))
+  if (node->inputs[KEY_SCALE] || node->inputs[VALUE_SCALE] || node_integer(node, "kv_cache_bit_width", 0) ||
+      node_integer(node, "sliding_window_cache", 0))
     return REJECT(node->builder, "expected a cache of floats for every token, found a quantised or sliding one");
   if (!node->inputs[KEY] != !node->inputs[VALUE] || !node->inputs[PAST_KEY] != !node->inputs[PAST_VALUE])
     return REJECT(node->builder, "expected keys and values together, found only one of them");
@@ -183,6 +186,22 @@ static Value *token_positions(const Step *step) {
                                 scalar_read(context, given, at)));
 }
 
+// The optional RMS normalisation of each head.
+static bool normalize_heads(Step *step) {
+  Node *node = step->node;
+  double shared = node_float(node, "qk_norm_epsilon", 1e-6F);
+  for (int i = QUERY; i <= KEY; i++) {
+    double epsilon = node_float(node, i == QUERY ? "q_norm_epsilon" : "k_norm_epsilon", shared);
+    Value *scale = node->inputs[QUERY_NORM + i], *part = step->parts[i];
+    if (!scale) continue;
+    if (!check_type(node->builder, "the scale of a head's norm", scale, part->type)) return false;
+    Moments moments = tensor_moments(node->builder, part, axis_bit(ATTENTION_FEATURE), epsilon, false);
+    step->parts[i] = tensor_normalize(node->builder, part, moments, scale, NULL);
+    if (!step->parts[i]) return false;
+  }
+  return true;
+}
+
 static bool rotate(Step *step) {
   Node *node = step->node;
   Rotation rotation = {node->inputs[COSINES], node->inputs[SINES], node_integer(node, "rotary_interleaved", 0)};
@@ -259,7 +278,8 @@ static Value *import_group_query_attention(Node *node) {
   step.rows = step.parts[QUERY]->shape.extents[ATTENTION_BATCH];
   step.tokens = step.parts[QUERY]->shape.extents[ATTENTION_TOKEN];
   Attention attention;
-  if (!check_new_keys(&step) || !read_lengths(&step) || !rotate(&step) || !extend_caches(&step) ||
+  if (!check_new_keys(&step) || !read_lengths(&step) || !normalize_heads(&step) || !rotate(&step) ||
+      !extend_caches(&step) ||
       !attention_begin(node->builder, step.parts[QUERY], step.parts[KEY], step.parts[VALUE], &attention) ||
       !node_scale_and_bias(node, &attention, node->inputs[BIAS]) || !read_sinks(node, &attention)) {
     return NULL;

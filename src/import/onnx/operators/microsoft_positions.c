@@ -7,6 +7,8 @@
 #include "ops/broadcast.h"
 #include "ops/view.h"
 
+enum { STREAM_COUNT = 3 };
+
 // The positions are given for each token, or as one for the first.
 static Value *read_positions(Node *node, Expr *tokens) {
   Context *context = node->context;
@@ -31,15 +33,69 @@ static Value *heads_to_rotate(Node *node) {
   return input ? tensor_transpose(node->builder, input, (int[]){0, 2, 1, 3}) : NULL;
 }
 
+// Which of the three streams of positions each pair follows: in runs, or in turn while a stream's section lasts.
+static Expr *stream_of_pair(Node *node, Expr *pair, Expr *pairs) {
+  Context *context = node->context;
+  const AttributeProto *attribute = node_required_attribute(node, "mrope_section", ATTRIBUTE_INTEGERS);
+  int64_t layout = node_integer(node, "mrope_layout", 0), total = 0;
+  if (!attribute) return NULL;
+  const int64_t *sections = attribute->integers.items;
+  bool is_valid = attribute->integers.count == STREAM_COUNT && (layout == 0 || layout == 1);
+  for (int i = 0; is_valid && i < STREAM_COUNT; i++) {
+    is_valid = sections[i] >= 0 && sections[i] <= MAX_EXTENT;
+    if (is_valid) total += sections[i];
+  }
+  if (!is_valid) return REJECT(node->builder, "expected 3 sizes of sections and a layout of 0 or 1, found others");
+  if (!check_extent(node->builder, "the sum of the sections", expr_constant(context, total), pairs)) return NULL;
+  Expr *stream = expr_constant(context, 0), *three = expr_constant(context, STREAM_COUNT);
+  for (int64_t i = 1, start = sections[0]; i < STREAM_COUNT; start += sections[i++]) {
+    Expr *has_turn =
+        expr_min(context, expr_condition_equal(context, expr_modulo(context, pair, three), expr_constant(context, i)),
+                 expr_condition_less(context, pair, expr_scale(context, three, sections[i])));
+    stream =
+        expr_select(context, layout ? has_turn : expr_offset(context, pair, -start), expr_constant(context, i), stream);
+  }
+  return stream;
+}
+
+// The positions are [streams, batch, tokens]: of time, height and width.
+static bool look_up_streams(Node *node, Rotation *rotation) {
+  Context *context = node->context;
+  Value *positions = node->inputs[1];
+  if (!node_check_rank(node, 1, 3, 3) ||
+      !check_extent(node->builder, "the number of streams", positions->shape.extents[0],
+                    expr_constant(context, STREAM_COUNT)))
+    return false;
+  Scalar *cosines[STREAM_COUNT], *sines[STREAM_COUNT];
+  Shape shape;
+  for (int i = 0; i < STREAM_COUNT; i++) {
+    Rotation own = *rotation;
+    if (!rotation_look_up(node->builder, &own, tensor_select(node->builder, positions, 0, expr_constant(context, i))))
+      return false;
+    shape = own.cosines->shape;
+    cosines[i] = broadcast_read(context, own.cosines, &shape);
+    sines[i] = broadcast_read(context, own.sines, &shape);
+  }
+  Expr *stream = stream_of_pair(node, shape_variables(context, &shape)[2], shape.extents[2]);
+  if (!stream) return false;
+  rotation->cosines = build_map(node->builder, &shape, scalar_choose(context, stream, STREAM_COUNT, cosines));
+  rotation->sines = build_map(node->builder, &shape, scalar_choose(context, stream, STREAM_COUNT, sines));
+  return true;
+}
+
+// The variant says whether it is multimodal.
 static Value *import_rotary_embedding(Node *node) {
   Value **inputs = node->inputs;
-  // No kernel of ONNX Runtime's computes anything with these.
-  node_attribute(node, "scale", ATTRIBUTE_FLOAT);
   node_attribute(node, "is_packed_batching", ATTRIBUTE_INTEGER);
+  // ONNX Runtime's kernels of the plain operator ignore the scale.
+  double scale = node_float(node, "scale", 1);
+  if (node->variant && scale != 1) return REJECT(node->builder, "expected a scale of 1, found %g", scale);
   if (!node_check_rank(node, 0, 3, 4) || !node_check_rank(node, 2, 2, 2)) return NULL;
   Rotation rotation = {inputs[2], inputs[3], node_integer(node, "interleaved", 0)};
   Value *heads = heads_to_rotate(node);
-  Value *positions = heads ? read_positions(node, heads->shape.extents[ATTENTION_TOKEN]) : NULL;
+  if (!heads) return NULL;
+  if (node->variant) return look_up_streams(node, &rotation) ? node_rotate_input(node, heads, rotation) : NULL;
+  Value *positions = read_positions(node, heads->shape.extents[ATTENTION_TOKEN]);
   if (!positions || !rotation_look_up(node->builder, &rotation, positions)) return NULL;
   return node_rotate_input(node, heads, rotation);
 }
@@ -96,8 +152,9 @@ static Value *import_relative_position_bias(Node *node) {
 }
 
 static const Operator rows[] = {
+    {"MRotaryEmbedding", 1, 4, 4, 1, ON_FLOAT, 1, import_rotary_embedding, true},
     {"RelativePositionBias", 1, 3, 3, 1, ON_FLOAT, 1, import_relative_position_bias, 0},
-    {"RotaryEmbedding", 1, 4, 4, 1, ON_FLOAT, 1, import_rotary_embedding, 0},
+    {"RotaryEmbedding", 1, 4, 4, 1, ON_FLOAT, 1, import_rotary_embedding, false},
 };
 
 const OperatorTable onnx_microsoft_positions_table = {"com.microsoft", "Attention and language models", rows,
