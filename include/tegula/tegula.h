@@ -265,12 +265,13 @@ TEGULA_API TEGULA_MUST_USE tegula_status *tegula_check(const tegula_source *sour
                                                        const tegula_tolerance *onnx_tolerance,
                                                        tegula_check_report *report);
 
-// Runs two models of one source on the same inputs, and compares their intermediate values and their outputs. The first
-// that differs is TEGULA_BAD_DATA, with a message that names it, and `*value_count` counts those that agree before it.
-// The absolute tolerance is a fraction of the largest magnitude in a tensor. NULL chooses one to suit each type.
+// Runs two models on the same inputs, and compares the intermediate values and the outputs that both have. The first
+// that differs is TEGULA_BAD_DATA, with a message that names it. A float passes if it is within `tolerance` times the
+// sum of its magnitude in `against` and its tensor's mean one; a negative `tolerance` chooses one to suit the types.
+// `*value_count` counts the values that agree, before any that does not.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_compare(tegula_model *model, tegula_model *against,
-                                                         const tegula_tensor *inputs, int input_count,
-                                                         const tegula_tolerance *tolerance, int *value_count);
+                                                         const tegula_tensor *inputs, int input_count, double tolerance,
+                                                         int *value_count);
 
 #ifdef __cplusplus
 }

@@ -1,8 +1,8 @@
 // What checking MLIR files and ONNX test folders share.
 #pragma once
 
+#include "api/mismatch.h"
 #include "api/model.h"
-#include "ir/compare.h"
 #include "support/text.h"
 
 typedef struct {
@@ -20,9 +20,8 @@ bool checker_accept(Checker *checker, const Location *location, tegula_status *s
 // Runs a model for all its outputs, which last as long as the context, and counts its kernels. NULL after a failure.
 const tegula_tensor *checker_run(Checker *checker, const Location *location, tegula_model *model,
                                  const tegula_tensor *inputs, int input_count);
-// Records the first mismatch. `expected` has the type and shape of `actual`, or is one element if `is_splat`.
-bool checker_compare(Checker *checker, const Location *location, const Tolerance *tolerance,
-                     const tegula_tensor *actual, const void *expected, bool is_splat);
+// Counts one check, which has failed unless `mismatch` is NULL. Gives whether it was.
+bool checker_judge(Checker *checker, const Location *location, const char *mismatch);
 
 void check_mlir_file(Checker *checker);
 void check_onnx_folder(Checker *checker, Tolerance tolerance);

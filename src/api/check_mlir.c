@@ -23,10 +23,10 @@ static void run_case(Checker *checker, const TestCase *test, tegula_model *model
   checker->report->check_count += self_check->inner_check_count;
   FOR_EACH (expectation, self_check->expectations) {
     const MlirAttribute *literal = expectation.literal;
-    if (!checker_compare(checker, expectation.location, &expectation.tolerance, &outputs[expectation.actual],
-                         literal ? literal->data : outputs[expectation.expected].data, literal && literal->is_splat)) {
-      return;
-    }
+    const void *expected = literal ? literal->data : outputs[expectation.expected].data;
+    const char *mismatch = elements_mismatch(&checker->context->arena, &expectation.tolerance,
+                                             &outputs[expectation.actual], expected, literal && literal->is_splat);
+    if (!checker_judge(checker, expectation.location, mismatch)) return;
   }
 }
 

@@ -1,48 +1,51 @@
 // An ONNX test folder: model.onnx, and test_data_set_N folders that hold input_N.pb and output_N.pb.
 #include <dirent.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/check.h"
-#include "ops/check.h"
 
 static const char *tensor_path(Checker *checker, const char *folder, const char *role, int number) {
   return arena_format(&checker->context->arena, "%s/%s_%d.pb", folder, role, number);
 }
 
-static bool read_tensor(Checker *checker, const char *path, tegula_tensor *tensor) {
-  if (!checker_accept(checker, NULL, tegula_tensor_read(path, tensor))) return false;
-  context_defer(checker->context, free, tensor->data);
+static bool read_value(Checker *checker, const char *path, const tegula_port *port, tegula_tensor *value) {
+  if (!checker_accept(checker, NULL, tegula_value_read(path, port, value))) return false;
+  context_defer(checker->context, free, value->data);
+  value->name = port->name;
   return true;
 }
 
-static const char *describe_type(Context *context, const tegula_tensor *tensor) {
-  Shape shape = {.rank = tensor->rank};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = expr_constant(context, tensor->dims[i]);
-  return arena_format(&context->scratch, "%s%s", tegula_type_name(tensor->type), describe_shape(context, &shape));
+// As in ONNX's own runner, a bfloat16 may be two steps off.
+static Tolerance widen_for_bf16(ToleranceRule *rule, const tegula_tensor *expected) {
+  Tolerance tolerance = rule->base;
+  if (expected->type == TEGULA_BF16) tolerance.relative = fmax(tolerance.relative, 0x1p-6);
+  return tolerance;
 }
 
-static bool check_output(Checker *checker, const char *path, const Tolerance *tolerance, const tegula_tensor *actual) {
+static bool check_output(Checker *checker, const char *path, const Tolerance *tolerance, const tegula_port *port,
+                         const tegula_tensor *actual) {
   tegula_tensor expected;
-  if (!read_tensor(checker, path, &expected)) return false;
-  const Location location = {.file = path};
-  const char *wanted = describe_type(checker->context, &expected), *found = describe_type(checker->context, actual);
-  if (!strcmp(wanted, found)) return checker_compare(checker, &location, tolerance, actual, expected.data, false);
-  return checker_accept(checker, &location, status_create(TEGULA_BAD_DATA, "expected %s, found %s", wanted, found));
+  if (!read_value(checker, path, port, &expected)) return false;
+  ToleranceRule rule = {widen_for_bf16, *tolerance};
+  return checker_judge(checker, &(Location){.file = path},
+                       value_mismatch(&checker->context->arena, &rule, actual, &expected));
 }
 
 static void check_data_set(Checker *checker, tegula_model *model, const char *folder, const Tolerance *tolerance) {
   const tegula_description *description = &model->description;
   tegula_tensor *inputs = NEW_ARRAY(&checker->context->arena, tegula_tensor, description->input_count);
   for (int i = 0; i < description->input_count; i++) {
-    if (!read_tensor(checker, tensor_path(checker, folder, "input", i), &inputs[i])) return;
-    inputs[i].name = description->inputs[i].name;
+    if (!read_value(checker, tensor_path(checker, folder, "input", i), &description->inputs[i], &inputs[i])) return;
   }
   const tegula_tensor *outputs =
       checker_run(checker, &(Location){.file = folder}, model, inputs, description->input_count);
   for (int i = 0; outputs && i < description->output_count; i++) {
-    if (!check_output(checker, tensor_path(checker, folder, "output", i), tolerance, &outputs[i])) return;
+    if (!check_output(checker, tensor_path(checker, folder, "output", i), tolerance, &description->outputs[i],
+                      &outputs[i]))
+      return;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,8 @@ typedef enum {
   PROFILE,
   JSON,
   TARGET,
+  AGAINST,
+  TOLERANCE,
   FUNCTION,
   DIM,
   THREADS,
@@ -49,15 +52,20 @@ typedef struct {
 enum { FOR_MAPPING = WITH_MODEL & ~BENCH, FOR_CHIP = FOR_MAPPING | SIMULATE };
 
 static const Option options[OPTION_COUNT] = {
-    [INPUT] = {"input", "[NAME=]FILE", "a .npy, .npz or ONNX .pb file; may be repeated", RUN | BENCH | SIMULATE, 0},
+    [INPUT] = {"input", "[NAME=]FILE", "a .npy, .npz or ONNX .pb file; may be repeated",
+               RUN | BENCH | SIMULATE | COMPARE, 0},
     [OUTPUT_DIR] = {"output-dir", "DIR", "write each output to DIR/NAME.npy", RUN | SIMULATE, 0},
     [EMIT] = {"emit", "KIND", "what to write: ir, linalg, llvm or asm", COMPILE, 0},
     [STOP_AFTER] = {"stop-after", "PASS", "with --emit ir, the last pass to run; 'import' runs none", COMPILE, 0},
-    [OUTPUT] = {"output", "PATH", "where to write (default: standard output); for pim, a folder", COMPILE, 'o'},
+    [OUTPUT] = {"output", "PATH|NAME",
+                "compile: where to write (default: standard output); run: a value to give; may be repeated",
+                COMPILE | RUN, 'o'},
     [RUNS] = {"runs", "N", "how many runs to time (default: a second's worth)", BENCH, 0},
     [PROFILE] = {"profile", NULL, "also give time, GFLOP/s and source nodes for each kernel", BENCH, 0},
     [JSON] = {"json", NULL, "print the results as JSON", BENCH | SIMULATE, 0},
     [TARGET] = {"target", "NAME", "cpu (the default), pim, or reference for the interpreter", WITH_MODEL, 0},
+    [AGAINST] = {"against", "NAME", "the target to compare with (default: reference)", COMPARE, 0},
+    [TOLERANCE] = {"tolerance", "T", "the relative difference that floats may have (default: by type)", COMPARE, 0},
     [FUNCTION] = {"function", "NAME", "the MLIR function to use (default: main, or the only public one)", WITH_MODEL,
                   0},
     [DIM] = {"dim", "NAME=N", "fix a named dimension at compile time; may be repeated", WITH_MODEL, 0},
@@ -131,6 +139,13 @@ static ExitStatus parse_encoding(const char *text, tegula_pim_encoding *encoding
   return fail_usage("--encoding: expected binary or json, found \"%s\"", text);
 }
 
+static ExitStatus parse_tolerance(const char *text, double *tolerance) {
+  char *end;
+  *tolerance = strtod(text, &end);
+  if (!*end && *tolerance >= 0 && isfinite(*tolerance)) return SUCCESS;
+  return fail_usage("--tolerance: expected a number of 0 or more, found \"%s\"", text);
+}
+
 static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
   enum { MOST_RUNS = 10000000, MOST_BITS = 32 };
   tegula_pim_options *pim = &arguments->pim;
@@ -140,11 +155,13 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
     case OUTPUT_DIR: arguments->output_dir = value; break;
     case EMIT: arguments->emit = value; break;
     case STOP_AFTER: arguments->stop_after = value; break;
-    case OUTPUT: arguments->output = value; break;
+    case OUTPUT: arguments->output = arguments->outputs[arguments->output_count++] = value; break;
     case RUNS: return parse_count(id, value, MOST_RUNS, &arguments->runs);
     case PROFILE: arguments->profile = true; break;
     case JSON: arguments->json = true; break;
     case TARGET: arguments->options.target = value; break;
+    case AGAINST: arguments->against = value; break;
+    case TOLERANCE: return parse_tolerance(value, &arguments->tolerance);
     case FUNCTION: arguments->options.function = value; break;
     case DIM: return parse_dim(arguments, value);
     case THREADS: return parse_count(id, value, INT_MAX, &arguments->options.threads);
@@ -197,9 +214,10 @@ static ExitStatus apply_code(Arguments *arguments, CommandSet command, int code,
 }
 
 ExitStatus arguments_parse(Arguments *arguments, CommandSet command, int argc, char **argv) {
-  *arguments = (Arguments){.command = command, .dims = allocate(argc, sizeof(tegula_dim))};
+  *arguments = (Arguments){.command = command, .tolerance = -1, .dims = allocate(argc, sizeof(tegula_dim))};
   arguments->inputs = allocate(argc, sizeof(char *));
   arguments->calibrations = allocate(argc, sizeof(char *));
+  arguments->outputs = allocate(argc, sizeof(char *));
   arguments->paths = allocate(argc, sizeof(char *));
   arguments->options.dims = arguments->dims;
   arguments->options.pim = &arguments->pim;
@@ -232,6 +250,7 @@ void arguments_release(Arguments *arguments) {
   free(arguments->dims);
   free(arguments->inputs);
   free(arguments->calibrations);
+  free(arguments->outputs);
   free(arguments->paths);
 }
 

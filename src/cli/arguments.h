@@ -12,7 +12,8 @@ typedef enum {
   INSPECT = 8,
   CHECK = 16,
   SIMULATE = 32,
-  WITH_MODEL = RUN | COMPILE | BENCH | INSPECT | CHECK,
+  COMPARE = 64,
+  WITH_MODEL = RUN | COMPILE | BENCH | INSPECT | CHECK | COMPARE,
   ANY_COMMAND = WITH_MODEL | SIMULATE,
 } CommandSet;
 
@@ -24,9 +25,11 @@ typedef struct {
   tegula_dim *dims;        // What `options.dims` points to.
   tegula_pim_options pim;  // What `options.pim` points to.
   const char **inputs, **calibrations;
-  const char **paths;  // Only `check` takes several paths, and it has no `source`.
-  int input_count, calibration_count, path_count;
-  const char *output_dir, *output, *emit, *stop_after, *report;
+  const char **outputs;  // For `run`, the values to give. For `compile`, the last is `output`.
+  const char **paths;    // Only `check` takes several paths, and it has no `source`.
+  int input_count, calibration_count, output_count, path_count;
+  const char *output_dir, *output, *emit, *stop_after, *report, *against;
+  double tolerance;  // Negative if not given.
   tegula_pim_encoding encoding;
   const char *pim_option;  // The name of the last one given that only that target takes.
   int runs;                // 0 if not given.

@@ -35,12 +35,7 @@ static ExitStatus time_runs(Job *job, int runs, BenchReport *report) {
 }
 
 static ExitStatus measure(Job *job, const Arguments *arguments, BenchReport *report) {
-  int given_count = job->inputs.count;
-  if (inputs_invent(job->description, &job->inputs)) return FAILURE;
-  if (time_run(job, &report->first_run_seconds)) {
-    if (job->inputs.count > given_count) fail("inputs were made up: --dim and --input choose their sizes and values");
-    return FAILURE;
-  }
+  if (job_invent_inputs(job) || time_run(job, &report->first_run_seconds)) return FAILURE;
   ExitStatus status = time_runs(job, arguments->runs, report);
   if (status || !arguments->profile) return status;
   return check(tegula_model_profile(job->model, job->inputs.items, job->inputs.count, report->runs, &report->profile));

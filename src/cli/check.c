@@ -12,12 +12,14 @@
 typedef struct {
   const tegula_options *options;
   int passed, failed;
+  int wrong;        // The other failures are refusals.
   ExitStatus stop;  // Set by bad options, which no file could pass with.
 } Tally;
 
-static void record_failure(Tally *tally, const char *path, const char *message) {
+static void record_failure(Tally *tally, const char *path, bool is_wrong, const char *message) {
   tally->failed++;
-  say("FAIL %s", path);
+  tally->wrong += is_wrong;
+  say("FAIL %s: %s", path, is_wrong ? "wrong" : "refused");
   fflush(stdout);
   say_lines(stderr, "  ", message);
 }
@@ -30,7 +32,7 @@ static void check_one(Tally *tally, const char *path, const tegula_tolerance *to
   if (tegula_status_code(status) == TEGULA_BAD_ARGUMENT) {
     tally->stop = check(status);
   } else if (status) {
-    record_failure(tally, path, tegula_status_message(status));
+    record_failure(tally, path, report.is_wrong, tegula_status_message(status));
     tegula_status_destroy(status);
   } else {
     tally->passed++;
@@ -60,7 +62,7 @@ static void check_onnx_folder(Tally *tally, const char *folder) {
     check_one(tally, folder, &tolerance);
   } else {
     char *message = format_text("%s:%d: %s", path, error.line, error.text);
-    record_failure(tally, folder, message);
+    record_failure(tally, folder, false, message);
     free(message);
   }
   json_decref(data);
@@ -96,7 +98,7 @@ static void check_folder(Tally *tally, const char *folder) {
   }
   struct dirent **entries = NULL;
   int count = scandir(folder, &entries, is_visible, versionsort);
-  if (count < 0) record_failure(tally, folder, strerror(errno));
+  if (count < 0) record_failure(tally, folder, false, strerror(errno));
   for (int i = 0; i < count; i++) {
     char *path = format_text("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", entries[i]->d_name);
     if (!tally->stop) check_entry(tally, path);
@@ -115,7 +117,7 @@ static void check_path(Tally *tally, const char *path) {
   int before = tally->passed + tally->failed;
   check_folder(tally, path);
   if (!tally->stop && tally->passed + tally->failed == before) {
-    record_failure(tally, path, "expected .mlir files or ONNX test folders, found none");
+    record_failure(tally, path, false, "expected .mlir files or ONNX test folders, found none");
   }
 }
 
@@ -123,6 +125,7 @@ ExitStatus command_check(const Arguments *arguments) {
   Tally tally = {.options = &arguments->options};
   for (int i = 0; i < arguments->path_count && !tally.stop; i++) check_path(&tally, arguments->paths[i]);
   if (tally.stop) return tally.stop;
+  if (tally.failed) say("%d wrong, %d refused", tally.wrong, tally.failed - tally.wrong);
   say("%d passed, %d failed", tally.passed, tally.failed);
   return tally.failed ? FAILURE : SUCCESS;
 }

@@ -5,6 +5,7 @@
 ExitStatus command_run(const Arguments *arguments);
 ExitStatus command_compile(const Arguments *arguments);
 ExitStatus command_bench(const Arguments *arguments);
+ExitStatus command_compare(const Arguments *arguments);
 ExitStatus command_inspect(const Arguments *arguments);
 ExitStatus command_simulate(const Arguments *arguments);
 ExitStatus command_check(const Arguments *arguments);

@@ -29,19 +29,19 @@ static char *claim(void **taken, char *stem) {
 
 static void keep(void *stem) { (void)stem; }
 
-char **file_stems(const tegula_port *ports, int count) {
+char **file_stems(const tegula_tensor *tensors, int count) {
   char **stems = allocate(count, sizeof(char *));
   void *taken = NULL;
   // Names that need no change choose first, so that a changed name never displaces one.
   for (int i = 0; i < count; i++) {
-    char *stem = make_safe(ports[i].name);
-    if (!strcmp(stem, ports[i].name)) stems[i] = claim(&taken, format_text("%s", stem));
+    char *stem = make_safe(tensors[i].name);
+    if (!strcmp(stem, tensors[i].name)) stems[i] = claim(&taken, format_text("%s", stem));
     free(stem);
   }
   for (int i = 0; i < count; i++) {
-    if (!stems[i]) stems[i] = claim(&taken, make_safe(ports[i].name));
+    if (!stems[i]) stems[i] = claim(&taken, make_safe(tensors[i].name));
     for (int number = i; !stems[i]; number += count) {
-      char *stem = make_safe(ports[i].name);
+      char *stem = make_safe(tensors[i].name);
       stems[i] = claim(&taken, format_text("%s-%d", stem, number));
       free(stem);
     }

@@ -31,14 +31,35 @@ static ExitStatus read_npy(FILE *file, const char *path, tegula_tensor *tensor) 
   return npy_read(&(Stream){path, read_from_file, file, sized ? (uint64_t)about.st_size : UINT64_MAX}, tensor);
 }
 
-static ExitStatus read_protobuf(const char *path, tegula_tensor *tensor) {
-  tegula_tensor read;
-  if (check(tegula_tensor_read(path, &read))) return FAILURE;
-  read.name = tensor->name;
-  *tensor = read;
+static const tegula_port *ports_end(const tegula_description *model) {
+  return model->inputs + model->input_count + model->overridable_count;
+}
+
+// NULL if there is none.
+static const tegula_port *find_port(const tegula_description *model, const char *name) {
+  for (const tegula_port *port = model->inputs; port < ports_end(model); port++) {
+    if (!strcmp(port->name, name)) return port;
+  }
+  return NULL;
+}
+
+static ExitStatus add_copy(Tensors *inputs, const char *name, const tegula_tensor *original, const char *path) {
+  tegula_tensor *tensor = tensors_add_as(inputs, name, *original);
   ExitStatus status = tensor_allocate(tensor, path);
-  if (!status && read.bytes) memcpy(tensor->data, read.data, read.bytes);
-  tegula_free(read.data);
+  if (!status && tensor->bytes) memcpy(tensor->data, original->data, tensor->bytes);
+  return status;
+}
+
+// The tensors of a sequence are added one by one, as if each had a file.
+static ExitStatus read_protobuf(const tegula_description *model, const char *name, const char *path, Tensors *inputs) {
+  tegula_tensor value;
+  if (check(tegula_value_read(path, find_port(model, name), &value))) return FAILURE;
+  bool has_members = value.type == TEGULA_SEQUENCE && value.dims[0];
+  const tegula_tensor *tensors = has_members ? value.data : &value;
+  ExitStatus status = SUCCESS;
+  for (int64_t i = 0; !status && i < (has_members ? value.dims[0] : 1); i++)
+    status = add_copy(inputs, name, &tensors[i], path);
+  tegula_free(value.data);
   return status;
 }
 
@@ -72,7 +93,7 @@ static ExitStatus read_file(const tegula_description *model, const char *name, c
   } else if (format == NPY) {
     status = read_npy(file, path, tensors_add(inputs, sole_name));
   } else {
-    status = read_protobuf(path, tensors_add(inputs, sole_name));
+    status = read_protobuf(model, sole_name, path, inputs);
   }
   fclose(file);
   return status;
@@ -89,7 +110,7 @@ static void split_after(const char *argument, const char *candidate, const char 
 // Names and paths may both hold '=', so the split is after the longest name that the model has.
 static ExitStatus read_argument(const tegula_description *model, const char *argument, Tensors *inputs) {
   const char *name = NULL, *path = argument;
-  for (const tegula_port *port = model->inputs; port < model->inputs + model->input_count; port++) {
+  for (const tegula_port *port = model->inputs; port < ports_end(model); port++) {
     split_after(argument, port->name, &name, &path);
     if (port->source_name) split_after(argument, port->source_name, &name, &path);
   }
@@ -108,13 +129,28 @@ static void settle_name(const tegula_description *model, tegula_tensor *tensor) 
 }
 
 static ExitStatus settle_opaque_type(const tegula_description *model, tegula_tensor *tensor) {
-  for (const tegula_port *port = model->inputs; port < model->inputs + model->input_count; port++) {
-    if (strcmp(port->name, tensor->name) != 0) continue;
-    if (!npy_is_opaque_byte(port->type))
-      return fail("input \"%s\": expected type %s, found opaque bytes", port->name, tegula_type_name(port->type));
-    tensor->type = port->type;
-  }
+  const tegula_port *port = find_port(model, tensor->name);
+  if (!port) return SUCCESS;
+  if (!npy_is_opaque_byte(port->type))
+    return fail("input \"%s\": expected type %s, found opaque bytes", port->name, tegula_type_name(port->type));
+  tensor->type = port->type;
   return SUCCESS;
+}
+
+// Makes one sequence of all the tensors for an input that is one.
+static void gather_sequences(const tegula_description *model, Tensors *inputs) {
+  Tensors gathered = {0};
+  for (tegula_tensor *tensor = inputs->items; tensor < inputs->items + inputs->count; tensor++) {
+    const tegula_port *port = find_port(model, tensor->name);
+    if (port && port->is_sequence && tensor->type < TEGULA_TYPE_COUNT) {
+      tensors_add_member(&gathered, *tensor);
+    } else {
+      tensors_add_as(&gathered, tensor->name, *tensor);
+    }
+    tensor->data = NULL;
+  }
+  tensors_release(inputs);
+  *inputs = gathered;
 }
 
 ExitStatus inputs_read(const char *const *files, int count, const tegula_description *model, Tensors *inputs) {
@@ -125,5 +161,6 @@ ExitStatus inputs_read(const char *const *files, int count, const tegula_descrip
     settle_name(model, &inputs->items[i]);
     if (inputs->items[i].type == NPY_OPAQUE_BYTE && settle_opaque_type(model, &inputs->items[i])) return FAILURE;
   }
+  gather_sequences(model, inputs);
   return SUCCESS;
 }

@@ -7,5 +7,5 @@
 // caller.
 ExitStatus inputs_read(const char *const *files, int count, const tegula_description *model, Tensors *inputs);
 
-// Adds a tensor for each input of the model that `inputs` lacks, the same on every call.
+// Adds a tensor for each required input that `inputs` lacks, the same on every call.
 ExitStatus inputs_invent(const tegula_description *model, Tensors *inputs);

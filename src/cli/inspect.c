@@ -31,6 +31,8 @@ static void print_description(const tegula_description *model) {
   if (*model->graph_name) say("Graph: %s", model->graph_name);
   if (*model->producer) say("Producer: %s", model->producer);
   print_ports("Inputs", model->inputs, model->input_count);
+  if (model->overridable_count)
+    print_ports("Overridable initializers", model->inputs + model->input_count, model->overridable_count);
   print_ports("Outputs", model->outputs, model->output_count);
   say("Operations:%s", model->operation_count ? "" : " none");
   for (int i = 0; i < model->operation_count; i++) {
@@ -45,6 +47,10 @@ static void print_description(const tegula_description *model) {
     say("On the chip:");
     pim_report_print_program(model);
     return;
+  }
+  if (model->deferred) {
+    say("Deferred:");
+    say_lines(stdout, "  ", model->deferred);
   }
   say("Memory:");
   print_bytes("weights", model->weight_bytes);

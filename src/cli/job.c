@@ -9,6 +9,13 @@ double clock_seconds(void) {
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+static void choose_outputs(Job *job, const Arguments *arguments) {
+  job->output_count = arguments->output_count ? arguments->output_count : job->description->output_count;
+  job->outputs = allocate(job->output_count, sizeof(tegula_tensor));
+  for (int i = 0; i < job->output_count; i++)
+    job->outputs[i].name = arguments->output_count ? arguments->outputs[i] : job->description->outputs[i].name;
+}
+
 ExitStatus job_prepare(Job *job, const Arguments *arguments) {
   *job = (Job){.quantizes = arguments->quantize};
   double start = clock_seconds();
@@ -18,28 +25,37 @@ ExitStatus job_prepare(Job *job, const Arguments *arguments) {
   if (status) return status;
   job->compile_seconds = clock_seconds() - start;
   job->description = tegula_model_describe(job->model);
-  job->outputs = allocate(job->description->output_count, sizeof(tegula_tensor));
+  choose_outputs(job, arguments);
   if (arguments->no_values) return SUCCESS;
   status = inputs_read(arguments->inputs, arguments->input_count, job->description, &job->inputs);
   if (status) return status;
   return inputs_read(arguments->calibrations, arguments->calibration_count, job->description, &job->calibration);
 }
 
+ExitStatus job_invent_inputs(Job *job) {
+  int given_count = job->inputs.count;
+  ExitStatus status = inputs_invent(job->description, &job->inputs);
+  job->has_invented_inputs = job->inputs.count > given_count;
+  return status;
+}
+
 static void clear_outputs(Job *job) {
-  for (int i = 0; i < job->description->output_count; i++) {
+  for (int i = 0; i < job->output_count; i++) {
     tegula_free(job->outputs[i].data);
-    job->outputs[i] = (tegula_tensor){.name = job->description->outputs[i].name};
+    job->outputs[i] = (tegula_tensor){.name = job->outputs[i].name};
   }
 }
 
 ExitStatus job_run(Job *job) {
   clear_outputs(job);
-  int count = job->description->output_count;
+  int count = job->output_count;
   if (job->quantizes) {
     return check(tegula_pim_run_quantized(job->model, job->calibration.items, job->calibration.count, job->inputs.items,
                                           job->inputs.count, job->outputs, count));
   }
-  return check(tegula_model_run(job->model, job->inputs.items, job->inputs.count, job->outputs, count));
+  ExitStatus status = check(tegula_model_run(job->model, job->inputs.items, job->inputs.count, job->outputs, count));
+  if (status && job->has_invented_inputs) fail("inputs were made up: --dim and --input choose their sizes and values");
+  return status;
 }
 
 void job_release(Job *job) {

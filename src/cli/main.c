@@ -19,6 +19,8 @@ static const Command commands[] = {
     {"bench", BENCH, command_bench, "Time a model, on random inputs where none are given.",
      "model.onnx --dim batch=8 --profile"},
     {"check", CHECK, command_check, "Run self-checking MLIR files and ONNX test folders.", "tests/ add.mlir"},
+    {"compare", COMPARE, command_compare, "Run a model on two targets, and name the first node whose result differs.",
+     "model.onnx --input x=x.npy --against reference"},
     {"inspect", INSPECT, command_inspect, "List a model's inputs, outputs, operations, memory and what is unsupported.",
      "model.onnx"},
     {"simulate", SIMULATE, command_simulate, "Run and time a folder that compile --target pim wrote.",
@@ -59,7 +61,7 @@ static ExitStatus execute(const Command *command, int argc, char **argv) {
 }
 
 static ExitStatus dispatch(int argc, char **argv) {
-  if (argc < 2) return fail_usage("expected a command: run, compile, bench, check, inspect or simulate");
+  if (argc < 2) return fail_usage("expected a command: run, compile, bench, check, compare, inspect or simulate");
   const char *name = argv[1];
   for (int i = 0; i < COMMAND_COUNT; i++) {
     if (!strcmp(name, commands[i].name)) return execute(&commands[i], argc - 1, argv + 1);
@@ -69,7 +71,8 @@ static ExitStatus dispatch(int argc, char **argv) {
   } else if (!strcmp(name, "--version")) {
     puts("tegula " TEGULA_VERSION);
   } else {
-    return fail_usage("expected a command (run, compile, bench, check, inspect or simulate), found \"%s\"", name);
+    return fail_usage("expected a command (run, compile, bench, check, compare, inspect or simulate), found \"%s\"",
+                      name);
   }
   return SUCCESS;
 }

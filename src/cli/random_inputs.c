@@ -1,4 +1,5 @@
-// Inputs for timing. They only have to be valid and typical: no denormals, no index out of range, nothing masked out.
+// Inputs for timing and comparing. They only have to be valid and typical: no denormals, no index out of range, nothing
+// masked out.
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +43,11 @@ static void fill(tegula_tensor *tensor, unsigned short state[3]) {
 ExitStatus inputs_invent(const tegula_description *model, Tensors *inputs) {
   unsigned short state[3] = {1, 2, 3};
   for (const tegula_port *port = model->inputs; port < model->inputs + model->input_count; port++) {
-    if (tensors_find(inputs, port->name)) continue;
+    if (tensors_find(inputs, port->name) || port->is_optional) continue;
+    if (port->is_sequence || port->rank < 0) {
+      return fail("input \"%s\" %s, so it cannot be made up: give it with --input", port->name,
+                  port->is_sequence ? "is a sequence" : "has no declared shape");
+    }
     tegula_tensor *tensor = tensors_add(inputs, port->name);
     tensor->type = port->type;
     for (; tensor->rank < port->rank; tensor->rank++) {

@@ -1,4 +1,5 @@
 // `tegula run`, and `tegula simulate`, which runs a PIM program that is already compiled.
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,31 +16,31 @@ static void print_output(const tegula_tensor *output, const char *relation, cons
   free(type);
 }
 
-static void preview_outputs(const Job *job) {
-  for (int i = 0; i < job->description->output_count; i++) {
-    char *preview = tensor_preview(&job->outputs[i]);
-    print_output(&job->outputs[i], "=", preview);
+static void preview_outputs(Tensors outputs) {
+  for (int i = 0; i < outputs.count; i++) {
+    char *preview = tensor_preview(&outputs.items[i]);
+    print_output(&outputs.items[i], "=", preview);
     free(preview);
   }
 }
 
-static ExitStatus save_outputs(const Job *job, const char *folder, bool lists_files) {
-  int count = job->description->output_count;
-  char **stems = file_stems(job->description->outputs, count);
+static ExitStatus save_outputs(Tensors outputs, const char *folder, bool lists_files) {
+  int count = outputs.count;
+  char **stems = file_stems(outputs.items, count);
   NpyHeader *headers = allocate(count, sizeof(NpyHeader));
   OutputFile *files = allocate(count, sizeof(OutputFile));
   const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
   for (int i = 0; i < count; i++) {
-    headers[i] = npy_header(&job->outputs[i]);
+    headers[i] = npy_header(&outputs.items[i]);
     files[i] = (OutputFile){.path = format_text("%s%s%s.npy", folder, separator, stems[i]),
                             .header = headers[i].bytes,
                             .header_bytes = headers[i].length,
-                            .body = job->outputs[i].data,
-                            .body_bytes = job->outputs[i].bytes};
+                            .body = outputs.items[i].data,
+                            .body_bytes = outputs.items[i].bytes};
   }
   ExitStatus status = output_files_write(folder, files, count);
   for (int i = 0; i < count; i++) {
-    if (!status && lists_files) print_output(&job->outputs[i], "->", files[i].path);
+    if (!status && lists_files) print_output(&outputs.items[i], "->", files[i].path);
     free(files[i].path);
     free(stems[i]);
   }
@@ -49,10 +50,31 @@ static ExitStatus save_outputs(const Job *job, const char *folder, bool lists_fi
   return status;
 }
 
+// The tensors of a sequence are NAME.0, NAME.1 and so on, after a line with its length.
+static void list_tensors(const tegula_tensor *output, Tensors *views) {
+  if (output->type == TEGULA_NONE) {
+    say("%s: none", output->name);
+  } else if (output->type == TEGULA_SEQUENCE) {
+    say("%s: sequence of %" PRId64, output->name, output->dims[0]);
+    const tegula_tensor *members = output->data;
+    for (int64_t i = 0; i < output->dims[0]; i++) {
+      char *name = format_text("%s.%" PRId64, output->name, i);
+      tensors_add_as(views, name, members[i]);
+      free(name);
+    }
+  } else {
+    tensors_add_as(views, output->name, *output);
+  }
+}
+
 static ExitStatus show_outputs(const Job *job, const Arguments *arguments) {
-  if (arguments->output_dir) return save_outputs(job, arguments->output_dir, !arguments->json);
-  if (!arguments->json) preview_outputs(job);
-  return SUCCESS;
+  Tensors views = {0};
+  for (int i = 0; i < job->output_count; i++) list_tensors(&job->outputs[i], &views);
+  ExitStatus status = arguments->output_dir ? save_outputs(views, arguments->output_dir, !arguments->json) : SUCCESS;
+  if (!arguments->output_dir && !arguments->json) preview_outputs(views);
+  for (int i = 0; i < views.count; i++) views.items[i].data = NULL;  // It is the job's.
+  tensors_release(&views);
+  return status;
 }
 
 static ExitStatus measure(const Job *job, const char *report_path, tegula_pim_figures *figures) {

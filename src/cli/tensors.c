@@ -4,11 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-tegula_tensor *tensors_add(Tensors *tensors, const char *name) {
+tegula_tensor *tensors_add_as(Tensors *tensors, const char *name, tegula_tensor tensor) {
   tensors->items = must_exist(reallocarray(tensors->items, (size_t)tensors->count + 1, sizeof(tegula_tensor)));
-  tegula_tensor *tensor = &tensors->items[tensors->count++];
-  *tensor = (tegula_tensor){.name = must_exist(strdup(name))};
-  return tensor;
+  tensor.name = must_exist(strdup(name));
+  tensors->items[tensors->count] = tensor;
+  return &tensors->items[tensors->count++];
+}
+
+tegula_tensor *tensors_add(Tensors *tensors, const char *name) {
+  return tensors_add_as(tensors, name, (tegula_tensor){0});
 }
 
 const tegula_tensor *tensors_find(const Tensors *tensors, const char *name) {
@@ -18,10 +22,22 @@ const tegula_tensor *tensors_find(const Tensors *tensors, const char *name) {
   return NULL;
 }
 
+void tensors_add_member(Tensors *tensors, tegula_tensor member) {
+  tegula_tensor *sequence = (tegula_tensor *)tensors_find(tensors, member.name);
+  if (!sequence || sequence->type != TEGULA_SEQUENCE)
+    sequence = tensors_add_as(tensors, member.name, (tegula_tensor){.type = TEGULA_SEQUENCE, .rank = 1});
+  sequence->bytes += sizeof(tegula_tensor);
+  tegula_tensor *members = sequence->data = must_exist(realloc(sequence->data, sequence->bytes));
+  member.name = NULL;
+  members[sequence->dims[0]++] = member;
+}
+
 void tensors_release(Tensors *tensors) {
   for (int i = 0; i < tensors->count; i++) {
-    free((char *)tensors->items[i].name);
-    free(tensors->items[i].data);
+    const tegula_tensor *item = &tensors->items[i], *members = item->data;
+    for (int64_t j = 0; item->type == TEGULA_SEQUENCE && j < item->dims[0]; j++) free(members[j].data);
+    free((char *)item->name);
+    free(item->data);
   }
   free(tensors->items);
 }
@@ -65,7 +81,13 @@ char *tensor_type_text(const tegula_tensor *tensor) {
   return type_text(tensor->type, tensor->rank, tensor->dims, NULL);
 }
 
-char *port_type_text(const tegula_port *port) { return type_text(port->type, port->rank, port->dims, port->dim_names); }
+char *port_type_text(const tegula_port *port) {
+  char *tensor = type_text(port->type, port->rank, port->dims, port->dim_names);
+  char *text =
+      format_text("%s%s%s", port->is_optional ? "optional " : "", port->is_sequence ? "sequence of " : "", tensor);
+  free(tensor);
+  return text;
+}
 
 static char *element_text(const tegula_tensor *tensor, size_t i) {
   const void *data = tensor->data;

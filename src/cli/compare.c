@@ -1,0 +1,26 @@
+// `tegula compare`
+#include "commands.h"
+#include "job.h"
+
+static ExitStatus compare(Job *job, const Arguments *arguments, tegula_model *against, const char *against_name) {
+  int count;
+  if (job_invent_inputs(job) || job_run(job)) return FAILURE;
+  if (check(tegula_compare(job->model, against, job->inputs.items, job->inputs.count, arguments->tolerance, &count)))
+    return FAILURE;
+  const char *target = arguments->options.target ? arguments->options.target : "cpu";
+  say("%s agrees with %s on %d value%s", target, against_name, count, count == 1 ? "" : "s");
+  return SUCCESS;
+}
+
+ExitStatus command_compare(const Arguments *arguments) {
+  tegula_options options = arguments->options;
+  options.target = arguments->against ? arguments->against : "reference";
+  Job job;
+  tegula_model *against = NULL;
+  ExitStatus status = job_prepare(&job, arguments);
+  if (!status) status = check(tegula_model_open(&arguments->source, &options, &against));
+  if (!status) status = compare(&job, arguments, against, options.target);
+  tegula_model_destroy(against);
+  job_release(&job);
+  return status;
+}
