@@ -125,7 +125,7 @@ ExitStatus command_check(const Arguments *arguments) {
   Tally tally = {.options = &arguments->options};
   for (int i = 0; i < arguments->path_count && !tally.stop; i++) check_path(&tally, arguments->paths[i]);
   if (tally.stop) return tally.stop;
-  if (tally.failed) say("%d wrong, %d refused", tally.wrong, tally.failed - tally.wrong);
+  if (tally.failed) fprintf(stderr, "%d wrong, %d refused\n", tally.wrong, tally.failed - tally.wrong);
   say("%d passed, %d failed", tally.passed, tally.failed);
   return tally.failed ? FAILURE : SUCCESS;
 }
