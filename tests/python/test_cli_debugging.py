@@ -1,4 +1,4 @@
-"""`run --output` and `compare`. With a tolerance of 0, the rounding that an optimisation changes stands in for a bug."""
+"""`run --output` and `compare`. With a tolerance of 0, a change of rounding stands in for a bug."""
 
 import re
 
