@@ -72,9 +72,11 @@ static bool only_repeats(const Resize *resize, int64_t factor) {
 static Scalar *round_position(Context *context, NearestRule rule, const ResizedDimension *dimension, Scalar *position) {
   Math m = {context, position->type};
   Scalar *below = unary(m, SCALAR_FLOOR, position), *above = unary(m, SCALAR_CEIL, position);
+  // A scale such as 1.3 has no exact f32, so a position that is meant to be a half may miss it, as in ONNX Runtime.
+  double slack = m.type == TYPE_F32 ? 1e-6 : 0;
   switch (rule) {
-    case NEAREST_HALF_DOWN: return choose(m, is_above(m, subtract(m, position, below), 0.5), above, below);
-    case NEAREST_HALF_UP: return choose(m, is_below(m, subtract(m, position, below), 0.5), below, above);
+    case NEAREST_HALF_DOWN: return choose(m, is_above(m, subtract(m, position, below), 0.5 + slack), above, below);
+    case NEAREST_HALF_UP: return choose(m, is_below(m, subtract(m, position, below), 0.5 - slack), below, above);
     case NEAREST_FLOOR: return below;
     case NEAREST_CEIL: return above;
     default: return choose(m, is_less(m, dimension->numerator, dimension->denominator), above, below);
