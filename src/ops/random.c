@@ -6,7 +6,10 @@
 
 #include "ops/arithmetic.h"
 #include "ops/bits.h"
+#include "ops/broadcast.h"
 #include "ops/check.h"
+#include "ops/normalization.h"
+#include "ops/scan.h"
 
 typedef struct {
   Scalar *words[4];
@@ -168,25 +171,33 @@ Value *tensor_random_bits(Builder *builder, RandomAlgorithm algorithm, Value *st
                    bits_as(context, type, scalar_choose(context, source.place, per_block, block.words)));
 }
 
-// Mixes the counters of the loops within `block` that are still being built into `steps`.
-static Scalar *mix_steps(Context *context, const Block *block, Scalar *steps) {
-  Math m = {context, TYPE_U64};
-  FOR_EACH (op, *block) {
-    if (op->opcode != OP_LOOP || op->results.count) continue;
-    steps =
-        multiply_add(m, steps, scalar_bits(context, TYPE_U64, 0x9E3779B97F4A7C15), as_counter(context, op->counter));
-    steps = mix_steps(context, &op->body, steps);
-  }
-  return steps;
+RandomStream random_stream_for_trip(Context *context, RandomStream stream, Expr *trip) {
+  stream.run =
+      scalar_fma(context, stream.run, scalar_bits(context, TYPE_U64, 0x9E3779B97F4A7C15), as_counter(context, trip));
+  return stream;
 }
 
-static Words block_for_element(const Builder *builder, const Shape *shape) {
+// For the loops within `block` that are still being built.
+static RandomStream for_open_loops(Context *context, const Block *block, RandomStream stream) {
+  FOR_EACH (op, *block) {
+    if (op->opcode == OP_LOOP && !op->results.count)
+      stream = for_open_loops(context, &op->body, random_stream_for_trip(context, stream, op->counter));
+  }
+  return stream;
+}
+
+RandomStream random_fixed_stream(const Builder *builder) {
   Context *context = builder->context;
-  // Every call makes new scalars, so their number is a key that no other call has.
-  Scalar *key = scalar_bits(context, TYPE_U64, context->scalars.count);
+  // Every draw makes new scalars, so their number is a key that no other has.
+  RandomStream stream = {.key = (uint64_t)context->scalars.count};
+  stream.run = scalar_bits(context, TYPE_U64, 0);
+  return for_open_loops(context, &builder->function->body, stream);
+}
+
+static Words block_for_element(Context *context, RandomStream stream, const Shape *shape) {
   Scalar *counter[] = {as_counter(context, shape_linearize(context, shape, shape_variables(context, shape))),
-                       mix_steps(context, &builder->function->body, scalar_bits(context, TYPE_U64, 0))};
-  return philox(context, key, counter);
+                       stream.run};
+  return philox(context, scalar_bits(context, TYPE_U64, stream.key), counter);
 }
 
 // In [0, 1), as an f32 from one word or an f64 from two.
@@ -207,10 +218,9 @@ static Scalar *uniform_integer(Context *context, Words block, Scalar *low, Scala
   return choose(m, is_less(m, low, high), scalar_convert(context, low->type, add(m, first, offset)), low);
 }
 
-Scalar *random_uniform(const Builder *builder, const Shape *shape, Scalar *low, Scalar *high) {
-  Context *context = builder->context;
+Scalar *random_uniform(Context *context, RandomStream stream, const Shape *shape, Scalar *low, Scalar *high) {
   if (low->type == TYPE_BOOL) return low;
-  Words block = block_for_element(builder, shape);
+  Words block = block_for_element(context, stream, shape);
   if (!type_is_float(low->type)) return uniform_integer(context, block, low, high);
   ElementType type = type_computed_in(low->type);
   Math m = {context, type};
@@ -222,10 +232,9 @@ Scalar *random_uniform(const Builder *builder, const Shape *shape, Scalar *low, 
 }
 
 // Box and Muller's transform.
-Scalar *random_normal(const Builder *builder, const Shape *shape, Scalar *mean, Scalar *deviation) {
-  Context *context = builder->context;
+Scalar *random_normal(Context *context, RandomStream stream, const Shape *shape, Scalar *mean, Scalar *deviation) {
   ElementType type = type_computed_in(mean->type);
-  Words block = block_for_element(builder, shape);
+  Words block = block_for_element(context, stream, shape);
   Scalar *tail = fraction_from(context, type, block.words), *turn = fraction_from(context, type, block.words + 2);
   Math m = {context, type};
   Scalar *logarithm = scalar_unary(context, SCALAR_LOG, subtract(m, number(m, 1), tail));
@@ -234,4 +243,33 @@ Scalar *random_normal(const Builder *builder, const Shape *shape, Scalar *mean, 
   Scalar *value = multiply_add(m, multiply(m, radius, cosine), scalar_convert(context, type, deviation),
                                scalar_convert(context, type, mean));
   return scalar_convert(context, mean->type, value);
+}
+
+// Each sample is a point below its row's total, and a binary search counts the running totals that do not exceed it.
+Value *tensor_random_classes(Builder *builder, RandomStream stream, Value *logits, Expr *count) {
+  Context *context = builder->context;
+  Expr *classes = logits->shape.extents[1], *last = expr_offset(context, classes, -1);
+  Shape shape = {2, {logits->shape.extents[0], count}};
+  if (!check_shape(builder, &shape) || !require_that(builder, last, "expected a class to draw, found none"))
+    return NULL;
+  Value *chances = tensor_softmax(builder, tensor_convert(builder, logits, TYPE_F64), axis_bit(1));
+  Value *totals = tensor_accumulate_along(builder, chances, SCALAR_ADD, 1, false);
+  Math m = {context, TYPE_F64}, integers = {context, TYPE_I64};
+  Expr *row = shape_variables(context, &shape)[0];
+  Scalar *total = scalar_read(context, totals, (Expr *[]){row, last});
+  Value *points = build_map(builder, &shape, random_uniform(context, stream, &shape, number(m, 0), total));
+  Value *found = build_map(builder, &shape, number(integers, 0));
+  int bit_count = 64 - __builtin_clzll((uint64_t)classes->bounds.max | 1);
+  Op *loop = build_loop(builder, expr_constant(context, bit_count), 1, &found);
+  Builder body = builder_within(builder, loop);
+  Scalar *stride = binary(m, SCALAR_SHIFT_RIGHT, scalar_bits(context, TYPE_I64, (Bits)1 << (bit_count - 1)),
+                          size_of(integers, loop->counter));
+  Scalar *here = broadcast_read(context, loop->arguments.items[0], &shape), *further = add(m, here, stride);
+  Scalar *passed =
+      scalar_read(context, totals, (Expr *[]){row, expr_data(context, plus(integers, further, -1), classes)});
+  found = build_map(
+      &body, &shape,
+      choose(m, binary(m, SCALAR_LESS_EQUAL, passed, broadcast_read(context, points, &shape)), further, here));
+  build_loop_finish(builder, loop, 1, &found);
+  return loop->results.items[0];
 }

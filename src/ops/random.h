@@ -11,9 +11,22 @@ typedef enum { RANDOM_PHILOX, RANDOM_THREE_FRY } RandomAlgorithm;
 Value *tensor_random_bits(Builder *builder, RandomAlgorithm algorithm, Value *state, ElementType type,
                           const Shape *shape, Value **next_state);
 
-// These are scalars over the variables of `shape`, and have their parameters' type. Each call, and each step of
-// the loops around it, has a sequence of its own, which is the same in every run.
+// Streams that differ in either part are independent.
+typedef struct {
+  uint64_t key;
+  Scalar *run;  // A u64 without variables.
+} RandomStream;
+
+// A stream that no other call gives, nor another trip of the loops around it, and that is the same in every run.
+RandomStream random_fixed_stream(const Builder *builder);
+// Another stream for each trip of a loop.
+RandomStream random_stream_for_trip(Context *context, RandomStream stream, Expr *trip);
+
+// These are scalars over the variables of `shape`, and have their parameters' type.
 // From `low` up to but without `high`; `low` if that leaves nothing.
-Scalar *random_uniform(const Builder *builder, const Shape *shape, Scalar *low, Scalar *high);
+Scalar *random_uniform(Context *context, RandomStream stream, const Shape *shape, Scalar *low, Scalar *high);
 // For floats.
-Scalar *random_normal(const Builder *builder, const Shape *shape, Scalar *mean, Scalar *deviation);
+Scalar *random_normal(Context *context, RandomStream stream, const Shape *shape, Scalar *mean, Scalar *deviation);
+
+// [batch, count] i64 classes, drawn with the chances that the softmax of `logits`, [batch, classes], gives them.
+Value *tensor_random_classes(Builder *builder, RandomStream stream, Value *logits, Expr *count);

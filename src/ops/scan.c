@@ -25,8 +25,12 @@ static void apply_combiner(Context *context, const void *combiner, Scalar *const
   results[0] = scalar_binary(context, *(const ScalarOpcode *)combiner, arguments[0], arguments[1]);
 }
 
+Value *tensor_accumulate_along(Builder *builder, Value *value, ScalarOpcode combiner, int axis, bool is_reversed) {
+  Value *totals;
+  tensor_scan(builder, 1, &value, axis, is_reversed, (ScalarFunction){apply_combiner, &combiner}, &totals);
+  return totals;
+}
+
 Value *tensor_accumulate(Builder *builder, Value *list, ScalarOpcode combiner) {
-  Value *result;
-  tensor_scan(builder, 1, &list, 0, false, (ScalarFunction){apply_combiner, &combiner}, &result);
-  return result;
+  return tensor_accumulate_along(builder, list, combiner, 0, false);
 }

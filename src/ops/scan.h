@@ -9,3 +9,4 @@ void tensor_scan(Builder *builder, int count, Value *const *operands, int axis, 
                  ScalarFunction combine, Value **results);
 // The same for one list and a COMBINER.
 Value *tensor_accumulate(Builder *builder, Value *list, ScalarOpcode combiner);
+Value *tensor_accumulate_along(Builder *builder, Value *value, ScalarOpcode combiner, int axis, bool is_reversed);

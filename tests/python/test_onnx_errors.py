@@ -59,7 +59,6 @@ def refuse(model, message):
         (single("Conv", IMAGE, floats(2, 4, 1, 1), strides=[0, 1]), "a stride from 1"),
         (single("MaxPool", IMAGE, kernel_shape=[2]), '2 entries in "kernel_shape", found 1'),
         (single("BatchNormalization", X, *[floats(3)] * 4, outputs=3), "one output outside training mode"),
-        (single("Dropout", X, np.float32(0.5), np.True_), "expected inference"),
         (single("LSTM", floats(2, 1, 3), floats(1, 8, 4), floats(1, 8, 2)), r"W to have shape \[1, 8, 3\]"),
     ],
     ids=lambda value: value.nodes[0].op_type if isinstance(value, Graph) else "",

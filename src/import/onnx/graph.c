@@ -40,6 +40,8 @@ typedef struct {
   Map captures;
   Map homes;  // The scope of each subgraph's node. A graph that is passed to a function is imported elsewhere.
   int depth, inner_node_count, inner_node_limit;
+  Value *run_number;  // The model's state, once it draws random numbers.
+  uint64_t stream_count;
 } ModelImport;
 
 struct Scope {
@@ -50,6 +52,8 @@ struct Scope {
   // Within a function: that, and the node that calls it, with its attributes bound and its full name.
   const FunctionProto *function;
   const NodeProto *call;
+  const Scope *parent;  // That of the node that has the graph imported.
+  Expr *trip;           // Of a loop's body.
 };
 
 static void locate(Scope *scope, Location location) {
@@ -109,7 +113,11 @@ static bool import_call(Node *node, const FunctionProto *function) {
   node->outputs = NEW_ARRAY(scratch, Value *, body->outputs.count);
   NodeProto call = *node->proto;
   call.name = node->builder->location->node;
-  Scope scope = {.import = node->scope->import, .builder = *node->builder, .function = function, .call = &call};
+  Scope scope = {.import = node->scope->import,
+                 .builder = *node->builder,
+                 .function = function,
+                 .call = &call,
+                 .parent = node->scope};
   return import_graph(&scope, body, inputs, node->outputs);
 }
 
@@ -269,15 +277,20 @@ static int count_true_inputs(Arena *scratch, const GraphProto *graph, int least)
   return count;
 }
 
-bool onnx_import_subgraph(Node *node, const GraphProto *graph, const Builder *builder, ValueList inputs,
+bool onnx_import_subgraph(Node *node, const GraphProto *graph, const Builder *builder, Expr *trip, ValueList inputs,
                           Value **outputs) {
   int input_count = count_true_inputs(&node->context->scratch, graph, inputs.count);
   if (input_count != inputs.count)
     return REJECT(node->builder, "expected a subgraph with %d inputs, found %d", inputs.count, input_count);
   Scope *home = map_get(&node->scope->import->homes, graph);
   const Scope *owner = home ? home : node->scope;
-  Scope scope = {
-      .import = owner->import, .outer = home, .builder = *builder, .function = owner->function, .call = owner->call};
+  Scope scope = {.import = owner->import,
+                 .outer = home,
+                 .builder = *builder,
+                 .function = owner->function,
+                 .call = owner->call,
+                 .parent = node->scope,
+                 .trip = trip};
   return import_graph(&scope, graph, inputs, outputs);
 }
 
@@ -313,6 +326,25 @@ Value *onnx_as_scalar(Builder *builder, Value *value, const char *subject, Eleme
   return value->shape.rank ? build_map(builder, &(Shape){0}, scalar_read(context, value, origin)) : value;
 }
 
+RandomStream onnx_random_stream(Node *node, uint64_t seed) {
+  ModelImport *import = node->scope->import;
+  Context *context = node->context;
+  if (!import->run_number)
+    import->run_number = function_add_input(context, node->builder->function, "state runs", TYPE_U64, &(Shape){0});
+  RandomStream stream = {seed + (import->stream_count++ << 32), scalar_read(context, import->run_number, NULL)};
+  for (const Scope *scope = node->scope; scope; scope = scope->parent)
+    if (scope->trip) stream = random_stream_for_trip(context, stream, scope->trip);
+  return stream;
+}
+
+static void count_runs(Builder *builder, const ModelImport *import) {
+  Context *context = builder->context;
+  Scalar *next = scalar_binary(context, SCALAR_ADD, scalar_read(context, import->run_number, NULL),
+                               scalar_bits(context, TYPE_U64, 1));
+  function_add_output(context, builder->function, "next state runs", build_map(builder, &(Shape){0}, next));
+  import->module->state_count = 1;
+}
+
 static bool import_main_graph(Scope *scope, const GraphProto *graph) {
   Context *context = scope->import->context;
   Module *module = scope->import->module;
@@ -331,6 +363,7 @@ static bool import_main_graph(Scope *scope, const GraphProto *graph) {
     locate_value(scope, "output", module->outputs.items[i].name);
     container_add_output(&scope->builder, outputs[i], &module->outputs.items[i]);
   }
+  if (scope->import->run_number) count_runs(&scope->builder, scope->import);
   return true;
 }
 

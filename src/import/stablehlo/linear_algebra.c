@@ -150,7 +150,8 @@ static bool import_random(Operation *op) {
   if (is_normal && !type_is_float(type))
     return REJECT(op->builder, "expected floats for a normal distribution, found %s", type_info[type].spelling);
   if (!operation_known_shape(op, 2, "the shape", &shape)) return false;
-  Scalar *element = (is_normal ? random_normal : random_uniform)(op->builder, &shape, parameters[0], parameters[1]);
+  Scalar *element = (is_normal ? random_normal : random_uniform)(context, random_fixed_stream(op->builder), &shape,
+                                                                 parameters[0], parameters[1]);
   return operation_give(op, build_map(op->builder, &shape, element));
 }
 

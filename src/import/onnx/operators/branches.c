@@ -19,7 +19,7 @@ static bool import_side(Node *node, Side *side) {
   side->builder.block = NEW(&context->arena, Block);
   side->outputs = NEW_ARRAY(&context->scratch, Value *, node->output_count);
   const char *errors = context->error;
-  if (onnx_import_subgraph(node, side->graph, &side->builder, (ValueList){0}, side->outputs)) return true;
+  if (onnx_import_subgraph(node, side->graph, &side->builder, NULL, (ValueList){0}, side->outputs)) return true;
   side->failure = onnx_retract_error(node, errors);
   return side->failure;
 }
@@ -91,7 +91,7 @@ static Value *import_if(Node *node) {
   node->inputs[0] = given;
   Scalar *condition = size_element(node->evaluator, given, 0);
   if (condition->opcode == SCALAR_CONSTANT) {
-    return onnx_import_subgraph(node, sides[!condition->bits].graph, node->builder, (ValueList){0}, node->outputs)
+    return onnx_import_subgraph(node, sides[!condition->bits].graph, node->builder, NULL, (ValueList){0}, node->outputs)
                ? node->outputs[0]
                : NULL;
   }

@@ -4,10 +4,6 @@
 #include "ops/broadcast.h"
 #include "ops/scan.h"
 
-static void apply_combiner(Context *context, const void *opcode, Scalar *const *arguments, Scalar **results) {
-  *results = scalar_binary(context, *(const ScalarOpcode *)opcode, arguments[0], arguments[1]);
-}
-
 // log(exp(a) + exp(b))
 static void add_exponentials(Context *context, const void *state, Scalar *const *arguments, Scalar **results) {
   (void)state;
@@ -17,11 +13,8 @@ static void add_exponentials(Context *context, const void *state, Scalar *const 
   *results = choose(m, is_finite(m, high), add(m, high, unary(m, SCALAR_LOG1P, ratio)), high);
 }
 
-static Value *accumulate(Node *node, Value *terms, int axis, bool is_reversed, ScalarFunction combine) {
-  Value *totals;
-  terms = tensor_convert(node->builder, terms, type_computed_in(terms->type));
-  tensor_scan(node->builder, 1, &terms, axis, is_reversed, combine, &totals);
-  return tensor_convert(node->builder, totals, node->inputs[0]->type);
+static Value *widened_terms(Node *node) {
+  return tensor_convert(node->builder, node->inputs[0], type_computed_in(node->inputs[0]->type));
 }
 
 // Moves the elements `distance` places along `axis`, and lets `fill` in.
@@ -35,7 +28,7 @@ static Value *shift(Builder *builder, Value *value, int axis, int distance, Scal
 }
 
 static Value *import_cumulative(Node *node) {
-  Value *terms = node->inputs[0];
+  Value *terms = widened_terms(node);
   ScalarOpcode combiner = node->variant;
   Axes axes;
   if (!node_axes(node, (ListSource){.name = "axis", .input = 1}, terms->shape.rank, &axes)) return NULL;
@@ -45,13 +38,16 @@ static Value *import_cumulative(Node *node) {
     terms = shift(node->builder, terms, axes.items[0], is_reversed ? -1 : 1,
                   scalar_identity(node->context, combiner, terms->type));
   }
-  return accumulate(node, terms, axes.items[0], is_reversed, (ScalarFunction){apply_combiner, &combiner});
+  Value *totals = tensor_accumulate_along(node->builder, terms, combiner, axes.items[0], is_reversed);
+  return tensor_convert(node->builder, totals, node->inputs[0]->type);
 }
 
 static Value *import_log_cumulative_sum_exp(Node *node) {
   int axis;
   if (!node_axis(node, 0, &axis)) return NULL;
-  return accumulate(node, node->inputs[0], axis, false, (ScalarFunction){add_exponentials, NULL});
+  Value *terms = widened_terms(node), *totals;
+  tensor_scan(node->builder, 1, &terms, axis, false, (ScalarFunction){add_exponentials, NULL}, &totals);
+  return tensor_convert(node->builder, totals, node->inputs[0]->type);
 }
 
 static const Operator rows[] = {

@@ -149,25 +149,6 @@ static Value *import_prelu(Node *node) {
       node, formula_leaky(node->context, first_element(node), broadcast_read(node->context, node->inputs[1], shape)));
 }
 
-static bool is_known_zero(Node *node, int input) {
-  Value *value = node->inputs[input];
-  bool is_single = expr_is(shape_element_count(node->context, &value->shape), 1);
-  return is_single && symbolic_element(node->evaluator, value, 0) == scalar_bits(node->context, value->type, 0);
-}
-
-static Value *import_dropout(Node *node) {
-  node_attribute(node, "ratio", ATTRIBUTE_FLOAT);
-  node_attribute(node, "seed", ATTRIBUTE_INTEGER);
-  if (node->inputs[2] && !is_known_zero(node, 2) && !(node->inputs[1] && is_known_zero(node, 1))) {
-    return REJECT(node->builder, "expected inference, found a training_mode that is not the constant false");
-  }
-  if (node_wants_output(node, 1)) {
-    node->outputs[1] =
-        map_first(node, scalar_integer(node->context, node->opset < 10 ? node->inputs[0]->type : TYPE_BOOL, 1));
-  }
-  return node->inputs[0];
-}
-
 static Value *import_shrink(Node *node) {
   Context *context = node->context;
   Scalar *given = first_element(node);
@@ -191,7 +172,6 @@ static const Operator rows[] = {
     {"Clip", 1, 1, 3, 1, ON_NUMBER, 3, import_clip, 0},
     {"Cos", 7, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_COS},
     {"Div", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_DIVIDE},
-    {"Dropout", 1, 1, 3, 2, ON_FLOAT, 1, import_dropout, 0},
     {"Equal", 1, 2, 2, 1, ON_ANY, 2, import_scalar_op, SCALAR_EQUAL},
     {"Erf", 9, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_ERF},
     {"Exp", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_EXP},

@@ -30,7 +30,7 @@ static bool build_loop_trip(Node *node, const void *state, Trip *trip) {
   LIST_PUSH(&context->scratch, &inputs, build_declared(trip->builder, body, 1, scalar_bits(context, TYPE_BOOL, 1)));
   for (int i = 2; i < node->input_count; i++) LIST_PUSH(&context->scratch, &inputs, trip->arguments[i - 2]);
   Value **outputs = NEW_ARRAY(&context->scratch, Value *, body->outputs.count);
-  if (!onnx_import_subgraph(node, body, trip->builder, inputs, outputs)) return false;
+  if (!onnx_import_subgraph(node, body, trip->builder, trip->number, inputs, outputs)) return false;
   trip->yields = outputs + 1;
   trip->condition = onnx_as_scalar(trip->builder, outputs[0], "the body's condition", TYPE_BOOL);
   return trip->condition;
@@ -94,7 +94,7 @@ static bool build_scan_trip(Node *node, const void *state, Trip *trip) {
     LIST_PUSH(&context->scratch, &inputs,
               tensor_select(trip->builder, whole, (int)scan->axes[i], scan->reverses[i] ? from_end : trip->number));
   }
-  return onnx_import_subgraph(node, scan->body, trip->builder, inputs, trip->yields);
+  return onnx_import_subgraph(node, scan->body, trip->builder, trip->number, inputs, trip->yields);
 }
 
 static bool run_scan(Node *node, Builder *builder, const Scan *scan, Value **results) {

@@ -100,7 +100,7 @@ static bool build_map_trip(Node *node, const void *body, Trip *trip) {
     if (!input) return false;
     LIST_PUSH(&node->context->scratch, &inputs, input);
   }
-  if (!onnx_import_subgraph(node, body, trip->builder, inputs, trip->yields)) return false;
+  if (!onnx_import_subgraph(node, body, trip->builder, trip->number, inputs, trip->yields)) return false;
   for (int i = 0; i < node->output_count; i++) {
     PortKind kind = container_kind(trip->yields[i]);
     if (kind != PORT_TENSOR)
