@@ -73,9 +73,10 @@ typedef enum {
   // Not types of elements, but what a tegula_tensor may stand for instead of an array.
   TEGULA_SEQUENCE = 64,  // Of rank 1; `data` is `dims[0]` tegula_tensors, whose names are unused.
   TEGULA_NONE,           // An optional that is absent. One that is present is just its tensor or its sequence.
+  TEGULA_CACHE,          // `data` is a tegula_cache, and nothing else but the name counts. See tegula_model_step.
 } tegula_type;
 
-// "f32" and 4, for instance; "sequence", "none" or "unknown", and 0, for what is not a type of elements.
+// "f32" and 4, for instance; "sequence", "none", "cache" or "unknown", and 0, for what is not a type of elements.
 TEGULA_API const char *tegula_type_name(tegula_type type);
 TEGULA_API size_t tegula_type_bytes(tegula_type type);
 // Element `index` of an array, for types that C lacks. In a complex array `index` counts the parts. Setting rounds a
@@ -199,6 +200,22 @@ TEGULA_API const tegula_description *tegula_model_describe(const tegula_model *m
 // its tensors' elements.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs,
                                                            int input_count, tegula_tensor *outputs, int output_count);
+
+// An output that is an input and then more along one axis, as a decoder's keys and values are. Its members are
+// constant.
+typedef struct {
+  tegula_tensor tensor;  // Without a name. Its elements lie at `strides_bytes`, which may leave room for more.
+  int64_t strides_bytes[TEGULA_MAX_RANK];
+  bool is_shared;  // Other caches may hold the same elements, which must then not be written.
+} tegula_cache;
+
+// As tegula_model_run, for a model that is fed its own outputs. If the call allocates all the outputs, those that
+// extend an input come back as TEGULA_CACHE, and the caller destroys them. Fed to this model again, such a cache is not
+// copied: the next one shares its elements. No cache ever changes, and one may be fed any number of times.
+TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs,
+                                                            int input_count, tegula_tensor *outputs, int output_count);
+// Accepts NULL. A cache may outlive its model.
+TEGULA_API void tegula_cache_destroy(tegula_cache *cache);
 
 // Totals over all the launches of one kernel within one run.
 typedef struct {

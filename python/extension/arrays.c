@@ -37,15 +37,18 @@ static PyArray_Descr *dtype_of(tegula_type type) {
   return dtype;
 }
 
-static bool find_type(PyArrayObject *array, tegula_tensor *tensor) {
+bool array_has_type(PyArrayObject *array, tegula_type type) {
   int number = PyArray_TYPE(array);
   // `long long` has a number of its own, even where it is the same as `long`.
   if (number == NPY_LONGLONG) number = NPY_INT64;
   if (number == NPY_ULONGLONG) number = NPY_UINT64;
-  const char *dot = strrchr(PyArray_DESCR(array)->typeobj->tp_name, '.');
+  const char *name = ml_dtypes_names[type], *dot = name ? strrchr(PyArray_DESCR(array)->typeobj->tp_name, '.') : NULL;
+  return PyArray_ISNOTSWAPPED(array) && (name ? dot && !strcmp(dot + 1, name) : type_numbers[type] == number);
+}
+
+static bool find_type(PyArrayObject *array, tegula_tensor *tensor) {
   for (tensor->type = 0; tensor->type < TEGULA_TYPE_COUNT; tensor->type++) {
-    const char *name = ml_dtypes_names[tensor->type];
-    if (name ? dot && !strcmp(dot + 1, name) : type_numbers[tensor->type] == number) return true;
+    if (array_has_type(array, tensor->type)) return true;
   }
   return raise_invalid_argument(
       "input \"%s\": expected booleans, integers or floats of up to 64 bits, or complex numbers, found %S",
@@ -141,20 +144,23 @@ PyObject *owner_of_data(tegula_tensor *tensor) {
   return owner;
 }
 
-PyObject *array_within(PyObject *owner, const tegula_tensor *tensor) {
-  npy_intp dims[TEGULA_MAX_RANK];
-  for (int axis = 0; axis < tensor->rank; axis++) dims[axis] = tensor->dims[axis];
+PyObject *array_within(PyObject *owner, const tegula_tensor *tensor, const int64_t *strides_bytes) {
+  npy_intp dims[TEGULA_MAX_RANK], strides[TEGULA_MAX_RANK];
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    dims[axis] = tensor->dims[axis];
+    if (strides_bytes) strides[axis] = strides_bytes[axis];
+  }
   PyArray_Descr *dtype = dtype_of(tensor->type);
   if (!dtype) return NULL;
-  PyObject *array =
-      PyArray_NewFromDescr(&PyArray_Type, dtype, tensor->rank, dims, NULL, tensor->data, NPY_ARRAY_CARRAY, NULL);
+  PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, tensor->rank, dims, strides_bytes ? strides : NULL,
+                                         tensor->data, NPY_ARRAY_CARRAY, NULL);
   if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner))) Py_CLEAR(array);
   return array;
 }
 
 PyObject *array_from_tensor(tegula_tensor *tensor) {
   tegula_tensor view = *tensor;
-  PyObject *owner = owner_of_data(tensor), *array = owner ? array_within(owner, &view) : NULL;
+  PyObject *owner = owner_of_data(tensor), *array = owner ? array_within(owner, &view, NULL) : NULL;
   Py_XDECREF(owner);
   return array;
 }

@@ -125,7 +125,13 @@ static void call_release(Call *call) {
     Py_XDECREF(call->names[i]);
     Py_XDECREF(call->values[i]);
   }
-  for (int i = 0; i < call->output_count; i++) tegula_free(call->outputs[i].data);
+  for (int i = 0; i < call->output_count; i++) {
+    if (call->outputs[i].type == TEGULA_CACHE) {
+      tegula_cache_destroy(call->outputs[i].data);
+    } else {
+      tegula_free(call->outputs[i].data);
+    }
+  }
   PyMem_Free(call->inputs);
 }
 
@@ -152,6 +158,8 @@ static bool bind_inputs(const Model *self, Call *call, PyObject *feed) {
     if (!name_tensor(call->names[i], self->input_indices, self->description->inputs, &call->inputs[i], &port)) {
       return false;
     }
+    bool is_plain = port && !port->is_sequence && !port->is_optional;
+    if (is_plain && tensor_from_cache(self->model, call->values[i], &call->inputs[i])) continue;
     Py_SETREF(call->values[i], tensor_from_value(call->values[i], port, &call->inputs[i]));
     if (!call->values[i]) return false;
   }
@@ -177,11 +185,12 @@ static PyObject *execute(const Model *self, Call *call, const Call *calibration)
   tegula_status *status =
       calibration ? tegula_pim_run_quantized(self->model, calibration->inputs, calibration->input_count, call->inputs,
                                              call->input_count, call->outputs, call->output_count)
-                  : tegula_model_run(self->model, call->inputs, call->input_count, call->outputs, call->output_count);
+                  : tegula_model_step(self->model, call->inputs, call->input_count, call->outputs, call->output_count);
   PyEval_RestoreThread(thread);
   PyObject *results = check_status(status) ? PyList_New(call->output_count) : NULL;
   for (int i = 0; results && i < call->output_count; i++) {
-    PyObject *array = value_from_tensor(&call->outputs[i]);
+    tegula_tensor *output = &call->outputs[i];
+    PyObject *array = output->type == TEGULA_CACHE ? array_from_cache(self->model, output) : value_from_tensor(output);
     if (!array || PyList_SetItem(results, i, array)) Py_CLEAR(results);
   }
   return results;

@@ -35,7 +35,16 @@ PyObject *tensor_from_array(PyObject *value, const tegula_port *port, tegula_ten
 PyObject *array_from_tensor(tegula_tensor *tensor);
 // An object that takes over the tensor's data, and an array whose elements lie within such data.
 PyObject *owner_of_data(tegula_tensor *tensor);
-PyObject *array_within(PyObject *owner, const tegula_tensor *tensor);
+// Without `strides_bytes` it is dense.
+PyObject *array_within(PyObject *owner, const tegula_tensor *tensor, const int64_t *strides_bytes);
+bool array_has_type(PyArrayObject *array, tegula_type type);
+
+// caches.c
+
+// As array_from_tensor, for a TEGULA_CACHE that `model` gave.
+PyObject *array_from_cache(const tegula_model *model, tegula_tensor *tensor);
+// Makes `tensor` the cache of `model` that `value` shows. False, with no exception, if it shows none.
+bool tensor_from_cache(const tegula_model *model, PyObject *value, tegula_tensor *tensor);
 
 // values.c
 

@@ -36,7 +36,7 @@ static PyObject *list_from_sequence(tegula_tensor *sequence) {
   const tegula_tensor *members = sequence->data;
   PyObject *owner = owner_of_data(sequence), *list = owner ? PyList_New(sequence->dims[0]) : NULL;
   for (Py_ssize_t i = 0; list && i < sequence->dims[0]; i++) {
-    PyObject *array = array_within(owner, &members[i]);
+    PyObject *array = array_within(owner, &members[i], NULL);
     if (!array || PyList_SetItem(list, i, array)) Py_CLEAR(list);
   }
   Py_XDECREF(owner);

@@ -2,6 +2,7 @@
 // that it does not serve fails its checks.
 #include <stdlib.h>
 
+#include "api/caches.h"
 #include "api/inputs.h"
 #include "api/targets.h"
 #include "api/variants.h"
@@ -10,6 +11,7 @@
 typedef struct {
   tegula_model *model;
   TensorList inputs, outputs;
+  const Feedback *feedback;
   int run_count;
   tegula_profile **profile;
   bool is_first_to_blame;  // The first variant's failure stands.
@@ -35,6 +37,14 @@ typedef struct {
   bool is_delivered;
 } Products;
 
+static void release_output(const tegula_tensor *output) {
+  if (output->data && output->type == TEGULA_CACHE) {
+    tegula_cache_destroy(output->data);
+  } else {
+    free(output->data);
+  }
+}
+
 static void release_products(void *resource) {
   const Products *products = resource;
   const tegula_tensor *next = products->flat.items;
@@ -42,7 +52,7 @@ static void release_products(void *resource) {
     PortKind kind = products->kinds[i];
     for (int part = 0; kind != PORT_TENSOR && part < port_tensor_count(kind); part++) free(next[part].data);
     if (!products->is_delivered && !products->wanted.items[i].data)
-      free(kind == PORT_TENSOR ? next->data : products->results[i].data);
+      release_output(kind == PORT_TENSOR ? next : &products->results[i]);
     next += port_tensor_count(kind);
   }
 }
@@ -64,7 +74,8 @@ static bool deliver(Arena *arena, Products *products, Failure *failure) {
   return true;
 }
 
-static tegula_status *run_variant(Context *context, tegula_model *variant, TensorList inputs, TensorList outputs) {
+static tegula_status *run_variant(Context *context, tegula_model *variant, TensorList inputs, TensorList outputs,
+                                  const Feedback *feedback) {
   Arena *arena = &context->arena;
   Products *products = NEW(arena, Products);
   *products = (Products){.wanted = outputs,
@@ -72,7 +83,10 @@ static tegula_status *run_variant(Context *context, tegula_model *variant, Tenso
                          .results = NEW_ARRAY(arena, tegula_tensor, outputs.count)};
   products->flat = flatten_outputs(arena, variant, outputs, products->kinds);
   context_defer(context, release_products, products);
-  tegula_status *status = model_run(variant, inputs.items, inputs.count, products->flat.items, products->flat.count);
+  Feedback own = feedback ? *feedback : (Feedback){.keeps_dense = true};
+  for (int i = 0; i < outputs.count; i++) own.keeps_dense |= products->kinds[i] != PORT_TENSOR;
+  tegula_status *status =
+      model_run(variant, inputs.items, inputs.count, products->flat.items, products->flat.count, &own);
   Failure failure;
   return status || deliver(arena, products, &failure) ? status : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
@@ -89,7 +103,7 @@ static tegula_status *call_variant(Context *context, const Call *call, Demand *d
   for (int i = 0; i < inputs.count; i++) inputs.items[i].name = chosen->description.inputs[i].name;
   if (call->profile) variant_pin(variant);
   status = call->profile ? model_profile(chosen, inputs.items, inputs.count, call->run_count, call->profile)
-                         : run_variant(context, chosen, inputs, call->outputs);
+                         : run_variant(context, chosen, inputs, call->outputs, call->feedback);
   if (tegula_status_code(status) != TEGULA_BAD_DATA || !chosen->guard.is_hopeful) return status;
   tegula_status_destroy(status);
   demand->is_wary = true;
@@ -113,7 +127,8 @@ static tegula_status *call_other_variant(Context *context, void *state) {
 static tegula_status *call_first_variant(const Call *call) {
   const TensorList *inputs = &call->inputs;
   return call->profile ? model_profile(call->model, inputs->items, inputs->count, call->run_count, call->profile)
-                       : model_run(call->model, inputs->items, inputs->count, call->outputs.items, call->outputs.count);
+                       : model_run(call->model, inputs->items, inputs->count, call->outputs.items, call->outputs.count,
+                                   call->feedback);
 }
 
 static tegula_status *dispatch(Call *call) {
@@ -126,13 +141,50 @@ static tegula_status *dispatch(Call *call) {
   return other;
 }
 
-tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
-                                tegula_tensor *outputs, int output_count) {
+// Has each cache stand as the tensor that it holds. A sequence or an optional is left to refuse it.
+static tegula_status *call_with_caches(Context *context, void *state) {
+  Call call = *(const Call *)state;
+  FedCache *fed = NEW_ARRAY(&context->arena, FedCache, call.inputs.count);
+  Feedback feedback = *call.feedback;
+  feedback.fed = fed;
+  call.feedback = &feedback;
+  call.inputs.items = COPY_ARRAY(&context->arena, tegula_tensor, call.inputs.items, call.inputs.count);
+  FOR_EACH (input, call.inputs) {
+    const tegula_port *port = input.name ? map_get_named(&call.model->input_ports, input.name) : NULL;
+    if (input.type != TEGULA_CACHE || !port || port_kind(port) != PORT_TENSOR) continue;
+    const tegula_cache *cache = input.data;
+    if (!cache || !cache_belongs_to(cache, call.model))
+      return status_create(TEGULA_BAD_ARGUMENT, "input \"%s\": expected a cache that this model gave", input.name);
+    fed[feedback.fed_count++] = (FedCache){input.name, cache};
+    call.inputs.items[input_index] = cache->tensor;
+    call.inputs.items[input_index].name = input.name;
+  }
+  return dispatch(&call);
+}
+
+static tegula_status *run(tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
+                          int output_count, const Feedback *feedback) {
   if (!model || !is_array(inputs, input_count) || !is_array(outputs, output_count)) {
     return status_create(TEGULA_BAD_ARGUMENT, "expected a model and arrays of inputs and outputs");
   }
-  return dispatch(
-      &(Call){model, {(tegula_tensor *)inputs, .count = input_count}, .outputs = {outputs, .count = output_count}});
+  Call call = {
+      model, {(tegula_tensor *)inputs, .count = input_count}, {outputs, .count = output_count}, .feedback = feedback};
+  for (int i = 0; feedback && i < input_count; i++) {
+    if (inputs[i].type == TEGULA_CACHE) return status_guard_briefly(call_with_caches, &call);
+  }
+  return dispatch(&call);
+}
+
+tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                                tegula_tensor *outputs, int output_count) {
+  return run(model, inputs, input_count, outputs, output_count, NULL);
+}
+
+tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                                 tegula_tensor *outputs, int output_count) {
+  Feedback feedback = {.owner = model};
+  for (int i = 0; outputs && i < output_count; i++) feedback.keeps_dense |= outputs[i].data != NULL;
+  return run(model, inputs, input_count, outputs, output_count, &feedback);
 }
 
 tegula_status *tegula_model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,

@@ -14,6 +14,7 @@ enum { MAX_IDLE_WORKSPACES = 256 };
 
 typedef struct PimModel PimModel;
 typedef struct Variants Variants;
+typedef struct Feedback Feedback;
 
 struct tegula_model {
   tegula_description description;  // First, so that a description leads back to its model.
@@ -44,9 +45,10 @@ void model_describe(tegula_model *model, const Module *module);
 void model_describe_variety(tegula_model *model, const Module *module);
 // Compiles a model that is imported and described: lowers and plans it, and unless it `only_inspects` loads it.
 MUST_USE tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects);
-// As tegula_model_run and tegula_model_profile, on this one variant, whose arguments are known to be sound.
+// As tegula_model_run and tegula_model_profile, on this one variant, whose arguments are known to be sound. With
+// `feedback`, the first is tegula_model_step.
 MUST_USE tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
-                                  tegula_tensor *outputs, int output_count);
+                                  tegula_tensor *outputs, int output_count, const Feedback *feedback);
 MUST_USE tegula_status *model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,
                                       tegula_profile **profile);
 // As tegula_model_open. The model borrows from the test case's tree.

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/caches.h"
 #include "api/inputs.h"
 #include "api/targets.h"
 
@@ -13,7 +14,15 @@ typedef struct {
   int port;
   void *data;
   size_t bytes;
+  tegula_cache *cache;  // Instead of the above.
 } Destination;
+
+typedef struct {
+  tegula_model *model;
+  Workspace *workspace;
+  const Feedback *feedback;
+  CacheRun caches;
+} Run;
 
 static Workspace *borrow_workspace(tegula_model *model) {
   for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) {
@@ -40,12 +49,31 @@ static bool make_room(const Workspace *workspace, const tegula_tensor *output, D
   return destination->data || failure_out_of_memory(failure, destination->bytes, "an output");
 }
 
+static void describe_output(const Run *run, int number, tegula_tensor *output) {
+  const SignaturePort *port = &run->model->plan.signature.outputs[number];
+  output->type = run->model->description.outputs[number].type;
+  output->rank = port->rank;
+  for (int i = 0; i < port->rank; i++) output->dims[i] = run->workspace->slots[port->extents[i]];
+}
+
+static bool share_cache(const Run *run, Destination *destination, Failure *failure) {
+  int port = destination->port;
+  tegula_tensor tensor = {0};
+  describe_output(run, port, &tensor);
+  destination->cache = cache_create(run->feedback->owner, run->caches.stores[port], &tensor,
+                                    run->model->plan.signature.outputs[port].cache->axis);
+  return destination->cache || failure_out_of_memory(failure, 0, "a cache");
+}
+
 // A late output is computed into the first destination that asks for it.
-static bool choose_destination(const tegula_model *model, Workspace *workspace, const tegula_tensor *output, int guess,
-                               Destination *destination, Failure *failure) {
+static bool choose_destination(const Run *run, const tegula_tensor *output, int guess, Destination *destination,
+                               Failure *failure) {
+  const tegula_model *model = run->model;
+  Workspace *workspace = run->workspace;
   int port = find_output(model, output->name, guess, failure);
   if (port < 0) return false;
   *destination = (Destination){.port = port, .data = output->data};
+  if (run->caches.stores && run->caches.stores[port]) return share_cache(run, destination, failure);
   Growth *growth = &workspace->growths[port];
   if (!model->plan.signature.outputs[port].is_late) {
     if (!make_room(workspace, output, destination, failure)) return false;
@@ -69,58 +97,68 @@ static bool settle_destination(Workspace *workspace, const tegula_tensor *output
   return succeeded && make_room(workspace, output, destination, failure);
 }
 
-static void deliver(const tegula_model *model, const Workspace *workspace, Destination destination,
-                    tegula_tensor *output) {
+static void deliver(const Run *run, Destination destination, tegula_tensor *output) {
+  if (destination.cache) {
+    *output = (tegula_tensor){output->name, TEGULA_CACHE, .data = destination.cache};
+    return;
+  }
   // An output that was asked for twice was computed into one of its destinations.
-  const char *computed = workspace->outputs[destination.port];
+  const char *computed = run->workspace->outputs[destination.port];
   if (computed != destination.data) memcpy(destination.data, computed, destination.bytes);
-  const SignaturePort *port = &model->plan.signature.outputs[destination.port];
-  output->type = model->description.outputs[destination.port].type;
-  output->rank = port->rank;
-  for (int i = 0; i < port->rank; i++) output->dims[i] = workspace->slots[port->extents[i]];
+  describe_output(run, destination.port, output);
   output->data = destination.data;
   output->bytes = destination.bytes;
 }
 
-static bool execute(tegula_model *model, Workspace *workspace, Failure *failure) {
-  state_acquire(&model->state, workspace);
-  bool succeeded = workspace_place(workspace, failure) && model->target->execute(model, workspace, NULL, failure);
+static bool prepare_memory(const Run *run, Failure *failure) {
+  if (!workspace_place(run->workspace, failure)) return false;
+  caches_fill(&run->caches, run->workspace);
+  return true;
+}
+
+static bool execute(const Run *run, Failure *failure) {
+  tegula_model *model = run->model;
+  state_acquire(&model->state, run->workspace);
+  bool succeeded = prepare_memory(run, failure) && model->target->execute(model, run->workspace, NULL, failure);
   state_release(&model->state, succeeded);
   return succeeded;
 }
 
-static bool produce_outputs(tegula_model *model, Workspace *workspace, tegula_tensor *outputs, int count,
-                            Failure *failure) {
+static bool produce_outputs(const Run *run, tegula_tensor *outputs, int count, Failure *failure) {
   Destination few[FEW_OUTPUTS], *destinations = count <= FEW_OUTPUTS ? few : calloc(count, sizeof(Destination));
   if (!destinations) return failure_out_of_memory(failure, 0, "the list of outputs");
   int chosen = 0;
-  while (chosen < count &&
-         choose_destination(model, workspace, &outputs[chosen], chosen, &destinations[chosen], failure)) {
-    chosen++;
-  }
-  bool succeeded = chosen == count && execute(model, workspace, failure);
+  while (chosen < count && choose_destination(run, &outputs[chosen], chosen, &destinations[chosen], failure)) chosen++;
+  bool succeeded = chosen == count && execute(run, failure);
   for (int i = 0; i < chosen; i++)
-    succeeded = settle_destination(workspace, &outputs[i], &destinations[i], succeeded, failure);
+    succeeded = settle_destination(run->workspace, &outputs[i], &destinations[i], succeeded, failure);
   for (int i = 0; i < chosen; i++) {
     if (succeeded) {
-      deliver(model, workspace, destinations[i], &outputs[i]);
+      deliver(run, destinations[i], &outputs[i]);
     } else if (!outputs[i].data) {
       free(destinations[i].data);
+      tegula_cache_destroy(destinations[i].cache);
     }
   }
   if (destinations != few) free(destinations);
   return succeeded;
 }
 
+static void finish(Run *run) {
+  caches_end(&run->caches, &run->model->plan.signature);
+  return_workspace(run->model, run->workspace);
+}
+
 tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
-                         int output_count) {
+                         int output_count, const Feedback *feedback) {
   if (model->target->run) return model->target->run(model, inputs, input_count, outputs, output_count);
-  Workspace *workspace = borrow_workspace(model);
-  if (!workspace) return status_out_of_memory();
+  Run run = {model, borrow_workspace(model), feedback, {0}};
+  if (!run.workspace) return status_out_of_memory();
   Failure failure;
-  bool succeeded = bind_inputs(model, workspace, inputs, input_count, &failure) &&
-                   produce_outputs(model, workspace, outputs, output_count, &failure);
-  return_workspace(model, workspace);
+  bool succeeded = bind_inputs(model, run.workspace, inputs, input_count, &failure) &&
+                   caches_begin(&run.caches, model, run.workspace, feedback, &failure) &&
+                   produce_outputs(&run, outputs, output_count, &failure);
+  finish(&run);
   return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
 
@@ -149,14 +187,16 @@ static tegula_status *measure(tegula_model *model, const tegula_tensor *inputs, 
                               StepTotals *totals) {
   Workspace *workspace = borrow_workspace(model);
   if (!workspace) return status_out_of_memory();
+  Run run = {model, workspace, NULL, {0}};
   Failure failure;
-  bool succeeded = bind_inputs(model, workspace, inputs, input_count, &failure);
+  bool succeeded = bind_inputs(model, workspace, inputs, input_count, &failure) &&
+                   caches_begin(&run.caches, model, workspace, NULL, &failure);
   state_acquire(&model->state, workspace);
-  succeeded = succeeded && workspace_place(workspace, &failure);
+  succeeded = succeeded && prepare_memory(&run, &failure);
   for (int i = 0; succeeded && i < run_count; i++)
     succeeded = model->target->execute(model, workspace, totals, &failure);
   state_release(&model->state, false);
-  return_workspace(model, workspace);
+  finish(&run);
   return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
 

@@ -21,6 +21,7 @@ ElementType part_type(tegula_type type) {
 }
 
 const char *tegula_type_name(tegula_type type) {
+  if (type == TEGULA_CACHE) return "cache";
   if (type == TEGULA_SEQUENCE || type == TEGULA_NONE) return type == TEGULA_NONE ? "none" : "sequence";
   if (is_complex(type)) return type == TEGULA_C64 ? "c64" : "c128";
   return is_type(type) ? type_info[type].spelling : "unknown";

@@ -137,12 +137,24 @@ typedef struct {
 
 typedef LIST(Port) PortList;
 
+// An output that is an input and then more along `axis`. The input itself goes unused: whoever runs the function has
+// put its elements in the output's buffer already, which is longer than the output along that axis by the symbol
+// `spare`.
+typedef struct {
+  int input, output, axis;
+  Expr *spare;
+} Cache;
+
+typedef LIST(Cache) CacheList;
+
 typedef struct {
   Level level;
-  // Each symbol is, alone, an extent of some input, or else is late: a loop or a `bind` gives it its value.
+  // Each symbol is, alone, an extent of some input, or a cache's spare room, or else is late: a loop or a `bind` gives
+  // it its value.
   ExprList symbols;
   // Below the graph level each output is a buffer of its own, declared in `body`.
   PortList inputs, outputs;
+  CacheList caches;  // Only below the graph level.
   // Runs once, when the model is loaded. It depends on no input or size, and `body` may read what it defines.
   Block setup;
   Block body;

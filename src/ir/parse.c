@@ -339,6 +339,7 @@ static void find_late_symbols(Parser *parser, Spellings spellings) {
   FOR_EACH (input, function->inputs) {
     for (int i = 0; i < input.shape.rank; i++) map_put(&context->scratch, &extents, input.shape.extents[i], function);
   }
+  FOR_EACH (cache, function->caches) map_put(&context->scratch, &extents, cache.spare, function);
   FOR_EACH (symbol, function->symbols) {
     if (map_get(&extents, symbol)) continue;
     Expr *late = function->symbols.items[symbol_index] =
@@ -357,6 +358,21 @@ static bool parse_port(Parser *parser, PortList *ports) {
   port.shape = port.value->shape;
   if (lexer_accept(&parser->lexer, "as") && !parse_shape(parser, &port.shape)) return false;
   LIST_PUSH(&parser->context->arena, ports, port);
+  return true;
+}
+
+static bool parse_position(Parser *parser, int *position, const char *next) {
+  Expr *number = parse_sum(parser);
+  *position = number && expr_is_constant(number) && number->value <= INT32_MAX ? (int)max_of(number->value, -1) : -1;
+  return number && lexer_expect(&parser->lexer, next);
+}
+
+static bool parse_cache(Parser *parser) {
+  Cache cache;
+  if (!parse_position(parser, &cache.input, "in") || !parse_position(parser, &cache.output, "along") ||
+      !parse_position(parser, &cache.axis, "spare") || !(cache.spare = parse_sum(parser)))
+    return false;
+  LIST_PUSH(&parser->context->arena, &parser->function->caches, cache);
   return true;
 }
 
@@ -382,6 +398,8 @@ static bool parse_whole_function(Parser *parser) {
     if (!parse_symbol(parser, &spellings)) return false;
   while (lexer_accept(lexer, "input"))
     if (!parse_port(parser, &function->inputs)) return false;
+  while (lexer_accept(lexer, "cache"))
+    if (!parse_cache(parser)) return false;
   find_late_symbols(parser, spellings);
   if (lexer_accept(lexer, "setup") && !parse_block(parser, &function->setup, NULL)) return false;
   while (!token_is(lexer->token, "output") && !token_is(lexer->token, "}"))

@@ -299,6 +299,11 @@ void print_function(Text *text, Context *context, const Function *function) {
   open_braces(&out);
   print_symbols(&out, function);
   print_ports(&out, function->inputs, true);
+  FOR_EACH (cache, function->caches) {
+    begin_line(&out);
+    text_print(text, "cache %d in %d along %d spare %s\n", cache.input, cache.output, cache.axis,
+               spell_expr(&out.printer, cache.spare));
+  }
   if (function->setup.count) {
     begin_line(&out);
     text_print(text, "setup");

@@ -494,9 +494,28 @@ static bool verify_inputs(Verifier *verifier) {
   return true;
 }
 
+static bool verify_caches(Verifier *verifier) {
+  const Function *function = verifier->function;
+  FOR_EACH (cache, function->caches) {
+    if (function->level == LEVEL_GRAPH || cache.input < 0 || cache.input >= function->inputs.count ||
+        cache.output < 0 || cache.output >= function->outputs.count || cache.axis < 0 ||
+        cache.axis >= function->outputs.items[cache.output].shape.rank || !is_own_symbol(function, cache.spare))
+      return fail(verifier, "a cache must name an input, an output, its axis and a symbol, below the graph level");
+    verifier->symbols[cache.spare->value] = SYMBOL_OF_INPUT;
+  }
+  return true;
+}
+
 static bool verify_outputs(Verifier *verifier) {
   focus(verifier, NULL);
-  FOR_EACH (port, verifier->function->outputs) {
+  const PortList *outputs = &verifier->function->outputs;
+  PortList stored = {COPY_ARRAY(&verifier->context->scratch, Port, outputs->items, outputs->count),
+                     .count = outputs->count};
+  FOR_EACH (cache, verifier->function->caches) {
+    Expr **extent = &stored.items[cache.output].shape.extents[cache.axis];
+    *extent = expr_add(verifier->context, *extent, cache.spare);
+  }
+  FOR_EACH (port, stored) {
     if (!verify_use(verifier, port.value) || !verify_port(verifier, &port)) return false;
     if (verifier->function->level == LEVEL_GRAPH) continue;
     Definition *definition = definition_of(verifier, port.value);
@@ -510,7 +529,7 @@ static bool verify_outputs(Verifier *verifier) {
 bool verify_function(Context *context, const Function *function) {
   Verifier verifier = {.context = context, .function = function};
   verifier.symbols = NEW_ARRAY(&context->scratch, SymbolState, function->symbols.count);
-  if (!verify_inputs(&verifier)) return false;
+  if (!verify_inputs(&verifier) || !verify_caches(&verifier)) return false;
   verifier.in_setup = true;
   if (!verify_block(&verifier, function->setup)) return false;
   verifier.in_setup = false;

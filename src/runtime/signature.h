@@ -10,6 +10,13 @@ typedef struct {
   const int64_t *extents;
 } TensorShape;
 
+// As a function's Cache. The plan reads `spare` as it runs, and no other slot follows it: the output's `bytes` are for
+// 0.
+typedef struct {
+  int input, output, axis, element_bytes;
+  Slot spare;
+} SignatureCache;
+
 typedef struct {
   const char *name;
   const char *shape;  // For messages: "[batch, 3]".
@@ -17,9 +24,10 @@ typedef struct {
   const Slot *extents;
   Slot bytes;
   bool is_late;  // An output whose memory is only provided, and whose slots are only filled, as the plan runs.
+  const SignatureCache *cache;  // That the port is one end of, or NULL.
 } SignaturePort;
 
-// A symbol and the input dimension that it is read from; `input` is -1 for a late symbol.
+// A symbol and the input dimension that it is read from; `input` is -1 for a late symbol, or a cache's.
 typedef struct {
   const char *name;
   int input, dimension;
@@ -33,10 +41,11 @@ typedef struct {
 typedef struct {
   SizeProgram sizes;
   int64_t max_extent;
-  int symbol_count, input_count, output_count, requirement_count;
+  int symbol_count, input_count, output_count, requirement_count, cache_count;
   const SignatureSymbol *symbols;
   const SignaturePort *inputs, *outputs;
   const Requirement *requirements;
+  const SignatureCache *caches;
 } Signature;
 
 // `slots` starts as the size program's initial slots, or as an earlier call left it.

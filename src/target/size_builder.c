@@ -158,10 +158,27 @@ static SignaturePort describe_port(SizeBuilder *builder, const Port *port) {
   };
 }
 
-static const SignaturePort *describe_ports(SizeBuilder *builder, PortList ports) {
+static SignaturePort *describe_ports(SizeBuilder *builder, PortList ports) {
   SignaturePort *described = NEW_ARRAY(builder->kept, SignaturePort, ports.count);
   for (int i = 0; i < ports.count; i++) described[i] = describe_port(builder, &ports.items[i]);
   return described;
+}
+
+static void describe_all_ports(SizeBuilder *builder, Signature *signature) {
+  const Function *function = builder->function;
+  SignaturePort *inputs = describe_ports(builder, function->inputs),
+                *outputs = describe_ports(builder, function->outputs);
+  SignatureCache *caches = NEW_ARRAY(builder->kept, SignatureCache, function->caches.count);
+  FOR_EACH (cache, function->caches) {
+    int element_bytes = type_bytes(function->outputs.items[cache.output].value->type);
+    caches[cache_index] =
+        (SignatureCache){cache.input, cache.output, cache.axis, element_bytes, (Slot)cache.spare->value};
+    inputs[cache.input].cache = outputs[cache.output].cache = &caches[cache_index];
+  }
+  signature->inputs = inputs;
+  signature->outputs = outputs;
+  signature->caches = caches;
+  signature->cache_count = function->caches.count;
 }
 
 const char *located_message(Arena *arena, const Location *location, const char *message) {
@@ -192,8 +209,7 @@ Signature size_builder_finish(SizeBuilder *builder) {
       .symbols = builder->symbols,
       .requirements = requirements.items,
   };
-  signature.inputs = describe_ports(builder, function->inputs);
-  signature.outputs = describe_ports(builder, function->outputs);
+  describe_all_ports(builder, &signature);
   Arena *kept = builder->kept;
   signature.sizes = (SizeProgram){
       .slot_count = builder->initial_slots.count,

@@ -1,5 +1,6 @@
 // Gives each generic and update a kernel that works on the places of its tensors, and makes the copies that placement
 // could not avoid.
+#include "transform/caches.h"
 #include "transform/contraction.h"
 #include "transform/passes.h"
 #include "transform/placement.h"
@@ -135,7 +136,11 @@ static void bufferize(Context *context, Function *function, const Machine *machi
   (void)machine;
   Placement placement = {.context = context};
   bufferize_block(&placement, function, &function->setup, NULL, (PortList){0});
+  Block body = {0};
+  place_caches(&placement, &(Builder){context, function, &body, NULL}, find_caches(context, function));
   bufferize_block(&placement, function, &function->body, NULL, function->outputs);
+  FOR_EACH (op, function->body) LIST_PUSH(&context->arena, &body, op);
+  function->body = body;
   function->level = LEVEL_TILE;
 }
 

@@ -161,12 +161,22 @@ static Block pieces_at(Context *context, const Op *op, const Place *place) {
   return pieces;
 }
 
+// Whether the piece would copy elements onto themselves, as the start of a cache would.
+static bool is_there_already(const Placement *placement, const Op *piece) {
+  const Store *store = generic_store(piece);
+  const Scalar *read = store->value;
+  const Place *source = read->tensor && !generic_reduces(piece) ? map_get(&placement->places, read->tensor) : NULL;
+  return source && source->buffer == store->target &&
+         !memcmp(place_locate(placement->context, source, read->tensor->shape.rank, read->indices), store->indices,
+                 (size_t)store->target->shape.rank * sizeof(Expr *));
+}
+
 static void place_generic(Placer *placer, const Op *op) {
   Context *context = placer->builder->context;
   const Place *place = ensure_place(placer, op->result);
   Block pieces = pieces_at(context, op, place), *needed = NEW(&context->scratch, Block);
   FOR_EACH (piece, pieces) {
-    if (!piece_index && map_get(&placer->appends, op)) continue;
+    if ((!piece_index && map_get(&placer->appends, op)) || is_there_already(placer->placement, piece)) continue;
     if (!place_source(placer, piece, *place)) LIST_PUSH(&context->scratch, needed, piece);
   }
   map_put(&context->scratch, &placer->placement->pieces, op, needed);
@@ -235,8 +245,10 @@ static bool is_sized_once(const Value *value) {
 
 static Place place_whole(Placer *placer, const Value *value, Map *taken) {
   Placement *placement = placer->placement;
-  if (map_get(&placement->storages, value) && lifetime_of(placer, value)->definition >= 0 && is_sized_once(value) &&
-      !map_get(taken, value)) {
+  bool has_buffer =
+      map_get(&placement->caches, value) ||
+      (map_get(&placement->storages, value) && lifetime_of(placer, value)->definition >= 0 && is_sized_once(value));
+  if (has_buffer && !map_get(taken, value)) {
     map_put(&placement->context->scratch, taken, value, taken);
     return *ensure_place(placer, value);
   }
@@ -271,6 +283,27 @@ static void find_lifetimes(Placer *placer, Block ops, const Op *loop) {
     FOR_EACH (value, used) lifetime_of(placer, value)->last_use = op_index;
   }
   for (int i = 0; loop && i < loop->yields.count; i++) lifetime_of(placer, loop->yields.items[i])->last_use = ops.count;
+}
+
+void place_caches(Placement *placement, Builder *builder, CacheList caches) {
+  Context *context = builder->context;
+  Function *function = builder->function;
+  Map spares = {0};  // By length: the layers of a decoder share one, and so their kernels are equal.
+  FOR_EACH (cache, caches) {
+    const Value *input = function->inputs.items[cache.input].value,
+                *output = function->outputs.items[cache.output].value;
+    Shape room = output->shape;
+    Expr **length = &room.extents[cache.axis];
+    cache.spare = map_get(&spares, *length);
+    if (!cache.spare)
+      map_put(&context->scratch, &spares, *length, cache.spare = function_add_symbol(context, function, "spare"));
+    *length = expr_add(context, *length, cache.spare);
+    Value *buffer = build_buffer(builder, output->type, &room);
+    set_place(placement, input, (Place){buffer, shape_variables(context, &input->shape), NULL, INT_MAX});
+    set_place(placement, output, (Place){buffer, shape_variables(context, &output->shape), NULL, INT_MAX});
+    map_put(&context->scratch, &placement->caches, output, buffer);
+    LIST_PUSH(&context->arena, &function->caches, cache);
+  }
 }
 
 static void declare_buffers(const Placer *placer, Block ops, Block *start) {

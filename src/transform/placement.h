@@ -24,12 +24,16 @@ typedef struct {
   Map storages;      // From each resized result.
   Map declarations;  // From an op to the Block of buffers that can be declared once it has bound its symbols.
   Map pieces;        // From a generic to the Block of those parts of it that have work to do, storing into its place.
+  Map caches;        // The outputs that are, to their buffers.
 } Placement;
 
 // Places all that `ops` define, and declares the buffers through `builder` or in `declarations`. For the body of a
 // `loop`, its arguments have their places already, unless they are resized. Each of `whole` gets a buffer of its own in
 // `buffers`, and lives there if it can.
 void place_block(Placement *placement, Builder *builder, Block ops, const Op *loop, ValueList whole, Place *buffers);
+
+// Lays the input and the output of each in one buffer, and adds it to the function's.
+void place_caches(Placement *placement, Builder *builder, CacheList caches);
 
 Place place_create(Builder *builder, const Value *value);
 // A tensor of `shape` at the start of the storage of `result`.
