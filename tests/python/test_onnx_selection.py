@@ -64,6 +64,15 @@ def test_top_k_prefers_the_earlier_of_equal_elements(dtype, largest):
     check(dynamic("TopK", x, [5], axis=-2, largest=largest, outputs=2))
 
 
+def test_top_k_of_long_rows():
+    k = 7
+    rows = [integers(2, length, low=-999, high=999, dtype=np.int32) for length in (k, 8 * k + 3, 131 * k)]
+    rows[1][0, 0] = 2**31 - 1
+    check(dynamic("TopK", rows[0], [k], outputs=2), *([x] for x in rows[1:]))
+    check(single("TopK", rows[2].T.copy(), [k], axis=0, largest=0, outputs=2))
+    check(single("TopK", rows[1], np.array([k]), outputs=2), [rows[1], np.array([1])], [rows[1], np.array([0])])
+
+
 def test_top_k_of_special_values_and_in_opset_9():
     graph = single("TopK", np.float32([-0.0, 0, -np.nan, -1]), [3], outputs=2)
     check_equals(graph, np.float32([np.nan, 0, 0]), np.array([2, 0, 1]))
