@@ -19,7 +19,7 @@ compile = $(call configure,$(1),$(2)) && ninja -C $(1) -j $(JOBS) $(3)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: build run test lint format sanitize bench bench-pim clean packages test-packages lint-packages
+.PHONY: build run test lint format docs sanitize bench bench-pim clean packages test-packages lint-packages
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
@@ -54,6 +54,10 @@ lint: lint-packages build/venv/tests.installed
 format: lint-packages build/venv/tests.installed
 	clang-format-19 -i $(C_FILES)
 	build/venv/bin/ruff format .
+
+docs: build/venv/tests.installed
+	$(call compile,build/test,-DTEGULA_ASSERTS=ON,operators_page)
+	build/test/operators_page write docs/operators.md
 
 bench: build build/venv/bench.installed
 	PYTHONPATH="$(CURDIR)/build/python" build/venv/bin/python -m bench $(BENCH_FLAGS)

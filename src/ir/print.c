@@ -322,8 +322,8 @@ static void collect_ops(Arena *arena, Map *ops, const Op *op) {
     if (child->result || child->body.count) collect_ops(arena, ops, child);
 }
 
-ValueList print_op(Text *text, Context *context, const Op *op, bool with_locations) {
-  OpPrinter out = {{.arena = text->arena}, context, text, .with_locations = with_locations};
+OpInterface print_op(Text *text, Context *context, const Op *op) {
+  OpPrinter out = {{.arena = text->arena, .renumbers_symbols = true}, context, text, .with_locations = false};
   print_one(&out, op);
   Map inside = {0};
   collect_ops(text->arena, &inside, op);
@@ -336,7 +336,9 @@ ValueList print_op(Text *text, Context *context, const Op *op, bool with_locatio
     print_declaration(&out, value);
     text_print(text, "\n");
   }
-  return outside;
+  FOR_EACH (symbol, out.printer.symbols)
+    text_print(text, "where s%d in [%" PRId64 ", %" PRId64 "]\n", symbol_index, symbol->bounds.min, symbol->bounds.max);
+  return (OpInterface){outside, out.printer.symbols};
 }
 
 void print_expr(Text *text, const Expr *expr) {

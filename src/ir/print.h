@@ -9,10 +9,16 @@
 enum { MAX_PRINTED_ELEMENTS = 64 };
 
 void print_function(Text *text, Context *context, const Function *function);
-// One op and its body, then the type of each value that it takes from outside. Values are numbered by first use
-// and their names left out, so without locations two kernels of a function have equal text exactly when they are the
-// same code on different buffers. Returns the values from outside, in the order of their declarations.
-ValueList print_op(Text *text, Context *context, const Op *op, bool with_locations);
+// What an op takes from outside, in the order of their declarations.
+typedef struct {
+  ValueList values;
+  ExprList symbols;
+} OpInterface;
+
+// One op and its body, without locations, then the types of the values and the bounds of the symbols that it takes from
+// outside. Both are numbered by first use and their names left out, so two kernels have equal text when they are the
+// same code on different buffers and sizes.
+OpInterface print_op(Text *text, Context *context, const Op *op);
 // On one line, for messages. Variables are written without their extents.
 void print_expr(Text *text, const Expr *expr);
 // As `f32[batch, 3]`.

@@ -226,7 +226,13 @@ static const char *compose_variable(Printer *printer, const Expr *variable) {
 
 static const char *compose_symbol(Printer *printer, const Expr *symbol) {
   if (printer->names_all_symbols || map_get(&printer->named_symbols, symbol)) return symbol->name;
-  return arena_format(printer->arena, "s%" PRId64, symbol->value);
+  if (!printer->renumbers_symbols) return arena_format(printer->arena, "s%" PRId64, symbol->value);
+  char *spelling = map_get(&printer->symbol_spellings, symbol);
+  if (spelling) return spelling;
+  spelling = arena_format(printer->arena, "s%d", printer->symbols.count);
+  map_put(printer->arena, &printer->symbol_spellings, symbol, spelling);
+  LIST_PUSH(printer->arena, &printer->symbols, (Expr *)symbol);
+  return spelling;
 }
 
 static void compose_expr(Printer *printer, const Expr *expr, Spelling *spelling) {

@@ -18,6 +18,9 @@ typedef struct {
   Map value_numbers;
   Map named_symbols;  // Those that go by their names, as all do if `names_all_symbols`. The rest are s0, s1, ...
   bool names_all_symbols;
+  bool renumbers_symbols;  // Then `symbols` lists them in order of first mention, which numbers them.
+  ExprList symbols;
+  Map symbol_spellings;
   Expr *extents[MAX_VARIABLES];  // Of the variables in scope.
   NodeTable nodes;
 } Printer;

@@ -28,7 +28,8 @@ static char *resolve(const Workspace *workspace, Address address) {
 
 static void run_launch(Workspace *workspace, const Step *step) {
   for (int i = 0; i < step->argument_count; i++) workspace->arguments[i] = resolve(workspace, step->arguments[i]);
-  Launch launch = {workspace->plan->kernels[step->kernel], workspace->arguments, workspace->slots, workspace->scratch,
+  for (int i = 0; i < step->symbol_count; i++) workspace->symbols[i] = workspace->slots[step->symbols[i]];
+  Launch launch = {workspace->plan->kernels[step->kernel], workspace->arguments, workspace->symbols, workspace->scratch,
                    workspace->scratch_stride};
   pool_run(workspace->threads, workspace->slots[step->count], run_tasks, &launch);
 }

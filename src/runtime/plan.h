@@ -16,7 +16,7 @@ typedef struct {
 } Address;
 
 typedef enum {
-  STEP_LAUNCH,   // Runs `count` tasks of `kernel` on `arguments`.
+  STEP_LAUNCH,   // Runs `count` tasks of `kernel` on `arguments` and the values of `symbols`.
   STEP_LOOP,     // Runs the next `body_length` steps `count` times, with `symbol` counting; but only while the byte at
                  // its argument, if it has one, is not zero.
   STEP_CHECK,    // Fails with `message` if the byte at its one argument is zero.

@@ -21,8 +21,10 @@ Workspace *workspace_create(const Plan *plan, int threads) {
   workspace->slots = tensor_allocate(slot_count * sizeof(int64_t));
   workspace->regions = tensor_allocate(region_count * sizeof(char *));
   workspace->arguments = tensor_allocate(plan->max_argument_count * sizeof(char *));
+  workspace->symbols = tensor_allocate(slot_count * sizeof(int64_t));
   workspace->growths = calloc((size_t)growth_count(plan) + 1, sizeof(Growth));
-  if (!workspace->growths || !workspace->shapes || !workspace->slots || !workspace->regions || !workspace->arguments) {
+  if (!workspace->growths || !workspace->shapes || !workspace->slots || !workspace->regions || !workspace->arguments ||
+      !workspace->symbols) {
     workspace_destroy(workspace);
     return NULL;
   }
@@ -43,6 +45,7 @@ void workspace_destroy(Workspace *workspace) {
   free(workspace->slots);
   free(workspace->regions);
   free(workspace->arguments);
+  free(workspace->symbols);
   free(workspace);
 }
 

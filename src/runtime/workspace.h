@@ -27,6 +27,7 @@ typedef struct {
   char **regions;
   char **inputs, **outputs;  // Within `regions`. NULL stands for an empty input or an unwanted output.
   char **arguments;          // Of the current launch.
+  int64_t *symbols;          // Likewise.
   Pages memory;              // Planned buffers, then unwanted outputs, then a scratch area for each thread.
   char *scratch;
   size_t scratch_stride;

@@ -22,3 +22,7 @@ foreach(source ${UNIT_TESTS})
   target_link_libraries(${name} test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(operators_page operators_page.c)
+target_link_libraries(operators_page tegula_core)
+add_test(NAME operators_page COMMAND operators_page check ${PROJECT_SOURCE_DIR}/docs/operators.md)

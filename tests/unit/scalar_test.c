@@ -112,7 +112,7 @@ static void check_samples(Trial *trial) {
       Bits expected = sample.values[point], found = bits_load(type, outputs[sample_index], point);
       if (found == expected || (is_nan(type, found) && is_nan(type, expected))) continue;
       Text text = {.arena = &context->arena};
-      print_op(&text, context, trial->function->body.items[sample_index], false);
+      print_op(&text, context, trial->function->body.items[sample_index]);
       fail_msg("trial %d: element %d is 0x%" PRIx64 ", not 0x%" PRIx64 ", in\n%s", (int)(trial->seed >> 32), point,
                found, expected, text_string(&text));
     }

@@ -100,6 +100,13 @@ static void set_arguments(Planner *planner, Step *step, ValueList values, const 
   planner->max_argument_count = (int)max_of(planner->max_argument_count, values.count);
 }
 
+static void set_symbols(Planner *planner, Step *step, ExprList symbols) {
+  Slot *slots = NEW_ARRAY(planner->kept, Slot, symbols.count);
+  FOR_EACH (symbol, symbols) slots[symbol_index] = (Slot)symbol->value;
+  step->symbols = slots;
+  step->symbol_count = symbols.count;
+}
+
 static void set_nodes(Planner *planner, Step *step, const Location *location) {
   Arena *scratch = &planner->context->scratch;
   LocationList parts = location_parts(scratch, location);
@@ -137,6 +144,7 @@ static void add_launch(Planner *planner, const Op *op) {
   const Kernel *kernel = kernel_table_find(planner->kernels, op);
   Step step = {.kind = STEP_LAUNCH, .kernel = kernel->number, .name = arena_format(planner->kept, "%s", kernel->name)};
   set_arguments(planner, &step, kernel->frame.arguments, op->location);
+  set_symbols(planner, &step, kernel->frame.symbols);
   require_scratch(planner, kernel->frame.scratch_bytes, op->location);
   step.count = size_builder_slot(&planner->sizes, task_count(context, &op->domain));
   step.flops = size_builder_slot(&planner->sizes, op->expr ? op->expr : expr_constant(context, 0));
@@ -160,13 +168,8 @@ static void add_bind(Planner *planner, const Op *op) {
 
 static void add_requirement(Planner *planner, const Op *op) {
   if (!is_unsettled(planner, op->expr)) return;
-  ExprList mentioned = expr_symbols(planner->context, op->expr);
-  Slot *symbols = NEW_ARRAY(planner->kept, Slot, mentioned.count);
-  FOR_EACH (symbol, mentioned) symbols[symbol_index] = (Slot)symbol->value;
-  Step step = {.kind = STEP_REQUIRE,
-               .symbols = symbols,
-               .symbol_count = mentioned.count,
-               .message = op_failure_message(planner->kept, op)};
+  Step step = {.kind = STEP_REQUIRE, .message = op_failure_message(planner->kept, op)};
+  set_symbols(planner, &step, expr_symbols(planner->context, op->expr));
   step.count = size_builder_slot(&planner->sizes, op->expr);
   add_step(planner, op->location, step);
 }

@@ -173,6 +173,9 @@ LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char
   LLVMTypeRef vector_bytes = LLVMArrayType2(element_type(&emitter, TYPE_U8), MAX_VECTOR_BYTES);
   emitter.zeros = zero_vector(module, vector_bytes);
   emitter.sink = LLVMBuildAlloca(emitter.builder, vector_bytes, "");
+  FOR_EACH (symbol, frame->symbols)
+    map_put(&context->scratch, &emitter.symbol_places, symbol,
+            LLVMConstInt(emitter.index_type, (unsigned)symbol_index, false));
   bind_buffers(&emitter, frame);
   bind_task(&emitter, &kernel->domain);
   emit_block(&emitter, &kernel->body);

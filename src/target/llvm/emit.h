@@ -2,7 +2,7 @@
 //
 //   void name(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task);
 //
-// `task` counts through the kernel's domain in row-major order, and `symbols` is indexed as Function.symbols is.
+// `task` counts through the kernel's domain in row-major order, and `arguments` and `symbols` are those of its frame.
 #pragma once
 
 #include <llvm-c/Core.h>
@@ -16,11 +16,13 @@ typedef struct {
 
 // Where a kernel finds its memory.
 typedef struct {
-  ValueList arguments;        // What it uses but does not declare, in order of first use. At any alignment.
+  ValueList arguments;  // What it uses but does not declare, in order of first use. At any alignment.
+  ExprList symbols;
   LIST(ScratchSlot) scratch;  // The buffers that it declares.
   Expr *scratch_bytes;
 } KernelFrame;
 
+// Leaves the arguments and the symbols to the caller, who chooses their order.
 KernelFrame kernel_frame(Context *context, const Op *kernel);
 
 // The function needs no LLVM passes before code generation. The caller sets its target attributes.

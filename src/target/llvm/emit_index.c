@@ -125,7 +125,7 @@ static LLVMValueRef build_index(Emitter *emitter, Expr *expr, void *subject) {
   switch (expr->kind) {
     case EXPR_CONSTANT: return LLVMConstInt(emitter->index_type, (uint64_t)expr->value, true);
     case EXPR_SYMBOL:
-      first = LLVMConstInt(emitter->index_type, (uint64_t)expr->value, false);
+      first = map_get(&emitter->symbol_places, expr);
       return LLVMBuildLoad2(emitter->builder, emitter->index_type,
                             LLVMBuildGEP2(emitter->builder, emitter->index_type, emitter->symbols, &first, 1, ""), "");
     case EXPR_VARIABLE: return lane_numbers(emitter->index_type, expr->operands[0]->value, 1);

@@ -30,6 +30,7 @@ typedef struct {
   Scope statement;  // For whatever reads memory.
   Map scalars;      // Of the current statement.
   Map buffers, registers;
+  Map symbol_places;  // From each symbol to its index in `symbols`.
   LLVMValueRef variables[MAX_VARIABLES];
 } Emitter;
 

@@ -2,14 +2,32 @@
 
 #include "ir/print.h"
 
+// `renamed` starts as the map from each symbol to its replacement.
+static Expr *rename_symbols(Context *context, Map *renamed, Expr *size) {
+  Expr *result = size->is_dynamic ? map_get(renamed, size) : size;
+  if (result) return result;
+  Expr **operands = NEW_ARRAY(&context->scratch, Expr *, size->count);
+  for (int i = 0; i < size->count; i++) operands[i] = rename_symbols(context, renamed, size->operands[i]);
+  result = expr_rebuild(context, size, operands, NULL);
+  map_put(&context->scratch, renamed, size, result);
+  return result;
+}
+
+static Expr *scratch_bytes_with(Context *context, const KernelFrame *frame, ExprList symbols) {
+  Map renamed = {0};
+  FOR_EACH (symbol, symbols) map_put(&context->scratch, &renamed, frame->symbols.items[symbol_index], symbol);
+  return rename_symbols(context, &renamed, frame->scratch_bytes);
+}
+
 static void add_kernel(Context *context, KernelTable *table, const Op *op) {
   Arena *arena = &context->arena;
   Text text = {.arena = &context->scratch};
-  ValueList outside = print_op(&text, context, op, false);
+  OpInterface outside = print_op(&text, context, op);
   const Kernel *equal = map_get_named(&table->by_text, text_string(&text));
   Kernel *kernel = NEW(arena, Kernel);
   if (equal) {
     *kernel = *equal;
+    kernel->frame.scratch_bytes = scratch_bytes_with(context, &equal->frame, outside.symbols);
   } else {
     int number = table->distinct.count;
     *kernel = (Kernel){op, kernel_frame(context, op), number, arena_format(arena, "kernel_%d", number)};
@@ -17,8 +35,10 @@ static void add_kernel(Context *context, KernelTable *table, const Op *op) {
     LIST_PUSH(arena, &table->distinct, kernel);
   }
   // Only the text's order is sure to agree between equal kernels: a walk orders the terms of a sum by their age.
-  kernel->frame.arguments =
-      (ValueList){COPY_ARRAY(arena, Value *, outside.items, outside.count), outside.count, outside.count};
+  kernel->frame.arguments = outside.values;
+  kernel->frame.arguments.items = COPY_ARRAY(arena, Value *, outside.values.items, outside.values.count);
+  kernel->frame.symbols = outside.symbols;
+  kernel->frame.symbols.items = COPY_ARRAY(arena, Expr *, outside.symbols.items, outside.symbols.count);
   map_put(arena, &table->by_op, op, kernel);
   arena_release(&context->scratch);
 }

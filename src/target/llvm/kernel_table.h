@@ -3,7 +3,8 @@
 
 #include "target/llvm/emit.h"
 
-// Equal kernels differ only in the arguments of their frames; the rest is that of the first.
+// Equal kernels differ only in the arguments, the symbols and the scratch size of their frames; the rest is that of the
+// first.
 typedef struct {
   const Op *op;
   KernelFrame frame;
