@@ -6,17 +6,16 @@
 #include <math.h>
 
 #include "support/integers.h"
-#include "transform/contraction.h"
+#include "transform/cost.h"
 #include "transform/gathers.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
+#include "transform/resident.h"
 #include "transform/uses.h"
 #include "transform/views.h"
 
-enum {
-  SHORT_SUM = 16,        // Sums this short keep their order.
-  TRANSPOSE_CYCLES = 6,  // For one vector.
-};
+// Sums this short keep their order.
+enum { SHORT_SUM = 16 };
 
 // The generic's loops, outermost first.
 typedef struct {
@@ -63,7 +62,8 @@ static bool is_windowed(Context *context, const Op *op, Scalar *operand) {
 static int weights_operand(Context *context, const Op *op, Scalar *const operands[2]) {
   if (operands[0]->is_dynamic != operands[1]->is_dynamic) return operands[0]->is_dynamic;
   bool left_is_windowed = is_windowed(context, op, operands[0]);
-  return left_is_windowed != is_windowed(context, op, operands[1]) ? left_is_windowed : -1;
+  if (left_is_windowed != is_windowed(context, op, operands[1])) return left_is_windowed;
+  return find_resident_operand(context, op, operands);
 }
 
 // The longest parallel loop among `candidates`, or -1.

@@ -29,12 +29,19 @@ static int64_t selector_points(Context *context, const Op *generic) {
   return points;
 }
 
-// `pack-operands` leaves them as the second operand, over sums of a known length.
-static bool is_decoded(const Op *generic, const Scalar *columns) {
+// `pack-operands` leaves such columns as the second operand. Scratch can only hold a sum of a known length.
+static double decode_cycles(Context *context, const Op *generic, const OuterProduct *product) {
+  Scalar *columns = product->columns;
+  const Scalar *read = largest_plain_read(context, columns);
   bool is_bounded = true;
   for (int loop = generic->domain.parallel_count; loop < generic->domain.count; loop++)
     is_bounded &= !generic->domain.extents[loop]->is_dynamic;
-  return is_bounded && generic->accumulators.items[0].update->operands[1] == columns;
+  if (!read || !is_bounded || !type_is_float(columns->type) ||
+      generic->accumulators.items[0].update->operands[1] != columns)
+    return 0;
+  bool is_across =
+      typical_stride(context, read_offset(context, read), generic->domain.first + product->vector_loop) > 1;
+  return (is_across ? TRANSPOSE_CYCLES : 0) + (read != columns ? 0.5 + scalar_cycles(context, columns) / 2 : 0);
 }
 
 CostModel cost_model(Context *context, const Machine *machine, const Op *generic) {
@@ -50,9 +57,7 @@ CostModel cost_model(Context *context, const Machine *machine, const Op *generic
   if (model.is_outer_product) {
     model.lanes = machine_lanes(machine, model.product.columns->type);
     model.vectors = (int)ceil_divide(outer_product_panel(context, machine, generic, &model.product), model.lanes);
-    Scalar *columns = model.product.columns;
-    if (columns->depth && type_is_float(columns->type) && is_decoded(generic, columns))
-      model.decode_cycles = 0.5 + scalar_cycles(context, columns) / 2;
+    model.decode_cycles = decode_cycles(context, generic, &model.product);
   }
   return model;
 }

@@ -7,6 +7,7 @@ enum {
   TASK_CYCLES = 6000,       // Enough work to hide the cost of taking a task.
   PARALLEL_CYCLES = 10000,  // Less is done sooner by one thread.
   HAND_OVER_CYCLES = 1500,  // Starting and joining the threads.
+  TRANSPOSE_CYCLES = 6,     // For one vector.
 };
 
 // For a byte of a tensor that the last kernel left in a core's cache, and for one from beyond the cores.
@@ -24,7 +25,7 @@ typedef struct {
   OuterProduct product;
   int lanes, vectors;
   double update_cycles, store_cycles;
-  double decode_cycles;  // For one vector of columns that are narrow weights; otherwise 0.
+  double decode_cycles;  // For one vector of columns that have to be decoded or transposed; otherwise 0.
 } CostModel;
 
 CostModel cost_model(Context *context, const Machine *machine, const Op *generic);

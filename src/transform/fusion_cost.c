@@ -24,7 +24,7 @@ Estimator estimator_create(Context *context, const Machine *machine, const Funct
                      .machine = machine,
                      .weights = find_weights(context, function),
                      .typical = assume_lengths(context, function, TYPICAL_LENGTH),
-                     .small = assume_lengths(context, function, SMALL_LENGTH),
+                     .small = assume_lengths(context, function, function->caches.count ? 1 : SMALL_LENGTH),
                      .large = assume_lengths(context, function, LARGE_LENGTH)};
 }
 

@@ -12,6 +12,7 @@
 #include "transform/gathers.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
+#include "transform/resident.h"
 #include "transform/write_out.h"
 
 // A copy of computed columns pays when this many rows share it.
@@ -105,7 +106,9 @@ static Scalar *pack_columns(Builder *builder, const Packer *packer, const Op *op
   Scalar *columns = product->columns;
   Expr *rows = outer_product_row_count(context, op, product);
   if (columns->is_dynamic) {
-    if (expr_is(rows, 1)) return columns;
+    if (expr_is(rows, 1) ||
+        (type_is_float(columns->type) && find_resident_operand(context, op, (Scalar *[]){product->rows, columns}) == 1))
+      return columns;
     bool is_reused = expr_estimate(rows) >= ROWS_WORTH_A_COPY;
     if (has_unit_stride(context, columns, product->vector_loop) && !(is_reused && is_spread_out(context, op, columns)))
       return columns;

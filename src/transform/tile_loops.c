@@ -90,7 +90,8 @@ static void decode_panel(LoopNest *nest, int vector) {
   set_contraction_operands(context, op, operands[0], scalar_read(context, panel, &offset));
 }
 
-// Narrow weights are decoded in registers for one tile of rows, and else once for all the tiles.
+// Columns that are not plain vectors are used as they are for one tile of rows, and else decoded once for all the
+// tiles.
 static void add_product(LoopNest *nest, const CostModel *model, int row_loop) {
   Context *context = nest->builder.context;
   if (!model->decode_cycles || row_loop < 0) {
@@ -256,6 +257,12 @@ static void share_out(LoopNest *nest, const Machine *machine, const CostModel *m
   }
 }
 
+static bool is_done_in_panels(Context *context, const CostModel *model) {
+  if (!model->is_outer_product) return false;
+  return columns_are_vectors(context, model->generic, &model->product) ||
+         (model->decode_cycles && !expr_is(outer_product_row_count(context, model->generic, &model->product), 1));
+}
+
 static void tile_kernel(Context *context, Function *function, const Machine *machine, Op *kernel) {
   Block ops;
   Builder builder = rebuild_block(context, function, &kernel->body, &ops);
@@ -266,7 +273,7 @@ static void tile_kernel(Context *context, Function *function, const Machine *mac
       bool is_small = !domain_size(context, &op->domain, 0, op->domain.count)->is_dynamic &&
                       cost_total_cycles(&model) < PARALLEL_CYCLES;
       if (ops.count == 1 && !is_small) nest.kernel = kernel;
-      if (model.is_outer_product && columns_are_vectors(context, op, &model.product)) {
+      if (is_done_in_panels(context, &model)) {
         tile_outer_product(&nest, machine, &model);
         continue;
       }

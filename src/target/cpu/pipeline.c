@@ -3,24 +3,24 @@
 #include "transform/passes.h"
 
 static const Pass *const passes[] = {
-    &simplify_pass,               //
-    &absorb_dequantization_pass,  //
-    &fuse_elementwise_pass,       //
-    &fold_scales_pass,            //
-    &round_cheaply_pass,          //
-    &choose_layouts_pass,         //
-    &split_reductions_pass,       //
-    &winograd_pass,               //
-    &pair_integers_pass,          //
-    &pack_operands_pass,          //
-    &hoist_constants_pass,        //
-    &bufferize_pass,              //
-    &tile_and_fuse_pass,          //
-    &flatten_pass,                //
-    &tile_loops_pass,             //
-    &fold_loops_pass,             //
-    &vectorize_pass,              //
-    &legalize_pass,               //
+    &simplify_pass,          //
+    &absorb_operands_pass,   //
+    &fuse_elementwise_pass,  //
+    &fold_scales_pass,       //
+    &round_cheaply_pass,     //
+    &choose_layouts_pass,    //
+    &split_reductions_pass,  //
+    &winograd_pass,          //
+    &pair_integers_pass,     //
+    &pack_operands_pass,     //
+    &hoist_constants_pass,   //
+    &bufferize_pass,         //
+    &tile_and_fuse_pass,     //
+    &flatten_pass,           //
+    &tile_loops_pass,        //
+    &fold_loops_pass,        //
+    &vectorize_pass,         //
+    &legalize_pass,          //
 };
 
 const Pipeline cpu_pipeline = {passes, COUNT_OF(passes)};

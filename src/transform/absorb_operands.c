@@ -3,14 +3,16 @@
 //   sum(((a - za) * sa) * ((b - zb) * sb))  ->  f32(sum(i32(a - za) * i32(b - zb))) * (sa * sb)
 //
 // That sum is exact, where the floats' was rounded. Where only the weights are quantised, the contraction takes in
-// their formula, which `pack-operands` then keeps them packed for.
+// their formula, which `pack-operands` then keeps them packed for. It also takes in a factor or a conversion of a
+// decoder's keys, which would otherwise copy them all at each step.
 #include "transform/codes.h"
 #include "transform/dead_ops.h"
 #include "transform/integer_operand.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
+#include "transform/resident.h"
 
-enum { MAX_EXACT_STEPS = INT32_MAX / (255 * 255), MAX_FORMULA_DEPTH = 12 };
+enum { MAX_EXACT_STEPS = INT32_MAX / (255 * 255), MAX_FORMULA_DEPTH = 12, MAX_COPIES = 3 };
 
 static Scalar *formula_behind(Context *context, Scalar *read) {
   const Op *producer = read->opcode == SCALAR_READ && value_is(read->tensor, OP_GENERIC) ? read->tensor->op : NULL;
@@ -85,7 +87,23 @@ static Scalar *keep_packed(Context *context, Scalar *operand) {
   return find_codes(context, formula) ? formula : operand;
 }
 
-static void absorb_operands(Builder *builder, Op *op, const void *state) {
+static bool converts_or_scales(const Scalar *formula) {
+  if (formula->opcode == SCALAR_CONVERT || (formula->opcode == SCALAR_MULTIPLY && !formula->operands[1]->variables))
+    return converts_or_scales(formula->operands[0]);
+  return formula->opcode == SCALAR_READ;
+}
+
+// The operand in terms of the tensor that it is a converted or scaled copy of.
+static Scalar *skip_copies(Context *context, Scalar *operand) {
+  for (int depth = 0; depth < MAX_COPIES && converts_or_scales(operand); depth++) {
+    Scalar *read = largest_plain_read(context, operand), *formula = read ? formula_behind(context, read) : NULL;
+    if (formula == read || !converts_or_scales(formula)) break;
+    operand = scalar_replace(context, operand, read, formula);
+  }
+  return operand;
+}
+
+static void absorb_into(Builder *builder, Op *op, const void *state) {
   (void)state;
   Context *context = builder->context;
   Scalar *operands[2];
@@ -97,15 +115,18 @@ static void absorb_operands(Builder *builder, Op *op, const void *state) {
   if (wants_integers && factor(context, op, operands[0], &factors[0]) &&
       factor(context, op, operands[1], &factors[1])) {
     sum_integers(builder, op, factors);
-  } else {
-    set_contraction_operands(context, op, keep_packed(context, operands[0]), keep_packed(context, operands[1]));
+    return;
   }
+  Scalar *sources[2] = {skip_copies(context, operands[0]), skip_copies(context, operands[1])};
+  int resident = find_resident_operand(context, op, sources);
+  if (resident >= 0) operands[resident] = sources[resident];
+  set_contraction_operands(context, op, keep_packed(context, operands[0]), keep_packed(context, operands[1]));
 }
 
-static void absorb_dequantization(Context *context, Function *function, const Machine *machine) {
+static void absorb_operands(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  visit_generics(context, function, absorb_operands, NULL);
+  visit_generics(context, function, absorb_into, NULL);
   remove_dead_ops(context, function);
 }
 
-const Pass absorb_dequantization_pass = {"absorb-dequantization", LEVEL_GRAPH, absorb_dequantization};
+const Pass absorb_operands_pass = {"absorb-operands", LEVEL_GRAPH, absorb_operands};
