@@ -285,7 +285,7 @@ TEGULA_API TEGULA_MUST_USE tegula_status *tegula_check(const tegula_source *sour
 // Runs two models on the same inputs, and compares the intermediate values and the outputs that both have. The first
 // that differs is TEGULA_BAD_DATA, with a message that names it. A float passes if it is within `tolerance` times the
 // sum of its magnitude in `against` and its tensor's mean one; a negative `tolerance` chooses one to suit the types.
-// `*value_count` counts the values that agree, before any that does not.
+// `*value_count` counts the values that agree, before any that does not. It is -1 if a run fails.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_compare(tegula_model *model, tegula_model *against,
                                                          const tegula_tensor *inputs, int input_count, double tolerance,
                                                          int *value_count);

@@ -158,9 +158,9 @@ static tegula_status *compare(Context *context, void *state) {
   Trial exposed = plain;
   if (comparison->intermediate_count) status = try_exposing(comparison, comparison->intermediate_count, &exposed);
   if (status) return status;
+  if (plain.differs && !exposed.differs) return bisect(&context->arena, comparison, plain, exposed);
   *comparison->agreeing_count = exposed.agreeing_count;
-  if (exposed.differs) return status_from_failure(TEGULA_BAD_DATA, &exposed.difference);
-  return plain.differs ? bisect(&context->arena, comparison, plain, exposed) : NULL;
+  return exposed.differs ? status_from_failure(TEGULA_BAD_DATA, &exposed.difference) : NULL;
 }
 
 tegula_status *tegula_compare(tegula_model *model, tegula_model *against, const tegula_tensor *inputs, int input_count,
@@ -169,7 +169,7 @@ tegula_status *tegula_compare(tegula_model *model, tegula_model *against, const 
     return status_create(TEGULA_BAD_ARGUMENT,
                          "expected two models, their inputs, a tolerance and a place for the count");
   }
-  *value_count = 0;
+  *value_count = -1;
   return status_guard_briefly(
       compare, &(Comparison){{model, against}, inputs, input_count, tolerance, .agreeing_count = value_count});
 }

@@ -61,7 +61,7 @@ static bool has_intermediate_values(Context *context, const Module *module) {
 
 static bool may_vary(Context *context, const Module *module) {
   return module->shares_dimensions || module->overridable.count || module->guards.conditions.count ||
-         has_intermediate_values(context, module);
+         module->guards.is_hopeful || has_intermediate_values(context, module);
 }
 
 static void prepare_variants(tegula_model *model, Compilation *compilation) {

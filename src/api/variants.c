@@ -76,7 +76,9 @@ static tegula_status *compile_unless_mistaken(const Order *order, tegula_model *
   Module *module = &compilation->module;
   module_flatten_ports(&compilation->context->arena, module);
   model_describe(model, module);
-  model->plan = reference_plan(compilation->context, &model->arena, module->function);
+  Function stateless = *module->function;
+  stateless.inputs.count -= module->state_count;
+  model->plan = reference_plan(compilation->context, &model->arena, &stateless);
   order->variant->is_compiled = signature_accepts(&model->plan.signature, order->demand->facts);
   return order->variant->is_compiled ? model_compile(model, compilation, false) : NULL;
 }

@@ -4,9 +4,10 @@
 
 static ExitStatus compare(Job *job, const Arguments *arguments, tegula_model *against, const char *against_name) {
   int count;
-  if (job_invent_inputs(job) || job_run(job)) return FAILURE;
-  if (check(tegula_compare(job->model, against, job->inputs.items, job->inputs.count, arguments->tolerance, &count)))
-    return FAILURE;
+  if (job_invent_inputs(job)) return FAILURE;
+  tegula_status *status =
+      tegula_compare(job->model, against, job->inputs.items, job->inputs.count, arguments->tolerance, &count);
+  if (status) return count < 0 ? job_check_run(job, status) : check(status);
   const char *target = arguments->options.target ? arguments->options.target : "cpu";
   say("%s agrees with %s on %d value%s", target, against_name, count, count == 1 ? "" : "s");
   return SUCCESS;

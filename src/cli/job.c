@@ -39,6 +39,12 @@ ExitStatus job_invent_inputs(Job *job) {
   return status;
 }
 
+ExitStatus job_check_run(const Job *job, tegula_status *result) {
+  ExitStatus status = check(result);
+  if (status && job->has_invented_inputs) fail("inputs were made up: --dim and --input choose their sizes and values");
+  return status;
+}
+
 static void clear_outputs(Job *job) {
   for (int i = 0; i < job->output_count; i++) {
     tegula_free(job->outputs[i].data);
@@ -53,9 +59,7 @@ ExitStatus job_run(Job *job) {
     return check(tegula_pim_run_quantized(job->model, job->calibration.items, job->calibration.count, job->inputs.items,
                                           job->inputs.count, job->outputs, count));
   }
-  ExitStatus status = check(tegula_model_run(job->model, job->inputs.items, job->inputs.count, job->outputs, count));
-  if (status && job->has_invented_inputs) fail("inputs were made up: --dim and --input choose their sizes and values");
-  return status;
+  return job_check_run(job, tegula_model_run(job->model, job->inputs.items, job->inputs.count, job->outputs, count));
 }
 
 void job_release(Job *job) {

@@ -18,6 +18,8 @@ typedef struct {
 ExitStatus job_prepare(Job *job, const Arguments *arguments);
 // Makes up the inputs that were not given. A run that fails then says so.
 ExitStatus job_invent_inputs(Job *job);
+// As `check`, for the result of a run on the job's inputs.
+ExitStatus job_check_run(const Job *job, tegula_status *result);
 ExitStatus job_run(Job *job);
 void job_release(Job *job);
 

@@ -31,7 +31,7 @@ typedef LIST(ElementGuard) ElementGuardList;
 // Beside these, a run must have the shapes of the function's inputs.
 typedef struct {
   const Facts *facts;        // NULL before the first run.
-  const Function *function;  // Set once it has all its inputs, even if the import then fails.
+  const Function *function;  // As it was once it had the inputs that runs feed, even if the import then fails.
   ExprList conditions;       // Over the symbols of the inputs; each is >= 0.
   ElementGuardList elements;
   // A hopeful function also relies on what only running it can test, and fails a run where that is not so. The run is

@@ -249,3 +249,16 @@ def test_an_input_without_a_shape_is_not_made_up(cli, tmp_path):
     graph.add("Neg", unranked(graph, floats(2)))
     saved(tmp_path, graph)
     assert 'input "x0" has no declared shape' in cli("bench", "model.onnx", status=1).stderr
+
+
+def test_a_model_that_draws_random_numbers_has_variants(cli, tmp_path):
+    graph = Graph()
+    noise = graph.add("RandomUniformLike", unranked(graph, floats(50)), seed=1.0)
+    graph.add("Neg", noise)
+    session = graph.session("cpu")
+    (first, negated), (second, _) = (session.run([noise, "n1_0"], graph.feeds) for _ in range(2))
+    assert_close(negated, -first)
+    assert not np.array_equal(first, second)
+    saved(tmp_path, graph)
+    np.save(tmp_path / "x.npy", floats(50))
+    assert cli("compare", "model.onnx", "--input", "x.npy").stdout == "cpu agrees with reference on 2 values\n"

@@ -41,8 +41,8 @@ static void put_message(Message *message, uint32_t field, Message inner) {
 }
 
 // f32[batch, 2]
-static Message port(const char *name) {
-  Message batch = {0}, two = {0}, shape = {0}, tensor = {0}, type = {0}, info = {0};
+static Message matrix_type(void) {
+  Message batch = {0}, two = {0}, shape = {0}, tensor = {0}, type = {0};
   put_text(&batch, 2, "batch");
   put_number(&two, 1, 2);
   put_message(&shape, 1, batch);
@@ -50,10 +50,17 @@ static Message port(const char *name) {
   put_number(&tensor, 1, 1);
   put_message(&tensor, 2, shape);
   put_message(&type, 1, tensor);
+  return type;
+}
+
+static Message typed_port(const char *name, Message type) {
+  Message info = {0};
   put_text(&info, 1, name);
   put_message(&info, 2, type);
   return info;
 }
+
+static Message port(const char *name) { return typed_port(name, matrix_type()); }
 
 static Message node(const char *operation, const char *left, const char *right, const char *result) {
   Message message = {0};
@@ -76,9 +83,18 @@ static Message weight_tensor(void) {
   return tensor;
 }
 
+static Message model_of(Message graph) {
+  Message operator_set = {0}, model = {0};
+  put_number(&operator_set, 2, 17);
+  put_number(&model, 1, 8);
+  put_message(&model, 7, graph);
+  put_message(&model, 8, operator_set);
+  return model;
+}
+
 // sum = x + y; scaled = OPERATION(sum, w)
 static Message model_with(const char *operation) {
-  Message graph = {0}, operator_set = {0}, model = {0};
+  Message graph = {0};
   put_message(&graph, 1, node("Add", "x", "y", "sum"));
   put_message(&graph, 1, node(operation, "sum", "w", "scaled"));
   put_text(&graph, 2, "example");
@@ -87,11 +103,7 @@ static Message model_with(const char *operation) {
   put_message(&graph, 11, port("y"));
   put_message(&graph, 12, port("sum"));
   put_message(&graph, 12, port("scaled"));
-  put_number(&operator_set, 2, 17);
-  put_number(&model, 1, 8);
-  put_message(&model, 7, graph);
-  put_message(&model, 8, operator_set);
-  return model;
+  return model_of(graph);
 }
 
 static tegula_source source_of(const Message *message) {
@@ -373,6 +385,65 @@ static void a_tensor_file_is_read(void **state) {
   free(path);
 }
 
+// longer = SequenceInsert(list, x)
+static tegula_model *open_appending_model(void **state) {
+  Message sequence = {0}, type = {0}, graph = {0};
+  put_message(&sequence, 1, matrix_type());
+  put_message(&type, 4, sequence);
+  put_message(&graph, 1, node("SequenceInsert", "list", "x", "longer"));
+  put_message(&graph, 11, typed_port("list", type));
+  put_message(&graph, 11, port("x"));
+  put_message(&graph, 12, typed_port("longer", type));
+  Message message = model_of(graph);
+  tegula_source source = source_of(&message);
+  tegula_model *model;
+  expect_success(tegula_model_open(&source, &(tegula_options){.target = *state}, &model));
+  return model;
+}
+
+static void a_sequence_is_one_block_that_can_be_fed_back(void **state) {
+  tegula_model *model = open_appending_model(state);
+  assert_true(tegula_model_describe(model)->inputs[0].is_sequence);
+  tegula_tensor inputs[] = {{.name = "list", .type = TEGULA_SEQUENCE, .rank = 1}, matrix("x", 2, x_data)};
+  tegula_tensor first = {.name = "longer"};
+  expect_success(tegula_model_run(model, inputs, 2, &first, 1));
+  inputs[0] = first;
+  inputs[0].name = "list";
+  inputs[1] = matrix("x", 1, y_data);
+
+  tegula_tensor room[4], outputs[] = {{.name = "longer"}, {.name = "longer", .data = room, .bytes = sizeof(room[0])}};
+  expect_status(tegula_model_run(model, inputs, 2, outputs, 2), TEGULA_BAD_DATA, "expected room for");
+  assert_null(outputs[0].data);
+  outputs[1].bytes = sizeof(room);
+  expect_success(tegula_model_run(model, inputs, 2, &outputs[1], 1));
+  assert_true(outputs[1].type == TEGULA_SEQUENCE && outputs[1].dims[0] == 2);
+  expect_matrix(&room[0], 2, x_data);
+  expect_matrix(&room[1], 1, y_data);
+
+  inputs[0].bytes = 1;
+  expect_status(tegula_model_run(model, inputs, 2, outputs, 1), TEGULA_BAD_DATA, "input \"list\": expected");
+  tegula_free(first.data);
+  tegula_model_destroy(model);
+}
+
+static void a_comparison_names_the_node_that_differs(void **state) {
+  tegula_model *model = open_model(state), *other;
+  Message message = model_with("Sub");
+  tegula_source source = source_of(&message);
+  expect_success(tegula_model_open(&source, NULL, &other));
+  tegula_tensor inputs[] = {matrix("x", 2, x_data), matrix("y", 2, y_data)};
+  int count;
+  expect_success(tegula_compare(model, model, inputs, 2, 0, &count));
+  assert_int_equal(count, 2);
+  expect_status(tegula_compare(model, other, inputs, 2, -1, &count), TEGULA_BAD_DATA,
+                "node \"scaled\" (Mul): output \"scaled\": 4 of 4 elements differ, first at [0, 0]: expected -5");
+  assert_int_equal(count, 1);
+  expect_status(tegula_compare(model, other, inputs, 1, -1, &count), TEGULA_BAD_DATA, "missing input");
+  assert_int_equal(count, -1);
+  tegula_model_destroy(other);
+  tegula_model_destroy(model);
+}
+
 #define ON_TARGET(test, target) {.name = #test " on " target, .test_func = (test), .initial_state = (target)}
 #define ON_EACH_TARGET(test) ON_TARGET(test, "cpu"), ON_TARGET(test, "reference")
 
@@ -384,6 +455,8 @@ int main(void) {
       ON_EACH_TARGET(an_open_model_does_not_need_its_file),
       ON_EACH_TARGET(concurrent_runs_do_not_disturb_each_other),
       ON_EACH_TARGET(a_description_names_free_dimensions_and_shows_fixed_ones),
+      ON_EACH_TARGET(a_sequence_is_one_block_that_can_be_fed_back),
+      ON_TARGET(a_comparison_names_the_node_that_differs, "reference"),
       ON_TARGET(a_profile_covers_every_node, "cpu"),
       cmocka_unit_test(an_unsupported_model_can_be_inspected_but_not_opened),
       cmocka_unit_test(senseless_options_are_refused),

@@ -223,6 +223,6 @@ bool onnx_add_inputs(Builder *builder, const GraphProto *graph, Module *module, 
   FOR_EACH (dimension, inputs.dimensions) {
     if (dimension->has_several_sizes) guard_several_sizes(&inputs, dimension);
   }
-  module->guards.function = builder->function;
+  module->guards.function = COPY_ARRAY(&builder->context->arena, Function, builder->function, 1);
   return true;
 }
