@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import TARGETS, Graph, Weight, expect_failure, floats, integers, onnx_reference, single
+from onnx import helper
 
 
 def needs_opset(opset):
@@ -55,6 +56,20 @@ def test_attention_without_keys_or_queries(target):
     for batch, queries, keys in [(2, 3, 0), (2, 0, 3), (0, 3, 3)]:
         feeds = {"x0": floats(batch, 2, queries, 4), "x1": floats(batch, 1, keys, 4), "x2": floats(batch, 1, keys, 4)}
         np.testing.assert_array_equal(session.run(None, feeds)[0], np.zeros_like(feeds["x0"]), strict=True)
+
+
+@needs_opset(27)
+def test_flex_attention_modifies_scores_and_weights():
+    def modifier(operator, *operands):
+        ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)] for name in ("given", "result")]
+        return helper.make_graph([helper.make_node(operator, ["given", *operands], ["result"])], operator, *ports)
+
+    def operands(queries, keys):
+        return [floats(2, 4, queries, 8), floats(2, 2, keys, 8), floats(2, 2, keys, 3)]
+
+    dims = [[2, 4, "s", 8], [2, 2, "t", 8], [2, 2, "t", 3]]
+    attributes = {"score_mod": modifier("Tanh"), "prob_mod": modifier("Mul", "given"), "domain": "ai.onnx.preview"}
+    check_sizes("FlexAttention", operands, dims, (3, 19), (1, 2), opset=27, **attributes)
 
 
 @pytest.mark.parametrize(("interleaved", "rotated"), [(0, 0), (1, 0), (0, 6), (1, 6)])

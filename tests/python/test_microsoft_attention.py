@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from graphs import (
+    TARGETS,
     Graph,
     Weight,
+    assert_close,
     check,
     check_equals,
     check_sizes,
@@ -169,6 +171,28 @@ def test_group_query_attention_with_growing_and_fixed_caches(extras, attributes)
     dims += [["b", "s"] if "positions" in extras else None, [1, 6, "s", "t"] if "bias" in extras else None, None]
     heads = {"num_heads": 6, "kv_num_heads": 2, "do_rotary": int("rotary" in extras), **MS}
     check_sizes("GroupQueryAttention", operands, dims, *STEPS.values(), outputs=3, **heads, **attributes)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_group_query_attention_does_not_read_the_rest_of_a_buffer(target):
+    clean, dirty = group_query(2, 9, 4, 5), group_query(2, 9, 4, 5)
+    for name in ("x3", "x4"):
+        dirty.feeds[name][:, :, 3:] = np.nan
+    for found, wanted in zip(
+        dirty.session(target).run(None, dirty.feeds), onnx_runtime(clean.model(), clean.feeds), strict=True
+    ):
+        assert_close(found, wanted)
+
+
+def test_group_query_attention_grows_its_cache_in_place():
+    graph = Graph()
+    caches = [graph.input(floats(1, 1, 3, 8), ["b", 1, "past", "features"]) for _ in range(2)]
+    operands = [graph.input(floats(1, 1, 32), ["b", "s", 32]), None, None, *caches, int32(3), np.array(4, np.int32)]
+    graph.add("GroupQueryAttention", *operands, outputs=3, num_heads=2, kv_num_heads=1, **MS)
+    session = graph.session("cpu")
+    _, key, value = session.run(None, graph.feeds)
+    feeds = graph.feeds | {"x0": key, "x1": value, "x3": int32(4), "x4": np.array(5, np.int32)}
+    assert np.shares_memory(session.run(None, feeds)[1], key)
 
 
 def group_query(keys, past, last, total, **attributes):

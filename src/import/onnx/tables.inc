@@ -1,6 +1,7 @@
 // One line for each file in operators/, in order of name.
 OPERATOR_TABLE(activations)
 OPERATOR_TABLE(attention)
+OPERATOR_TABLE(attention_preview)
 OPERATOR_TABLE(branches)
 OPERATOR_TABLE(casts)
 OPERATOR_TABLE(cumulative)

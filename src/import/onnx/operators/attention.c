@@ -1,9 +1,11 @@
-// Softmax attention in the default domain, with its position embedding and its cache of fixed size.
+// Softmax attention as ONNX defines it, with its position embedding and its cache of fixed size.
 #include "ops/attention.h"
 
 #include <inttypes.h>
 #include <math.h>
 
+#include "import/onnx/containers.h"
+#include "import/onnx/graph.h"
 #include "import/onnx/heads.h"
 #include "import/onnx/operators.h"
 #include "ops/broadcast.h"
@@ -126,6 +128,44 @@ static Value *import_attention(Node *node) {
   return result && rank == 3 ? attention_merge_heads(node->builder, result) : result;
 }
 
+typedef struct {
+  Node *node;
+  ElementType precision;
+} Modifiers;
+
+// Passes the scores through the subgraph for their stage, if there is one.
+static Value *modify_scores(void *state, ScoresStage stage, Value *scores) {
+  const Modifiers *modifiers = state;
+  Node *node = modifiers->node;
+  const char *name = stage == SCORES_BIASED ? "score_mod" : stage == SCORES_NORMALIZED ? "prob_mod" : NULL;
+  if (!name || !node_attribute(node, name, ATTRIBUTE_GRAPH)) return scores;
+  const GraphProto *graph = onnx_subgraph(node, name, 0);
+  Value *given = tensor_convert(node->builder, scores, modifiers->precision), *result;
+  if (!graph || !onnx_import_subgraph(node, graph, node->builder, NULL, (ValueList){&given, 1, 1}, &result))
+    return NULL;
+  if (container_kind(result) != PORT_TENSOR)
+    return REJECT(node->builder, "expected a tensor from \"%s\", found %s", name,
+                  container_describe(container_kind(result)));
+  if (!check_type(node->builder, "the modified scores", result, given->type)) return NULL;
+  result = tensor_conform(node->builder, "the modified scores", result, &scores->shape);
+  return result ? tensor_convert(node->builder, result, scores->type) : NULL;
+}
+
+static Value *import_flex_attention(Node *node) {
+  Value **inputs = node->inputs;
+  for (int i = INPUT_QUERY; i <= INPUT_VALUE; i++) {
+    if (!node_check_rank(node, i, 4, 4)) return NULL;
+  }
+  Attention attention;
+  Modifiers modifiers = {.node = node};
+  if (!attention_begin(node->builder, inputs[INPUT_QUERY], inputs[INPUT_KEY], inputs[INPUT_VALUE], &attention) ||
+      !read_scale_and_precision(node, &attention, &modifiers.precision))
+    return NULL;
+  attention.visit = modify_scores;
+  attention.state = &modifiers;
+  return attention_finish(node->builder, &attention);
+}
+
 static Value *import_rotary_embedding(Node *node) {
   Value **inputs = node->inputs;
   Rotation rotation = {inputs[1], inputs[2], node_integer(node, "interleaved", 0)};
@@ -183,4 +223,10 @@ static const Operator rows[] = {
     {"TensorScatter", 24, 2, 3, 1, ON_ANY, 2, import_tensor_scatter, 0},
 };
 
+static const Operator preview_rows[] = {
+    {"FlexAttention", 1, 3, 3, 1, ON_FLOAT, 3, import_flex_attention, 0},
+};
+
+const OperatorTable onnx_attention_preview_table = {"ai.onnx.preview", "Attention and language models", preview_rows,
+                                                    COUNT_OF(preview_rows)};
 const OperatorTable onnx_attention_table = {"", "Attention and language models", rows, COUNT_OF(rows)};

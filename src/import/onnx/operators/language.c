@@ -67,8 +67,12 @@ static bool read_parts(Node *node, LinearAttention *attention) {
   attention->query = read_sequence(node, 0, "the queries", queries);
   if (!attention->query) return false;
   Expr *features = attention->query->shape.extents[ATTENTION_FEATURE];
-  Expr *implied = expr_divide(node->context, node->inputs[1]->shape.extents[2], features);
-  if (node->variant == IN_MICROSOFT_DOMAIN && expr_is_constant(implied)) keys = implied->value;
+  if (node->variant == IN_MICROSOFT_DOMAIN) {
+    Expr *implied = node_constant_size(node, expr_divide(node->context, node->inputs[1]->shape.extents[2], features),
+                                       "the number of key heads");
+    if (!implied) return false;
+    keys = implied->value;
+  }
   attention->key = read_sequence(node, 1, "the keys", keys);
   attention->value = attention->key ? read_sequence(node, 2, "the values", values) : NULL;
   if (!attention->value) return false;

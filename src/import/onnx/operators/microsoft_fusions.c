@@ -98,11 +98,13 @@ static Value *import_fused_matmul(Node *node) {
   return tensor_convert(node->builder, combine(node, SCALAR_MULTIPLY, product, alpha), left->type);
 }
 
-// The node as the operator of the default domain that it extends.
-static Value *import_as(Node *node, const char *name) { return operator_find("", name, NEWEST_OPSET)->import(node); }
+// The opset whose operators these extend.
+enum { BASE_OPSET = 16 };
 
 // These were here before the default domain had them.
-static Value *import_as_namesake(Node *node) { return import_as(node, node->proto->op_type); }
+static Value *import_as_namesake(Node *node) {
+  return node_delegate(node, node->proto->op_type, BASE_OPSET, node->input_count, node->inputs);
+}
 
 static Value *apply_named_activation(Node *node, Value *value, int count, const float *parameters) {
   const AttributeProto *name = node_attribute(node, "activation", ATTRIBUTE_STRING);
@@ -125,13 +127,14 @@ static Value *apply_named_activation(Node *node, Value *value, int count, const 
 static Value *import_fused_gemm(Node *node) {
   float parameters[] = {(float)node_float(node, "activation_alpha", NAN),
                         (float)node_float(node, "activation_beta", node_float(node, "activation_gamma", NAN))};
-  return apply_named_activation(node, import_as(node, "Gemm"), COUNT_OF(parameters), parameters);
+  return apply_named_activation(node, node_delegate(node, "Gemm", BASE_OPSET, 3, node->inputs), COUNT_OF(parameters),
+                                parameters);
 }
 
 static Value *import_fused_convolution(Node *node) {
   const AttributeProto *given = node_attribute(node, "activation_params", ATTRIBUTE_FLOATS);
   FloatList parameters = given ? given->numbers : (FloatList){0};
-  Value *sum = add_residual(node, import_as(node, "Conv"), node->inputs[3]);
+  Value *sum = add_residual(node, node_delegate(node, "Conv", BASE_OPSET, 3, node->inputs), node->inputs[3]);
   return apply_named_activation(node, sum, parameters.count, parameters.items);
 }
 
@@ -140,7 +143,7 @@ static Value *import_channels_last_convolution(Node *node) {
   int last = node->inputs[0]->shape.rank - 1;
   if (!node_check_rank(node, 0, 3, MAX_RANK) || !node_check_rank(node, 1, last + 1, last + 1)) return NULL;
   for (int i = 0; i < 2; i++) node->inputs[i] = tensor_move_axis(node->builder, node->inputs[i], last, 1);
-  Value *result = import_as(node, "Conv");
+  Value *result = node_delegate(node, "Conv", BASE_OPSET, 3, node->inputs);
   return tensor_move_axis(node->builder, result, 1, last);
 }
 
