@@ -2,12 +2,13 @@
 
 from functools import partial
 
-import graphs
 import numpy as np
 import onnx
 import pytest
-from graphs import TARGETS, Graph, Weight, expect_failure, floats, integers, onnx_reference, single
 from onnx import helper
+
+import graphs
+from graphs import TARGETS, Graph, Weight, expect_failure, floats, integers, onnx_reference, single
 
 
 def needs_opset(opset):

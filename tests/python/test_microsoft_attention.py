@@ -1,7 +1,8 @@
-"""com.microsoft's attention operators, against ONNX Runtime's CPU kernels or, where it has none, an equivalent graph."""
+"""com.microsoft's attention, against ONNX Runtime's CPU kernels or, where it has none, an equivalent graph."""
 
 import numpy as np
 import pytest
+
 from graphs import (
     TARGETS,
     Graph,
@@ -190,9 +191,11 @@ def test_group_query_attention_grows_its_cache_in_place():
     operands = [graph.input(floats(1, 1, 32), ["b", "s", 32]), None, None, *caches, int32(3), np.array(4, np.int32)]
     graph.add("GroupQueryAttention", *operands, outputs=3, num_heads=2, kv_num_heads=1, **MS)
     session = graph.session("cpu")
-    _, key, value = session.run(None, graph.feeds)
-    feeds = graph.feeds | {"x0": key, "x1": value, "x3": int32(4), "x4": np.array(5, np.int32)}
-    assert np.shares_memory(session.run(None, feeds)[1], key)
+    steps = [graph.feeds]
+    for last in (3, 4, 5):
+        _, key, value = session.run(None, steps[-1] | {"x3": int32(last), "x4": np.array(last + 1, np.int32)})
+        steps.append(graph.feeds | {"x0": key, "x1": value})
+    assert all(np.shares_memory(steps[-1][name], steps[-2][name]) for name in ("x0", "x1"))
 
 
 def group_query(keys, past, last, total, **attributes):
