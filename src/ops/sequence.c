@@ -2,6 +2,7 @@
 #include "ops/sequence.h"
 
 #include "ir/rewrite.h"
+#include "ops/check.h"
 #include "ops/scan.h"
 #include "ops/view.h"
 #include "support/integers.h"
@@ -48,8 +49,9 @@ Sequence *sequence_of_list(const Builder *builder, ElementType type, int count, 
   return COPY_ARRAY(arena, Sequence, &sequence, 1);
 }
 
-Sequence *sequence_of_packed(const Builder *builder, Expr *count, PackedSequence packed) {
-  Sequence sequence = {.type = packed.form.type, .count = count, .packed = packed, .home = *builder};
+Sequence *sequence_of_packed(const Builder *builder, PackedSequence packed) {
+  Sequence sequence = {
+      .type = packed.form.type, .count = packed.table->shape.extents[0], .packed = packed, .home = *builder};
   return COPY_ARRAY(&builder->context->arena, Sequence, &sequence, 1);
 }
 
@@ -62,6 +64,15 @@ Scalar *packed_extent(Context *context, const PackedSequence *packed, Expr *row,
   return common ? scalar_index(context, common) : packed_entry(context, packed, row, expr_constant(context, 1 + axis));
 }
 
+void packed_check_rank(Builder *builder, const PackedSequence *packed, const Shape *rows, Expr *row) {
+  Context *context = builder->context;
+  int rank = packed->form.shape.rank;
+  if (!packed->form.has_mixed_ranks || !rank) return;
+  Scalar *last = packed_extent(context, packed, row, rank - 1);
+  check_elements(builder, rows, scalar_binary(context, SCALAR_LESS_EQUAL, scalar_bits(context, TYPE_I64, 0), last),
+                 "expected a tensor of %d dimensions, like others in the sequence, found one of fewer", rank);
+}
+
 static Shape table_shape(Context *context, Expr *rows, const SequenceForm *form) {
   return (Shape){2, {rows, expr_constant(context, 1 + form->shape.rank)}};
 }
@@ -72,7 +83,7 @@ static PackedSequence pack_nothing(Builder *builder, const SequenceForm *form) {
   Shape rows = table_shape(context, zero, form);
   ElementType type = form->type == TYPE_COUNT ? TYPE_F32 : form->type;
   return (PackedSequence){*form, build_map(builder, &(Shape){1, {zero}}, scalar_bits(context, type, 0)),
-                          build_map(builder, &rows, scalar_bits(context, TYPE_I64, 0)), zero};
+                          build_map(builder, &rows, scalar_bits(context, TYPE_I64, 0))};
 }
 
 // A tree of guards over tensors [first, end), where tensor i starts at starts[i].
@@ -106,7 +117,7 @@ static PackedSequence pack_list(Builder *builder, const SequenceForm *form, int 
   Scalar *element = read_listed(context, tensors, starts, 0, count, expr_variable(context, 0, starts[count]));
   Scalar *entry = scalar_choose(context, shape_linearize(context, &rows, shape_variables(context, &rows)),
                                 entries.count, entries.items);
-  return (PackedSequence){*form, build_map(builder, &flat, element), build_map(builder, &rows, entry), starts[count]};
+  return (PackedSequence){*form, build_map(builder, &flat, element), build_map(builder, &rows, entry)};
 }
 
 const PackedSequence *sequence_pack(Sequence *sequence) {
@@ -146,15 +157,13 @@ Sequence *sequence_from_port(Builder *builder, const SequenceForm *form, Value *
   Expr *axis = expr_offset(context, expr_variable(context, 1, rows.extents[1]), -1);
   Scalar *entry = scalar_binary(context, SCALAR_SUBTRACT, scalar_read(context, ends, &row), size);
   if (form->shape.rank) entry = scalar_guard(context, axis, scalar_read(context, shapes, (Expr *[]){row, axis}), entry);
-  return sequence_of_packed(
-      builder, count, (PackedSequence){*form, elements, build_map(builder, &rows, entry), elements->shape.extents[0]});
+  return sequence_of_packed(builder, (PackedSequence){*form, elements, build_map(builder, &rows, entry)});
 }
 
 void sequence_to_port(Builder *builder, Sequence *sequence, Value **elements, Value **shapes) {
   Context *context = builder->context;
   const PackedSequence *packed = sequence_pack(sequence);
-  Expr *zero = expr_constant(context, 0);
   Span columns = {expr_constant(context, 1), expr_constant(context, packed->form.shape.rank), 1};
-  *elements = tensor_slice_axis(builder, packed->elements, 0, (Span){zero, packed->total, 1});
-  *shapes = tensor_slice(builder, packed->table, (Span[]){{zero, sequence->count, 1}, columns});
+  *elements = packed->elements;
+  *shapes = tensor_slice_axis(builder, packed->table, 1, columns);
 }

@@ -2,7 +2,7 @@
 // used are constants, it is only a list of values at compile time. Otherwise it is packed into tensors.
 //
 // An operation makes a new sequence and leaves its operand as it is. A negative position counts from the end, and one
-// out of range is an error. Appending takes amortised time in proportion to the tensor.
+// out of range is an error. Appending is a concatenation, which a loop does in place.
 #pragma once
 
 #include "ops/sizes.h"
@@ -15,12 +15,10 @@ typedef struct {
   Shape shape;  // The greatest rank, and NULL for each extent that is not the same in all.
 } SequenceForm;
 
-// Both tensors may be longer than what is in use.
 typedef struct {
   SequenceForm form;
-  Value *elements;  // Those of one tensor after those of the other, `total` in all.
+  Value *elements;  // Those of one tensor after those of the other.
   Value *table;     // i64, a row for each tensor: where its elements start, then its shape, filled up with -1.
-  Expr *total;
 } PackedSequence;
 
 typedef struct {
@@ -38,7 +36,7 @@ SequenceForm sequence_form(Context *context, const Sequence *sequence);
 
 // The tensors have `type`.
 Sequence *sequence_of_list(const Builder *builder, ElementType type, int count, Value *const *tensors);
-Sequence *sequence_of_packed(const Builder *builder, Expr *count, PackedSequence packed);
+Sequence *sequence_of_packed(const Builder *builder, PackedSequence packed);
 const PackedSequence *sequence_pack(Sequence *sequence);
 // The same with `form`, which covers the sequence's own.
 PackedSequence sequence_pack_as(Builder *builder, Sequence *sequence, const SequenceForm *form);
@@ -53,6 +51,8 @@ Sequence *sequence_insert(Builder *builder, SymbolicEvaluator *evaluator, Sequen
                           Value *tensor);
 Sequence *sequence_erase(Builder *builder, SymbolicEvaluator *evaluator, Sequence *sequence, Expr *position);
 
+// Fails the run unless the tensor that `row` describes, at each point of `rows`, has the greatest rank.
+void packed_check_rank(Builder *builder, const PackedSequence *packed, const Shape *rows, Expr *row);
 // Entry `column` of a row of the table, and extent `axis` of the tensor that it describes.
 Scalar *packed_entry(Context *context, const PackedSequence *packed, Expr *row, Expr *column);
 Scalar *packed_extent(Context *context, const PackedSequence *packed, Expr *row, int axis);

@@ -1,6 +1,5 @@
 // Reading, inserting and erasing the tensors of a sequence.
 #include "ops/check.h"
-#include "ops/repetition.h"
 #include "ops/sequence.h"
 
 // `position`, counted from the front and at most `last`.
@@ -22,17 +21,18 @@ static Expr *resolve_existing(Builder *builder, const Sequence *sequence, Expr *
 }
 
 // `position` may be the end.
-static Expr *start_of(Builder *builder, SymbolicEvaluator *evaluator, const PackedSequence *packed, Expr *count,
-                      Expr *position) {
+static Expr *start_of(Builder *builder, SymbolicEvaluator *evaluator, const PackedSequence *packed, Expr *position) {
+  Expr *count = packed->table->shape.extents[0], *total = packed->elements->shape.extents[0];
+  if (position == count) return total;
   Context *context = builder->context;
   const Shape *common = &packed->form.shape;
   bool is_uniform = true;
   for (int i = 0; i < common->rank; i++) is_uniform &= common->extents[i] != NULL;
   if (is_uniform) return expr_multiply(context, position, shape_element_count(context, common));
   if (expr_is(position, 0)) return position;
-  Scalar *start = scalar_guard(context, expr_condition_less(context, position, count),
-                               packed_entry(context, packed, position, expr_constant(context, 0)),
-                               scalar_index(context, packed->total));
+  Scalar *start =
+      scalar_guard(context, expr_condition_less(context, position, count),
+                   packed_entry(context, packed, position, expr_constant(context, 0)), scalar_index(context, total));
   return size_from_scalar(builder, evaluator, start, SIZE_NATURAL, "start");
 }
 
@@ -43,39 +43,13 @@ Value *sequence_at(Builder *builder, SymbolicEvaluator *evaluator, Sequence *seq
   if (sequence->listed && expr_is_constant(position)) return sequence->listed->items[position->value];
   const PackedSequence *packed = sequence_pack(sequence);
   Shape shape = {.rank = packed->form.shape.rank};
-  if (packed->form.has_mixed_ranks && shape.rank) {
-    Scalar *last = packed_extent(context, packed, position, shape.rank - 1);
-    check_elements(
-        builder, &(Shape){0}, scalar_binary(context, SCALAR_LESS_EQUAL, scalar_bits(context, TYPE_I64, 0), last),
-        "expected a tensor of %d dimensions, like the others in the sequence, found one of fewer", shape.rank);
-  }
+  packed_check_rank(builder, packed, &(Shape){0}, position);
   for (int i = 0; i < shape.rank; i++)
     shape.extents[i] =
         size_from_scalar(builder, evaluator, packed_extent(context, packed, position, i), SIZE_NATURAL, "extent");
-  Expr *offset = expr_add(context, start_of(builder, evaluator, packed, sequence->count, position),
+  Expr *offset = expr_add(context, start_of(builder, evaluator, packed, position),
                           shape_linearize(context, &shape, shape_variables(context, &shape)));
   return build_map(builder, &shape, scalar_read(context, packed->elements, &offset));
-}
-
-// `value` with room for `needed` along its first dimension. It is only copied when it is too short, to twice that.
-static Value *reserve(Builder *builder, SymbolicEvaluator *evaluator, Value *value, Expr *needed) {
-  Context *context = builder->context;
-  Expr *lack = expr_subtract(context, needed, value->shape.extents[0]);
-  Repetition loop = {
-      .trip_count = expr_min(context, lack, expr_constant(context, 1)), .carried_count = 1, .initial = &value};
-  Shape roomy = value->shape;
-  roomy.extents[0] = expr_scale(context, needed, 2);
-  Expr **at = shape_variables(context, &roomy);
-  Value *grown;
-  do {
-    repetition_begin(builder, &loop);
-    Expr *is_present = expr_condition_less(context, at[0], loop.arguments[0]->shape.extents[0]);
-    Scalar *kept = scalar_guard(context, is_present, scalar_read(context, loop.arguments[0], at),
-                                scalar_bits(context, value->type, 0));
-    grown = build_map(&loop.body, &roomy, kept);
-  } while (repetition_widen(&loop, &grown));
-  Value *result;
-  return repetition_finish(builder, evaluator, &loop, NULL, 1, &grown, &result) ? result : NULL;
 }
 
 // Entry `column` of the row for `tensor`.
@@ -86,30 +60,6 @@ static Scalar *row_entry(Context *context, const PackedSequence *packed, const V
     entries[1 + i] =
         scalar_index(context, i < tensor->shape.rank ? tensor->shape.extents[i] : expr_constant(context, -1));
   return scalar_choose(context, column, 1 + packed->form.shape.rank, entries);
-}
-
-static Value *overwrite(Builder *builder, Value *base, const Shape *points, Expr *const *indices, Scalar *value) {
-  Op *update = build_update(builder, points, &(Shape){0}, 1, &base);
-  update_add_store(builder->context, update, 0, indices, value, NULL);
-  return update->results.items[0];
-}
-
-static Sequence *append_packed(Builder *builder, SymbolicEvaluator *evaluator, PackedSequence packed, Expr *count,
-                               Value *tensor) {
-  Context *context = builder->context;
-  Expr *start = packed.total, *next_count = expr_offset(context, count, 1);
-  packed.total = expr_add(context, start, shape_element_count(context, &tensor->shape));
-  Value *elements = reserve(builder, evaluator, packed.elements, packed.total);
-  Value *table = reserve(builder, evaluator, packed.table, next_count);
-  if (!elements || !table) return NULL;
-  Expr **at = shape_variables(context, &tensor->shape),
-       *offset = expr_add(context, start, shape_linearize(context, &tensor->shape, at));
-  packed.elements = overwrite(builder, elements, &tensor->shape, &offset, scalar_read(context, tensor, at));
-  Shape row = {1, {table->shape.extents[1]}};
-  Expr *column = expr_variable(context, 0, row.extents[0]);
-  packed.table =
-      overwrite(builder, table, &row, (Expr *[]){count, column}, row_entry(context, &packed, tensor, start, column));
-  return sequence_of_packed(builder, next_count, packed);
 }
 
 // Items [start, end) of a list give way to `added` new ones.
@@ -129,20 +79,16 @@ static Scalar *splice_choose(Context *context, const Splice *splice, Expr *index
 }
 
 // Inserts `tensor`, or erases if that is NULL.
-static Sequence *splice_packed(Builder *builder, SymbolicEvaluator *evaluator, PackedSequence packed, Expr *count,
-                               Expr *position, Value *tensor) {
+static Sequence *splice_packed(Builder *builder, SymbolicEvaluator *evaluator, PackedSequence packed, Expr *position,
+                               Value *tensor) {
   Context *context = builder->context;
-  Expr *zero = expr_constant(context, 0);
+  Expr *zero = expr_constant(context, 0), *count = packed.table->shape.extents[0];
   Splice rows = {position, expr_offset(context, position, !tensor), expr_constant(context, tensor != NULL)};
-  Splice items = {start_of(builder, evaluator, &packed, count, rows.start),
-                  start_of(builder, evaluator, &packed, count, rows.end),
+  Splice items = {start_of(builder, evaluator, &packed, rows.start), start_of(builder, evaluator, &packed, rows.end),
                   tensor ? shape_element_count(context, &tensor->shape) : zero};
   Expr *growth = splice_growth(context, &items), *more_rows = splice_growth(context, &rows);
-  Shape flat = {1, {expr_max(context, expr_add(context, packed.total, growth), zero)}};
+  Shape flat = {1, {expr_max(context, expr_add(context, packed.elements->shape.extents[0], growth), zero)}};
   Shape table = {2, {expr_max(context, expr_add(context, count, more_rows), zero), packed.table->shape.extents[1]}};
-  packed.total = flat.extents[0];
-  if (!tensor && rows.end == count) return sequence_of_packed(builder, table.extents[0], packed);
-
   Expr *offset = expr_variable(context, 0, flat.extents[0]), *old_offset = expr_subtract(context, offset, growth);
   Scalar *added =
       expr_is(items.added, 0)
@@ -159,7 +105,7 @@ static Sequence *splice_packed(Builder *builder, SymbolicEvaluator *evaluator, P
                                 tensor ? row_entry(context, &packed, tensor, items.start, at[1]) : NULL, moved);
   packed.elements = build_map(builder, &flat, element);
   packed.table = build_map(builder, &table, entry);
-  return sequence_of_packed(builder, table.extents[0], packed);
+  return sequence_of_packed(builder, packed);
 }
 
 // Likewise. A change at the end shares the list.
@@ -187,9 +133,7 @@ Sequence *sequence_insert(Builder *builder, SymbolicEvaluator *evaluator, Sequen
     return splice_listed(builder, sequence, (int)position->value, tensor);
   SequenceForm form = sequence_form(context, sequence);
   sequence_form_include(context, &form, &(SequenceForm){.type = tensor->type, .shape = tensor->shape}, INT32_MAX);
-  PackedSequence packed = sequence_pack_as(builder, sequence, &form);
-  return position == sequence->count ? append_packed(builder, evaluator, packed, sequence->count, tensor)
-                                     : splice_packed(builder, evaluator, packed, sequence->count, position, tensor);
+  return splice_packed(builder, evaluator, sequence_pack_as(builder, sequence, &form), position, tensor);
 }
 
 Sequence *sequence_erase(Builder *builder, SymbolicEvaluator *evaluator, Sequence *sequence, Expr *position) {
@@ -197,5 +141,5 @@ Sequence *sequence_erase(Builder *builder, SymbolicEvaluator *evaluator, Sequenc
   if (!position) return NULL;
   if (sequence->listed && expr_is_constant(position))
     return splice_listed(builder, sequence, (int)position->value, NULL);
-  return splice_packed(builder, evaluator, *sequence_pack(sequence), sequence->count, position, NULL);
+  return splice_packed(builder, evaluator, *sequence_pack(sequence), position, NULL);
 }

@@ -97,8 +97,7 @@ static Value *pack_pieces(Builder *builder, Value *value, int axis, Piece around
 static Sequence *describe_pieces(Builder *builder, Value *elements, Expr *count, Expr *start, const Shape *shape) {
   Context *context = builder->context;
   if (!elements) return NULL;
-  PackedSequence packed = {
-      .form = {.type = elements->type, .shape = *shape}, .elements = elements, .total = elements->shape.extents[0]};
+  PackedSequence packed = {.form = {.type = elements->type, .shape = *shape}, .elements = elements};
   Scalar *entries[1 + MAX_RANK] = {scalar_index(context, start)};
   for (int i = 0; i < shape->rank; i++) {
     entries[1 + i] = scalar_index(context, shape->extents[i]);
@@ -107,7 +106,7 @@ static Sequence *describe_pieces(Builder *builder, Value *elements, Expr *count,
   Shape rows = {2, {count, expr_constant(context, 1 + shape->rank)}};
   packed.table = build_map(
       builder, &rows, scalar_choose(context, expr_variable(context, 1, rows.extents[1]), 1 + shape->rank, entries));
-  return sequence_of_packed(builder, count, packed);
+  return sequence_of_packed(builder, packed);
 }
 
 // `numbered` is the piece that variable 0 counts.
@@ -236,16 +235,6 @@ static Shape agree_on_shape(Builder *builder, SymbolicEvaluator *evaluator, cons
   return shape;
 }
 
-static void check_equal_ranks(Builder *builder, const Sequence *sequence) {
-  Context *context = builder->context;
-  int rank = sequence->packed.form.shape.rank;
-  if (!sequence->packed.form.has_mixed_ranks || !rank) return;
-  Scalar *last = packed_extent(context, &sequence->packed, expr_variable(context, 0, sequence->count), rank - 1);
-  check_elements(builder, &(Shape){1, {sequence->count}},
-                 scalar_binary(context, SCALAR_LESS_EQUAL, scalar_bits(context, TYPE_I64, 0), last),
-                 "expected tensors of one rank, found several");
-}
-
 Value *sequence_concatenate(Builder *builder, SymbolicEvaluator *evaluator, Sequence *sequence, int axis, bool is_new) {
   Context *context = builder->context;
   Expr *count = sequence->count;
@@ -254,7 +243,7 @@ Value *sequence_concatenate(Builder *builder, SymbolicEvaluator *evaluator, Sequ
   if (sequence->listed)
     return (is_new ? tensor_stack : tensor_concatenate)(builder, (int)count->value, sequence->listed->items, axis);
   if (!check_rank(builder, sequence->packed.form.shape.rank + is_new)) return NULL;
-  check_equal_ranks(builder, sequence);
+  packed_check_rank(builder, &sequence->packed, &(Shape){1, {count}}, expr_variable(context, 0, count));
   Shape whole = agree_on_shape(builder, evaluator, sequence, is_new ? -1 : axis);
   if (is_new) whole = with_axis(whole, axis, expr_constant(context, 1));
   Expr *length = whole.extents[axis];

@@ -189,8 +189,7 @@ bool carried_form_include(Node *node, CarriedForm *form, Value *value, int first
 }
 
 void carried_flatten(Builder *builder, const CarriedForm *form, Value *value, ValueList *tensors) {
-  Context *context = builder->context;
-  Arena *arena = &context->arena;
+  Arena *arena = &builder->context->arena;
   if (form->kind == PORT_TENSOR) {
     LIST_PUSH(arena, tensors, value);
     return;
@@ -199,25 +198,17 @@ void carried_flatten(Builder *builder, const CarriedForm *form, Value *value, Va
   PackedSequence packed = sequence_pack_as(builder, container->sequence, &form->sequence);
   LIST_PUSH(arena, tensors, packed.elements);
   LIST_PUSH(arena, tensors, packed.table);
-  LIST_PUSH(arena, tensors, build_map(builder, &(Shape){0}, scalar_index(context, packed.total)));
-  LIST_PUSH(arena, tensors, build_map(builder, &(Shape){0}, scalar_index(context, container->sequence->count)));
   if (container->is_present) LIST_PUSH(arena, tensors, container->is_present);
 }
 
 static Value *take(Value ***tensors) { return *(*tensors)++; }
 
-static Expr *take_size(Node *node, Builder *builder, Value ***tensors, const char *name) {
-  return size_from_scalar(builder, node->evaluator, scalar_read(node->context, take(tensors), NULL), SIZE_NATURAL,
-                          name);
-}
-
-Value *carried_restore(Node *node, Builder *builder, const CarriedForm *form, Value ***tensors) {
+Value *carried_restore(const Builder *builder, const CarriedForm *form, Value ***tensors) {
   if (form->kind == PORT_TENSOR) return take(tensors);
   PackedSequence packed = {.form = form->sequence};
   packed.elements = take(tensors);
   packed.table = take(tensors);
-  packed.total = take_size(node, builder, tensors, "total");
-  Sequence *sequence = sequence_of_packed(builder, take_size(node, builder, tensors, "length"), packed);
-  return container_create(node->context, form->kind, sequence,
+  Sequence *sequence = sequence_of_packed(builder, packed);
+  return container_create(builder->context, form->kind, sequence,
                           form->kind == PORT_OPTIONAL_SEQUENCE ? take(tensors) : NULL);
 }

@@ -38,4 +38,4 @@ MUST_USE bool carried_form_of(Node *node, Value *value, CarriedForm *form);
 MUST_USE bool carried_form_include(Node *node, CarriedForm *form, Value *value, int first_local, bool *is_widened);
 void carried_flatten(Builder *builder, const CarriedForm *form, Value *value, ValueList *tensors);
 // Advances `tensors` past those that it takes.
-Value *carried_restore(Node *node, Builder *builder, const CarriedForm *form, Value ***tensors);
+Value *carried_restore(const Builder *builder, const CarriedForm *form, Value ***tensors);

@@ -44,7 +44,7 @@ static bool try_trip(Attempt *attempt, bool *is_widened) {
                  new_values(node, iteration->yield_count), NULL};
   Value **arguments = loop->arguments;
   for (int i = 0; i < iteration->initial.count; i++)
-    trip->arguments[i] = carried_restore(node, &loop->body, &attempt->forms[i], &arguments);
+    trip->arguments[i] = carried_restore(&loop->body, &attempt->forms[i], &arguments);
   if (!iteration->build_trip(node, iteration->state, trip)) return false;
   for (int i = 0; i < iteration->initial.count; i++) {
     CarriedForm *form = &attempt->forms[i];
@@ -98,7 +98,7 @@ static bool finish(Attempt *attempt, Value **results) {
     return false;
   }
   for (int i = 0; i < iteration->initial.count; i++) {
-    results[i] = carried_restore(node, attempt->builder, &attempt->forms[i], &tensors);
+    results[i] = carried_restore(attempt->builder, &attempt->forms[i], &tensors);
     if (container_kind(attempt->trip.yields[i]) != attempt->forms[i].kind)
       results[i] = optional_unwrap(node, attempt->builder, results[i]);
     if (!results[i]) return false;

@@ -75,8 +75,7 @@ static Value *join(Node *node, Scalar *condition, Side sides[2], int first_local
   Value **results = NEW_ARRAY(scratch, Value *, yields[0].count);
   if (!build_if(node->builder, build_map(node->builder, &(Shape){0}, condition), branches, yields[0].count, results))
     return NULL;
-  for (int i = 0; i < node->output_count; i++)
-    node->outputs[i] = carried_restore(node, node->builder, &forms[i], &results);
+  for (int i = 0; i < node->output_count; i++) node->outputs[i] = carried_restore(node->builder, &forms[i], &results);
   return node->outputs[0];
 }
 
