@@ -108,9 +108,11 @@ def test_group_normalization_scales_groups_and_later_channels(opset, count):
     check(graph, [floats(1, 6, 1, 5)])
 
 
-@pytest.mark.parametrize(("size", "beta"), [(5, 0.75), (2, 0.6)])
+@pytest.mark.parametrize(("size", "beta"), [(5, 0.75), (2, 0.6), (2**31 - 1, 1.0)])
 def test_local_response_normalization(size, beta):
-    check(single("LRN", floats(2, 4, 3, 2), size=size, beta=beta, alpha=0.5), oracle=onnx_reference)
+    graph = Graph()
+    graph.add("LRN", graph.input(floats(2, 4, 3, 2), ["n", "c", 3, 2]), size=size, beta=beta, alpha=0.5)
+    check(graph, [floats(1, 1, 3, 2)], oracle=onnx_reference)
 
 
 def test_lp_normalization_of_zeros_and_huge_values():

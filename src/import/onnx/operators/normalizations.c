@@ -170,13 +170,10 @@ static Value *import_local_response_normalization(Node *node) {
       !window_check_step(node->builder, "size", attribute->integer))
     return NULL;
   int64_t size = attribute->integer;
-  WindowDimension channels = {.axis = 1,
-                              .size = expr_constant(context, size),
-                              .stride = 1,
-                              .dilation = 1,
-                              .low = expr_constant(context, (size - 1) / 2),
-                              .high = expr_constant(context, size / 2),
-                              .may_be_empty = true};
+  WindowDimension channels = {.axis = 1, .stride = 1, .dilation = 1, .may_be_empty = true};
+  channels.low = expr_min(context, expr_constant(context, (size - 1) / 2), shape->extents[1]);
+  channels.high = expr_min(context, expr_constant(context, size / 2), shape->extents[1]);
+  channels.size = expr_offset(context, expr_add(context, channels.low, channels.high), 1);
   Scalar *x = widened_input(node);
   Math m = {context, x->type};
   Value *squares = build_map(node->builder, shape, square(m, x));
