@@ -1,92 +1,172 @@
-"""The onnx package's own case for each behaviour of each operator that docs/operators.md lists."""
+"""Every node case of the installed onnx package, unmodified, through `tegula.backend`.
 
-import re
+A case must pass, unless it needs something that tegula is stated to lack: then it must pass or be refused.
+"""
+
+import fcntl
+import pickle
 import warnings
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
-import tegula
-from graphs import TARGETS, TOLERANCES
-from small_models import DTYPES
+import tegula.backend
+from graphs import BFLOAT16, TARGETS
 
-MANUAL = (Path(__file__).parents[2] / "docs/operators.md").read_text().split("## ")[1]
-OPERATORS = sorted(set(re.findall(r"`(\w+)`", MANUAL)))
-OLDEST_OPSET, NEWEST_OPSET = 7, 29
+SHARD_COUNT = 8
+LEAST_PASSING_SHARE = 0.95
+MOST_ELEMENTS_TO_INTERPRET = 1 << 12
 
-# Releases of onnx disagree on its expected values, so ONNX Runtime judges it.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+ABSENT_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
+ABSENT_OPERATORS = ("ImageDecoder", "TfIdfVectorizer")
+RANDOM_OPERATORS = ("Bernoulli", "Multinomial", "Random")
 
-# Inputs that decide a shape, which must be known at compile time.
-FIRST_SHAPE_INPUT = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(
-    ["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad", "Dropout"]
-    + [name for name in OPERATORS if name.startswith("Reduce")],
-    1,
-)
+# A window that passes the padding, on whose average releases of onnx disagree.
+UNDEFINED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
-def is_within_limits(case):
-    graph = case.model.graph
-    types = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES}
-    return (
-        all(port.type.tensor_type.elem_type in types for port in [*graph.input, *graph.output])
-        and case.model.opset_import[0].version <= NEWEST_OPSET
-        and "training" not in case.name
-    )
+@dataclass
+class Case:
+    name: str
+    model: onnx.ModelProto
+    data_sets: list
+    rtol: float
+    atol: float
+
+
+def as_value(value):
+    if isinstance(value, list | tuple):
+        return [as_value(each) for each in value]
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
+
+
+def collect():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [(c.name, c.model, as_value(c.data_sets), c.rtol, c.atol) for c in collect_testcases(None)]
 
 
 @pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [case for case in collect_testcases(None) if len(case.model.graph.node) == 1 and is_within_limits(case)]
+def cases(request):
+    """Computing the expected values takes longer than the tests, so one worker does it, once for each onnx."""
+    path = request.config.cache.mkdir("onnx_node_cases") / f"onnx-{onnx.__version__}-numpy-{np.__version__}"
+    with path.with_name("lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            path.with_name("partial").write_bytes(pickle.dumps(collect()))
+            path.with_name("partial").rename(path)
+    return [Case(*fields) for fields in pickle.loads(path.read_bytes())]
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
 
 
-def run(case, target):
-    model = onnx.ModelProto.FromString(case.model.SerializeToString())
-    model.opset_import[0].version = max(model.opset_import[0].version, OLDEST_OPSET)
-    node = model.graph.node[0]
-    feeds = {port.name: as_array(value) for port, value in zip(model.graph.input, case.data_sets[0][0], strict=True)}
-    for name in filter(None, node.input[FIRST_SHAPE_INPUT.get(node.op_type, len(node.input)) :]):
-        model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
-    return tegula.InferenceSession(model.SerializeToString(), target=target).run(None, feeds)
+def draws_random_numbers(case):
+    # Dropout in training is a plain copy only at a ratio of 0.
+    is_dropout = "training_dropout" in case.name and "zero_ratio" not in case.name
+    return is_dropout or any(node.op_type.startswith(RANDOM_OPERATORS) for node in all_nodes(case.model.graph))
 
 
-def check_cases(chosen, target):
-    if not chosen:
-        pytest.skip("this version of onnx has no such case")
-    for case in chosen:
-        for found, expected in zip(run(case, target), map(as_array, case.data_sets[0][1]), strict=True):
-            assert (found.dtype, found.shape) == (expected.dtype, expected.shape), case.name
-            if found.dtype not in TOLERANCES:
-                np.testing.assert_array_equal(found, expected, case.name)
-                continue
-            # The package's own tolerance is finer than a bfloat16 can be.
-            relative = max(case.rtol, TOLERANCES[found.dtype])
-            np.testing.assert_allclose(
-                found.astype("f8"), expected.astype("f8"), relative, case.atol, err_msg=case.name
-            )
+def has_strings(value):
+    return any(map(has_strings, value)) if isinstance(value, list) else np.asarray(value).dtype.kind in "OSU"
+
+
+def may_be_refused(case):
+    nodes = list(all_nodes(case.model.graph))
+    return (
+        draws_random_numbers(case)
+        or any(value is not None and has_strings(value) for data in case.data_sets for side in data for value in side)
+        or any(node.domain in ABSENT_DOMAINS or node.op_type in ABSENT_OPERATORS for node in nodes)
+        or "training_dropout" in case.name
+        or case.name == UNDEFINED
+    )
+
+
+def assert_matches(found, expected, case):
+    """As ONNX's runner does, but integers must be equal, and a sequence must have the right length."""
+    if expected is None:
+        assert found is None
+    elif isinstance(expected, list):
+        assert isinstance(found, list)
+        assert len(found) == len(expected)
+        for pair in zip(found, expected, strict=True):
+            assert_matches(*pair, case)
+    else:
+        expected = np.asarray(expected)
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(found, expected)
+        else:
+            relative = max(case.rtol, 2**-6) if expected.dtype == BFLOAT16 else case.rtol
+            np.testing.assert_allclose(found.astype("f8"), expected.astype("f8"), relative, case.atol)
+
+
+class Softmax(OpRun):
+    """Rounds once, where the reference rounds each step to the input's type."""
+
+    def _run(self, x, axis=-1):
+        powers = np.exp(x.astype("f8") - x.max(axis, keepdims=True))
+        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
+
+
+def by_reference(model, inputs, new_ops=()):
+    feeds = {port.name: value for port, value in zip(model.graph.input, inputs, strict=True)}
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(model, new_ops=list(new_ops)).run(None, feeds)
+
+
+def expected_outputs(case, inputs, outputs):
+    """A few stored results are not what the case's graph means, to within its tolerance. The reference judges those."""
+    # These hold the rounding errors of an f32 transform, where the exact result is nearer to 0.
+    if case.name.startswith("test_dft_inverse"):
+        return [by_reference(case.model, [inputs[0].astype("f8"), *inputs[1:]])[0].astype("f4")]
+    # These hold the function's result, which its body cannot give: it takes the logarithm of a sum that rounds to 1.
+    if case.name.startswith("test_logsoftmax_small_log_probability") and "expanded" in case.name:
+        return by_reference(case.model, inputs)
+    if case.name == "test_attention_4d_causal_fp16_expanded":
+        return by_reference(case.model, inputs, [Softmax])
+    return outputs
+
+
+def failure_of(case, target):
+    try:
+        prepared = tegula.backend.prepare(case.model, target=target, threads=1)
+        for inputs, outputs in case.data_sets:
+            found = list(prepared.run(inputs))
+            if draws_random_numbers(case):
+                assert [(each.dtype, each.shape) for each in found] == [(each.dtype, each.shape) for each in outputs]
+            else:
+                assert_matches(found, expected_outputs(case, inputs, outputs), case)
+    except tegula.Error as error:
+        return None if may_be_refused(case) else f"refused: {error}"
+    except AssertionError as error:
+        return f"wrong: {error}"
+    return None
+
+
+def is_small(case):
+    return all(np.size(value) <= MOST_ELEMENTS_TO_INTERPRET for value in case.data_sets[0][0] if hasattr(value, "size"))
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_node_cases(cases, operator, target):
-    check_cases([c for c in cases if c.model.graph.node[0].op_type == operator and c.name != DISPUTED], target)
+@pytest.mark.parametrize("shard", range(SHARD_COUNT))
+def test_no_case_is_wrong_or_refused_without_reason(cases, shard, target):
+    chosen = [case for case in cases[shard::SHARD_COUNT] if target == "cpu" or is_small(case)]
+    failures = [f"{case.name}: {failure}" for case in chosen if (failure := failure_of(case, target))]
+    assert chosen
+    assert not failures, "\n".join(failures)
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_an_average_does_not_count_what_ceil_mode_adds_past_the_padding(cases, target):
-    [case] = [case for case in cases if case.name == DISPUTED]
-    model = onnx.helper.make_model_gen_version(case.model.graph, opset_imports=[onnx.helper.make_opsetid("", 19)])
-    feeds = {"x": as_array(case.data_sets[0][0][0])}
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-    np.testing.assert_allclose(run(case, target), expected, case.rtol, case.atol)
+def test_the_cases_that_must_pass_are_nearly_all(cases):
+    counted = [case for case in cases if not draws_random_numbers(case)]
+    assert sum(not may_be_refused(case) for case in counted) >= LEAST_PASSING_SHARE * len(counted)
