@@ -135,6 +135,19 @@ def assert_same_values(emit, graph, outputs):
 
 
 @needs_mlir
+def test_sizes_from_data(check):
+    check(single("NonZero", integers(3, 5, low=0, high=1)))
+    check(single("Slice", floats(9), np.array([-2]), np.array([1]), [0], np.array([-3])))
+    check(single("TopK", floats(2, 90), np.array([5]), outputs=2))
+
+
+def test_a_loop_that_changes_a_size_is_refused(cli, tmp_path):
+    onnx.save(single("NonMaxSuppression", floats(1, 5, 4), floats(1, 2, 5), [2]).model(), tmp_path / "model.onnx")
+    result = cli("compile", "model.onnx", "--emit", "linalg", status=1)
+    assert 'node "n0" (NonMaxSuppression): a loop or a branch that changes the size' in result.stderr
+
+
+@needs_mlir
 def test_sizes_are_asserted(emit):
     result = start_runner(emit(difference()), [floats(2, 6), floats(3, 6)])
     assert result.returncode and 'input "b": dimension 0 must be rows' in result.stdout

@@ -6,10 +6,10 @@ import random
 
 import numpy as np
 import pytest
-from graphs import TARGETS, assert_close, floats, onnx_runtime
 from onnx import TensorProto, helper, numpy_helper
 
 import tegula
+from graphs import TARGETS, assert_close, floats, onnx_runtime
 
 SEEDS = range(int(os.environ.get("TEGULA_SHAPE_SEEDS", "8")))
 COLUMNS = 3

@@ -1,14 +1,13 @@
 """Sizes that come from the data of a run: one compilation serves them all, and bad ones name their node."""
 
 import itertools
-import subprocess
 
 import numpy as np
 import pytest
-from graphs import TARGETS, Graph, Weight, check, floats, integers, onnx_reference, single
 from onnx import TensorProto
 
 import tegula
+from graphs import TARGETS, Graph, Weight, check, floats, integers, onnx_reference, single
 
 X = floats(2, 3, 4)
 
@@ -125,14 +124,13 @@ def test_layers_after_a_late_size():
     check(graph, *runs)
 
 
-def test_equal_requests_share_a_symbol(program, tmp_path):
+def test_equal_requests_share_a_symbol(cli, tmp_path):
     graph = Graph()
     size = graph.input(i64(3))
     square = graph.add("ConstantOfShape", graph.add("Concat", size, size, axis=0))
     graph.add("Add", square, graph.add("ConstantOfShape", size))
     (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-    subprocess.run([program, "compile", "model.onnx", "--emit", "ir", "-o", "model.ir"], cwd=tmp_path, check=True)
-    assert (tmp_path / "model.ir").read_text().count(" bind ") == 1
+    assert cli("compile", "model.onnx", "--emit", "ir").stdout.count(" bind ") == 1
 
 
 def test_late_outputs_may_be_unwanted_or_wanted_twice():
@@ -197,3 +195,9 @@ def test_a_list_of_symbolic_length_decides_the_rank():
     graph = Graph()
     graph.add("Reshape", graph.input(X), graph.input(i64(6, 4), ["rank"]))
     check_with(graph, [i64(-1)], [i64(0, 1, 12)], [i64(4, 6)])
+
+
+def test_pim_refuses_sizes_from_data(cli, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(single("Tile", X, i64(1, 2, 1)).model().SerializeToString())
+    result = cli("compile", "model.onnx", "--target", "pim", "-o", "program", status=1)
+    assert 'node "n0" (Tile)' in result.stderr and "its sizes cannot depend on data" in result.stderr

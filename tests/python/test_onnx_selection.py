@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from graphs import Graph, Weight, check, check_equals, floats, integers, onnx_reference, single
 from onnx import numpy_helper
+
+from graphs import Graph, Weight, check, check_equals, floats, integers, onnx_reference, single
 
 
 def dynamic(operator, first, *operands, opset=18, **attributes):
