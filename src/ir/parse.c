@@ -340,11 +340,11 @@ static void find_late_symbols(Parser *parser, Spellings spellings) {
     for (int i = 0; i < input.shape.rank; i++) map_put(&context->scratch, &extents, input.shape.extents[i], function);
   }
   FOR_EACH (cache, function->caches) map_put(&context->scratch, &extents, cache.spare, function);
-  FOR_EACH (symbol, function->symbols) {
-    if (map_get(&extents, symbol)) continue;
-    Expr *late = function->symbols.items[symbol_index] =
-        expr_symbol(context, symbol_index, symbol->name, symbol->bounds, true);
-    map_put_named(&context->scratch, &parser->symbols, spellings.items[symbol_index], late);
+  FOR_EACH (spelling, spellings) {
+    Expr **symbol = &function->symbols.items[spelling_index];
+    if (map_get(&extents, *symbol)) continue;
+    *symbol = expr_symbol(context, spelling_index, (*symbol)->name, (*symbol)->bounds, true);
+    map_put_named(&context->scratch, &parser->symbols, spelling, *symbol);
   }
 }
 
