@@ -18,6 +18,11 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 TOLERANCES = {np.dtype("f8"): 1e-12, np.dtype("f4"): 2e-6, np.dtype("f2"): 1e-3, BFLOAT16: 8e-3}
 
 
+needs_recent_onnx_runtime = pytest.mark.skipif(
+    tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 32), reason="needs the kernels of ONNX Runtime 1.32"
+)
+
+
 def floats(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 

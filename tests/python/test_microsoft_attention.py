@@ -14,6 +14,7 @@ from graphs import (
     expect_failure,
     floats,
     integers,
+    needs_recent_onnx_runtime,
     onnx_runtime,
     single,
     type_code,
@@ -142,6 +143,7 @@ STEPS = {
 }
 
 
+@needs_recent_onnx_runtime
 @pytest.mark.parametrize(
     ("extras", "attributes"),
     [
@@ -206,6 +208,7 @@ def group_query(keys, past, last, total, **attributes):
     )
 
 
+@needs_recent_onnx_runtime
 @pytest.mark.parametrize(
     "graph", [group_query(2, None, 1, 2), group_query(0, 5, 4, 5), group_query(2, 3, 4, 5, outputs=4, qk_output=2)]
 )
@@ -245,6 +248,7 @@ def test_rotary_embedding(shape, attributes, has_offset):
     check_sizes("RotaryEmbedding", operands, dims, (2, 5), (1, 1), **attributes, **MS)
 
 
+@needs_recent_onnx_runtime
 @pytest.mark.parametrize("layout", [0, 1])
 def test_multimodal_rotary_embedding(layout):
     operands = [floats(2, 3, 5, 20), integers(3, 2, 5, low=0, high=19), *floats(2, 20, 10)]

@@ -12,6 +12,7 @@ from graphs import (
     expect_failure,
     floats,
     integers,
+    needs_recent_onnx_runtime,
     onnx_runtime,
     single,
 )
@@ -53,10 +54,6 @@ def plain_results(graph, outputs=None):
         single("Trilu", ROWS, np.array(2), upper=0, **MS),
         single("GatherND", ROWS, np.array([[1, 2], [0, 1]], np.int32), **MS),
         single("GridSample", IMAGE, floats(1, 3, 2, 2), mode="bilinear", padding_mode="border", **MS),
-        single("GatedAdd", ROWS, ROWS[::-1], floats(2, 3, 1), **MS),
-        single("GatedRMSNorm", ROWS, vector(0, 5), ROWS[::-1], **MS),
-        single("GatedRMSNorm", ROWS, vector(0), ROWS[::-1], activation="sigmoid", epsilon=0.1, **MS),
-        single("LinearAttentionGate", ROWS, vector(0), vector(1), ROWS[::-1], outputs=2, **MS),
         single("LayerNormalization", ROWS, vector(0), vector(1), opset=12, outputs=3),
         single("SimplifiedLayerNormalization", ROWS, Weight(floats(3, 20)), opset=14, axis=1, outputs=2),
     ],
@@ -90,6 +87,20 @@ def test_embed_layer_normalization(is_full):
     optional = ["b", "s"] if is_full else None
     dims = [["b", "s"], optional, *[None] * 5, optional, optional and [1, "s"]]
     check_sizes("EmbedLayerNormalization", operands, dims, (2, 7), (3, 1), outputs=3, **MS)
+
+
+@needs_recent_onnx_runtime
+@pytest.mark.parametrize(
+    "graph",
+    [
+        single("GatedAdd", ROWS, ROWS[::-1], floats(2, 3, 1), **MS),
+        single("GatedRMSNorm", ROWS, vector(0, 5), ROWS[::-1], **MS),
+        single("GatedRMSNorm", ROWS, vector(0), ROWS[::-1], activation="sigmoid", epsilon=0.1, **MS),
+        single("LinearAttentionGate", ROWS, vector(0), vector(1), ROWS[::-1], outputs=2, **MS),
+    ],
+)
+def test_gates(graph):
+    check(graph)
 
 
 def test_fusions_of_diffusion_models():
