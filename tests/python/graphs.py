@@ -134,7 +134,7 @@ def check_equals(graph, *expected):
 
 
 def check_sizes(operator, operands, dims, *sizes, opset=18, oracle=onnx_runtime, **keywords):
-    """`operands` gives the inputs for each of `sizes`, and `dims` their declared shapes. An operand without one stays as it is."""
+    """`operands` gives the inputs for each of `sizes`, and `dims` their declared shapes, or None for the rest."""
     graph = Graph(opset)
     arrays = [operands(*size) for size in sizes]
     names = [
