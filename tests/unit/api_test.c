@@ -200,7 +200,7 @@ static void wrong_inputs_are_refused_with_what_was_expected_and_found(void **sta
       {{"y", TEGULA_F32, 1, {4}, y_data, 16}, "input \"y\": expected shape [batch, 2], found [4]: the rank must be 2"},
       {{"y", TEGULA_F32, 2, {2, 1}, y_data, 16}, "found [2, 1]: dimension 1 must be 2"},
       {{"y", TEGULA_F32, 2, {-2, 2}, y_data, 16}, "found [-2, 2]: an extent must be from 0 to"},
-      {matrix("y", 1, y_data), "found [1, 2]: dimension 0 must be 2, the size of \"batch\" in input \"x\""},
+      {matrix("y", 3, (float[6]){0}), "node \"sum\" (Add): expected shapes that broadcast"},
       {{"y", TEGULA_F32, 2, {2, 2}, y_data, 12}, "input \"y\": expected 16 bytes of data, found 12"},
       {matrix("y", 2, NULL), "input \"y\": expected 16 bytes of data, found 0"},
   };
