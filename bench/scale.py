@@ -88,6 +88,19 @@ def ports(graph: Graph, nodes: int) -> list[str]:
     return [graph.add("Relu", graph.input(f"n{i}", WIDTH)) for i in range(nodes)]
 
 
+def unrelated_sizes(graph: Graph, nodes: int) -> list[str]:
+    """The first half of the tensors are all alive at once, and the second half take turns in one place."""
+    kept = [graph.add("Softmax", graph.input(f"n{i}", WIDTH), axis=0) for i in range(nodes // 4)]
+    return [graph.add("ReduceMax", graph.add("Softmax", graph.add("Softmax", x), axis=0)) for x in kept]
+
+
+def data_sizes(graph: Graph, nodes: int) -> list[str]:
+    x, flat = graph.input("n"), graph.constant([-1])
+    for _ in range(nodes // 4):
+        x = graph.add("Cos", graph.add("Cast", graph.add("Reshape", graph.add("NonZero", x), flat), to=TensorProto.FLOAT))
+    return [x]
+
+
 def residual(graph: Graph, nodes: int, rows: int | str = 4) -> list[str]:
     x = graph.input(rows, WIDTH)
     for _ in range(nodes // 5):
@@ -136,6 +149,8 @@ BUILDERS: list[Callable[[Graph, int], list[str]]] = [
     wide_sum,
     wide_concat,
     ports,
+    unrelated_sizes,
+    data_sizes,
     residual,
     symbolic,
     shape_arithmetic,

@@ -160,6 +160,12 @@ static Expr *extremum(Context *context, ExprKind kind, Expr *left, Expr *right) 
 Expr *expr_min(Context *context, Expr *left, Expr *right) { return extremum(context, EXPR_MIN, left, right); }
 Expr *expr_max(Context *context, Expr *left, Expr *right) { return extremum(context, EXPR_MAX, left, right); }
 
+Expr *expr_greatest(Context *context, int count, Expr *const *exprs) {
+  if (count == 1) return exprs[0];
+  Expr *first = expr_greatest(context, count / 2, exprs);
+  return expr_max(context, first, expr_greatest(context, count - count / 2, exprs + count / 2));
+}
+
 Expr *expr_clamp(Context *context, Expr *expr, Expr *low, Expr *high) {
   return expr_min(context, expr_max(context, expr, low), high);
 }

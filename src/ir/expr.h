@@ -84,6 +84,8 @@ Expr *expr_ceil_divide(Context *context, Expr *dividend, Expr *divisor);
 Expr *expr_modulo(Context *context, Expr *dividend, Expr *divisor);
 Expr *expr_min(Context *context, Expr *left, Expr *right);
 Expr *expr_max(Context *context, Expr *left, Expr *right);
+// Of at least one, as a balanced tree.
+Expr *expr_greatest(Context *context, int count, Expr *const *exprs);
 Expr *expr_clamp(Context *context, Expr *expr, Expr *low, Expr *high);
 Expr *expr_select(Context *context, Expr *condition, Expr *if_nonnegative, Expr *if_negative);
 Expr *expr_data(Context *context, Scalar *data, Expr *extent);

@@ -42,6 +42,9 @@ static void derive_members(Scalar *scalar) {
     scalar->has_accumulator |= operand->has_accumulator;
     scalar->depth = (int)max_of(scalar->depth, operand->depth + 1);
   }
+  scalar->only_chooses_reads = scalar->opcode == SCALAR_GUARD
+                                   ? scalar->operands[0]->only_chooses_reads && scalar->operands[1]->only_chooses_reads
+                                   : scalar->opcode == SCALAR_READ || !scalar->has_read;
   if (scalar->opcode == SCALAR_ACROSS_LANES) scalar->variables &= ~variable_bit(LANE_VARIABLE);
 }
 

@@ -98,7 +98,8 @@ struct Scalar {
   // Derived from the above:
   int depth;
   bool has_read, has_accumulator;
-  bool is_dynamic;  // As in Expr.
+  bool only_chooses_reads;  // Nothing but guards lies between it and its reads.
+  bool is_dynamic;          // As in Expr.
   VariableSet variables;
 };
 

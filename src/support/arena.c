@@ -59,11 +59,15 @@ char *arena_format(Arena *arena, const char *format, ...) {
   return text;
 }
 
-void arena_release(Arena *arena) {
-  while (arena->chunks) {
+void arena_rewind(Arena *arena, Arena mark) {
+  while (arena->chunks != mark.chunks) {
     ArenaChunk *previous = arena->chunks->previous;
     free(arena->chunks);
     arena->chunks = previous;
   }
-  arena->next = arena->end = NULL;
+  if (mark.next) memset(mark.next, 0, (size_t)((arena->end == mark.end ? arena->next : mark.end) - mark.next));
+  arena->next = mark.next;
+  arena->end = mark.end;
 }
+
+void arena_release(Arena *arena) { arena_rewind(arena, (Arena){0}); }

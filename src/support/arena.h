@@ -28,6 +28,8 @@ static inline const char *arena_copy_text(Arena *arena, const char *text) {
 }
 // Frees everything allocated so far. The arena stays usable.
 void arena_release(Arena *arena);
+// Frees what was allocated since `mark`, a copy of the arena, was taken.
+void arena_rewind(Arena *arena, Arena mark);
 
 #define NEW(arena, Type) ((Type *)arena_allocate(arena, 1, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_allocate(arena, (size_t)(count), sizeof(Type)))

@@ -7,17 +7,20 @@
 #include <assert.h>
 #include <string.h>
 
+#include "ir/polynomial.h"
 #include "runtime/pages.h"
 #include "support/integers.h"
 
 enum {
   SEARCHED_BINS = 32,
+  MAX_OFFSET_TERMS = 32,
   // A buffer takes no bin that is this many times too large, since a larger buffer would then need a new one.
   MAX_SLACK = 8,
 };
 
 typedef struct {
-  Expr *bytes, *offset_bytes;
+  ExprList sizes;  // In bytes, of its buffers.
+  Expr *offset_bytes;
   int64_t estimate;
   int growing_span;
 } Bin;
@@ -75,13 +78,14 @@ static Bin *take_bin(Scan *scan, Expr *bytes) {
   int chosen = scan->free_bins.count ? choose_free_bin(scan, estimate) : -1;
   if (chosen < 0) {
     Bin *bin = NEW(&context->scratch, Bin);
-    *bin = (Bin){.bytes = bytes, .estimate = estimate, .growing_span = -1};
+    *bin = (Bin){.estimate = estimate, .growing_span = -1};
+    LIST_PUSH(&context->scratch, &bin->sizes, bytes);
     LIST_PUSH(&context->scratch, &scan->bins, bin);
     return bin;
   }
   Bin **place = &scan->free_bins.items[chosen], *bin = *place;
   memmove(place, place + 1, (--scan->free_bins.count - chosen) * sizeof(Bin *));
-  bin->bytes = expr_max(context, bin->bytes, bytes);
+  if (bytes != bin->sizes.items[bin->sizes.count - 1]) LIST_PUSH(&context->scratch, &bin->sizes, bytes);
   bin->estimate = max_of(bin->estimate, estimate);
   return bin;
 }
@@ -139,6 +143,13 @@ static void scan_block(Scan *scan, const Block *block) {
   }
 }
 
+// Wraps a long sum as the one term max(0, sum). Each offset would otherwise repeat the terms of all before it.
+static Expr *keep_short(Context *context, Expr *offset) {
+  if (expr_term_count(offset) <= MAX_OFFSET_TERMS) return offset;
+  return expr_intern(context,
+                     &(Expr){.kind = EXPR_MAX, .count = 2, .operands = (Expr *[]){expr_constant(context, 0), offset}});
+}
+
 static BufferLayout lay_out(Context *context, Block block, const Map *excluded, bool may_grow) {
   Scan scan = {.context = context, .excluded = excluded, .may_grow = may_grow};
   scan_block(&scan, &block);
@@ -146,8 +157,9 @@ static BufferLayout lay_out(Context *context, Block block, const Map *excluded, 
   BufferLayout layout = {.bytes = zero, .growing_span_count = scan.growing_span_count};
   FOR_EACH (bin, scan.bins) {
     bin->offset_bytes = layout.bytes;
-    Expr *rounded = expr_multiply(context, expr_ceil_divide(context, bin->bytes, alignment), alignment);
-    layout.bytes = expr_add(context, layout.bytes, rounded);
+    Expr *bytes = expr_greatest(context, bin->sizes.count, bin->sizes.items);
+    Expr *rounded = expr_multiply(context, expr_ceil_divide(context, bytes, alignment), alignment);
+    layout.bytes = expr_add(context, keep_short(context, layout.bytes), rounded);
   }
   FOR_EACH (lifetime, scan.lifetimes) {
     Bin bin = lifetime->bin ? *lifetime->bin : (Bin){.offset_bytes = zero, .growing_span = -1};

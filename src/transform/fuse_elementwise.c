@@ -109,7 +109,7 @@ static Op *absorb_reader(Fuser *fuser, const Op *reduction, Op *reader, Scalar *
                       domain->extents + domain->parallel_count, reduction->accumulators.count,
                       reduction->accumulators.items, rewrite_scalar(&rewriter, generic_store(reader)->value));
   generic_become(reader, scalar_read(context, fused, read->indices));
-  map_put(&context->scratch, &fuser->merged, reader, fused->op);
+  map_put(&context->arena, &fuser->merged, reader, fused->op);
   return fused->op;
 }
 
@@ -126,7 +126,7 @@ static bool fuse_into_reader(Fuser *fuser, Op *producer) {
                                         : inline_producer(fuser, producer, reader, read);
   if (!fused) return false;
   fused->location = location_join(context, producer->location, fused->location);
-  map_put(&context->scratch, &fuser->merged, producer, fused);
+  map_put(&context->arena, &fuser->merged, producer, fused);
   return true;
 }
 
@@ -135,7 +135,9 @@ static void fuse_block(Fuser *fuser, Block *block) {
   rebuild_block(fuser->context, fuser->function, block, &ops);
   for (int i = ops.count; i-- > 0;) {
     if (ops.items[i]->opcode == OP_LOOP) fuse_block(fuser, &ops.items[i]->body);
+    Arena mark = fuser->context->scratch;
     if (ops.items[i]->opcode == OP_GENERIC && fuse_into_reader(fuser, ops.items[i])) ops.items[i] = NULL;
+    arena_rewind(&fuser->context->scratch, mark);
   }
   FOR_EACH (op, ops) {
     if (!op) continue;

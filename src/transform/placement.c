@@ -111,9 +111,11 @@ static Op *generic_over_range(Context *context, const Op *op, int loop, Expr *fi
   return generic_over(op, &domain, &rewriter);
 }
 
-static void split_into_pieces(Context *context, Op *op, Block *pieces) {
+// With `is_forced`, also at a guard with one side that reads nothing.
+static void split_into_pieces(Context *context, Op *op, bool is_forced, Block *pieces) {
   Scalar *guard = generic_store(op)->value;
-  VariableSet variables = op_is_concatenation(op) && !guard->expr->has_data ? guard->expr->variables : 0;
+  bool is_choice = is_forced ? guard->opcode == SCALAR_GUARD && !generic_reduces(op) : op_is_concatenation(op);
+  VariableSet variables = is_choice && !guard->expr->has_data ? guard->expr->variables : 0;
   int loop = __builtin_popcountll(variables) == 1 ? __builtin_ctzll(variables) : -1;
   Expr *stride = loop >= 0 ? expr_stride(context, guard->expr, loop) : NULL, *zero = expr_constant(context, 0);
   if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) {
@@ -125,8 +127,10 @@ static void split_into_pieces(Context *context, Op *op, Block *pieces) {
   Expr *at_zero = expr_substitute(context, guard->expr, loop, zero), *extent = op->domain.extents[loop];
   Expr *border =
       expr_clamp(context, rises ? expr_scale(context, at_zero, -1) : expr_offset(context, at_zero, 1), zero, extent);
-  split_into_pieces(context, generic_over_range(context, op, loop, zero, border, guard->operands[rises]), pieces);
-  split_into_pieces(context, generic_over_range(context, op, loop, border, extent, guard->operands[!rises]), pieces);
+  split_into_pieces(context, generic_over_range(context, op, loop, zero, border, guard->operands[rises]), false,
+                    pieces);
+  split_into_pieces(context, generic_over_range(context, op, loop, border, extent, guard->operands[!rises]), false,
+                    pieces);
 }
 
 // If the piece copies a whole tensor in order, tries to place that tensor at the piece's destination.
@@ -152,12 +156,12 @@ static bool place_source(Placer *placer, const Op *piece, Place place) {
   return try_place(placer, source, place);
 }
 
-static Block pieces_at(Context *context, const Op *op, const Place *place) {
+static Block pieces_at(Context *context, const Op *op, const Place *place, bool is_forced) {
   Op *whole = generic_over(op, &op->domain, &(Rewriter){.context = context});
   generic_store(whole)->target = place->buffer;
   generic_store(whole)->indices = place->indices;
   Block pieces = {0};
-  split_into_pieces(context, whole, &pieces);
+  split_into_pieces(context, whole, is_forced, &pieces);
   return pieces;
 }
 
@@ -174,9 +178,10 @@ static bool is_there_already(const Placement *placement, const Op *piece) {
 static void place_generic(Placer *placer, const Op *op) {
   Context *context = placer->builder->context;
   const Place *place = ensure_place(placer, op->result);
-  Block pieces = pieces_at(context, op, place), *needed = NEW(&context->scratch, Block);
+  bool appends = map_get(&placer->appends, op);
+  Block pieces = pieces_at(context, op, place, appends), *needed = NEW(&context->scratch, Block);
   FOR_EACH (piece, pieces) {
-    if ((!piece_index && map_get(&placer->appends, op)) || is_there_already(placer->placement, piece)) continue;
+    if ((!piece_index && appends) || is_there_already(placer->placement, piece)) continue;
     if (!place_source(placer, piece, *place)) LIST_PUSH(&context->scratch, needed, piece);
   }
   map_put(&context->scratch, &placer->placement->pieces, op, needed);
@@ -184,8 +189,8 @@ static void place_generic(Placer *placer, const Op *op) {
 
 // Whether `yield` is the elements of `argument` and then others, so that it can grow around them.
 static bool appends_to(Context *context, const Value *yield, const Value *argument, const Place *place) {
-  if (!value_is(yield, OP_GENERIC) || !op_is_concatenation(yield->op)) return false;
-  Block pieces = pieces_at(context, yield->op, place);
+  if (!value_is(yield, OP_GENERIC)) return false;
+  Block pieces = pieces_at(context, yield->op, place, true);
   if (pieces.count < 2) return false;
   const Op *first = pieces.items[0];
   const Store *store = generic_store(first);

@@ -356,7 +356,9 @@ static void vectorize_block(Context *context, Function *function, const Machine 
   Builder builder = rebuild_block(context, function, block, &ops);
   FOR_EACH (op, ops) {
     if (op->stores.count) {
+      Arena mark = context->scratch;
       vectorize_generic(&builder, machine, weights, op);
+      arena_rewind(&context->scratch, mark);
     } else {
       vectorize_block(context, function, machine, weights, &op->body);
       LIST_PUSH(&context->arena, block, op);

@@ -34,15 +34,10 @@ bool op_is_view(const Op *op) {
   return op->opcode == OP_GENERIC && !generic_reduces(op) && is_view(generic_store(op)->value);
 }
 
-static bool only_chooses_reads(const Scalar *value) {
-  if (value->opcode != SCALAR_GUARD) return value->opcode == SCALAR_READ || !value->has_read;
-  return only_chooses_reads(value->operands[0]) && only_chooses_reads(value->operands[1]);
-}
-
 bool op_is_concatenation(const Op *op) {
   const Scalar *value = generic_store(op)->value;
   return op->opcode == OP_GENERIC && !generic_reduces(op) && value->opcode == SCALAR_GUARD &&
-         value->operands[0]->has_read && value->operands[1]->has_read && only_chooses_reads(value);
+         value->operands[0]->has_read && value->operands[1]->has_read && value->only_chooses_reads;
 }
 
 static Scalar *read_through_view(Rewriter *rewriter, Scalar *node) {
@@ -51,7 +46,7 @@ static Scalar *read_through_view(Rewriter *rewriter, Scalar *node) {
   if (op_is_view(producer)) return generic_value_at(rewriter->context, producer, node->indices);
   // A read that stays within one piece of a concatenation is a view of that piece.
   Scalar *value = generic_store(producer)->value;
-  if (generic_reduces(producer) || value->opcode != SCALAR_GUARD || !only_chooses_reads(value)) return node;
+  if (generic_reduces(producer) || value->opcode != SCALAR_GUARD || !value->only_chooses_reads) return node;
   Scalar *piece = generic_value_at(rewriter->context, producer, node->indices);
   return piece->opcode != SCALAR_GUARD && is_view(piece) ? piece : node;
 }

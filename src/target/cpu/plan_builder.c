@@ -15,9 +15,9 @@ typedef struct {
   Map addresses;
   LIST(Step) steps;
   int max_argument_count, growing_region_count;
-  Map settled;  // From a growing buffer or a condition to the SizeScope in which a step has seen to it.
-  Expr *scratch_bytes;
-  Map scratch_sizes;  // Those that `scratch_bytes` already covers.
+  Map settled;             // From a growing buffer or a condition to the SizeScope in which a step has seen to it.
+  ExprList scratch_sizes;  // In bytes, each once.
+  Map known_scratch_sizes;
 } Planner;
 
 static void set_address(Planner *planner, const Value *value, int region, Expr *offset_bytes) {
@@ -134,9 +134,9 @@ static void require_scratch(Planner *planner, Expr *bytes, const Location *locat
              (Step){.kind = STEP_SCRATCH, .count = count, .message = describe_purpose(planner, location)});
     return;
   }
-  if (map_get(&planner->scratch_sizes, bytes)) return;
-  map_put(&planner->context->arena, &planner->scratch_sizes, bytes, bytes);
-  planner->scratch_bytes = expr_max(planner->context, planner->scratch_bytes, bytes);
+  if (map_get(&planner->known_scratch_sizes, bytes)) return;
+  map_put(&planner->context->arena, &planner->known_scratch_sizes, bytes, bytes);
+  LIST_PUSH(&planner->context->arena, &planner->scratch_sizes, bytes);
 }
 
 static void add_launch(Planner *planner, const Op *op) {
@@ -203,11 +203,9 @@ static void add_steps(Planner *planner, Block block, bool is_in_loop) {
 
 void plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
                 const WeightLayout *weights, Plan *plan, int64_t *fixed_bytes) {
-  Planner planner = {.context = context,
-                     .kept = kept,
-                     .kernels = kernels,
-                     .sizes = size_builder_start(context, kept, function),
-                     .scratch_bytes = expr_constant(context, 0)};
+  Planner planner = {
+      .context = context, .kept = kept, .kernels = kernels, .sizes = size_builder_start(context, kept, function)};
+  require_scratch(&planner, expr_constant(context, 0), NULL);
   Expr *workspace_bytes = assign_addresses(&planner, function, weights);
   add_steps(&planner, function->body, false);
   FOR_EACH (output, function->outputs) {
@@ -216,13 +214,14 @@ void plan_build(Context *context, Arena *kept, const Function *function, const K
   *plan =
       (Plan){.max_argument_count = planner.max_argument_count, .growing_region_count = planner.growing_region_count};
   plan->workspace_bytes = size_builder_slot(&planner.sizes, workspace_bytes);
-  plan->scratch_bytes = size_builder_slot(&planner.sizes, planner.scratch_bytes);
+  Expr *scratch_bytes = expr_greatest(context, planner.scratch_sizes.count, planner.scratch_sizes.items);
+  plan->scratch_bytes = size_builder_slot(&planner.sizes, scratch_bytes);
   plan->signature = size_builder_finish(&planner.sizes);
   add_late_sizes(&planner, NULL);
   plan->step_count = planner.steps.count;
   plan->steps = COPY_ARRAY(kept, Step, planner.steps.items, planner.steps.count);
   arena_release(&context->scratch);
 
-  Expr *total = expr_add(context, workspace_bytes, planner.scratch_bytes);
+  Expr *total = expr_add(context, workspace_bytes, scratch_bytes);
   if (fixed_bytes) *fixed_bytes = expr_is_constant(total) && !plan->growing_region_count ? total->value : -1;
 }
