@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   Placement *placement;
   Builder *builder;
-  Map lifetimes;
+  Map lifetimes, initializers;
   Bindings bindings;
   Map appends;  // The concatenations whose first piece is in place already.
 } Placer;
@@ -74,19 +74,26 @@ static const Place *ensure_place(Placer *placer, const Value *value) {
   return place ? place : set_place(placer->placement, value, place_create(placer->builder, value));
 }
 
-// Whether the op of `result` uses `value` as that result's initial value, and in no other way.
-static bool only_initializes(Context *context, const Value *value, const Value *result) {
-  Op rest = *result->op;
-  bool initializes = false;
-  FOR_EACH (operand, rest.operands) {
-    if (operand != value) continue;
-    if (rest.results.items[operand_index] != result) return false;
-    initializes = true;
-  }
+// From each value that `op` uses only as the initial value of one result, to that result.
+static const Map *find_initializers(Placer *placer, const Op *op) {
+  Context *context = placer->builder->context;
+  Map *results = map_get(&placer->initializers, op);
+  if (results) return results;
+  map_put(&context->scratch, &placer->initializers, op, results = NEW(&context->scratch, Map));
+  Op rest = *op;
   rest.operands.count = 0;
-  ValueList used = op_used_values(context, &rest);
-  FOR_EACH (other, used) initializes &= other != value;
-  return initializes;
+  ValueList others = op_used_values(context, &rest);
+  Map seen = {0};
+  FOR_EACH (other, others) map_put(&context->scratch, &seen, other, other);
+  FOR_EACH (operand, op->operands) {
+    map_put(&context->scratch, results, operand, map_get(&seen, operand) ? NULL : op->results.items[operand_index]);
+    map_put(&context->scratch, &seen, operand, operand);
+  }
+  return results;
+}
+
+static bool only_initializes(Placer *placer, const Value *value, const Value *result) {
+  return result->op->operands.count && map_get(find_initializers(placer, result->op), value) == result;
 }
 
 static bool try_place(Placer *placer, const Value *value, Place place) {
@@ -96,8 +103,7 @@ static bool try_place(Placer *placer, const Value *value, Place place) {
     return false;
   int taken_until = place.previous ? lifetime_of(placer, place.previous)->last_use : -1;
   if (taken_until > lifetime.definition) return false;
-  if (taken_until == lifetime.definition && !only_initializes(placer->builder->context, place.previous, value))
-    return false;
+  if (taken_until == lifetime.definition && !only_initializes(placer, place.previous, value)) return false;
   set_place(placer->placement, value, place);
   return true;
 }
@@ -216,8 +222,7 @@ static void place_yield(Placer *placer, const Op *loop, int number) {
 }
 
 static bool is_handed_over(Placer *placer, const Value *operand, const Value *result, int position) {
-  return lifetime_of(placer, operand)->last_use == position &&
-         only_initializes(placer->builder->context, operand, result);
+  return lifetime_of(placer, operand)->last_use == position && only_initializes(placer, operand, result);
 }
 
 // A result that starts as another resized one, which nothing else needs, takes over its storage.
