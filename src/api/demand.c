@@ -104,10 +104,9 @@ static bool find_members(const tegula_port *port, const tegula_tensor *input, Te
   return check_input_bytes(input, members->count * sizeof(tegula_tensor), failure);
 }
 
-// `input` is NULL for an optional that was left out.
 static bool add_input(Arena *arena, const tegula_port *port, const tegula_tensor *input, TensorList *flat,
                       Failure *failure) {
-  bool is_absent = port->is_optional && (!input || input->type == TEGULA_NONE);
+  bool is_absent = port->is_optional && input->type == TEGULA_NONE;
   TensorList members = {0};
   if (!is_absent && !find_members(port, input, &members, failure)) return false;
   FOR_EACH (member, members) {
@@ -131,7 +130,8 @@ static bool take_inputs(Arena *arena, const tegula_model *model, TensorList inpu
   if (!sort_inputs(model, inputs, given, failure) || !check_all_given(arena, description, given, failure)) return false;
   for (int i = 0; i < port_count; i++) {
     if (i >= description->input_count && !given[i]) continue;
-    if (!add_input(arena, &description->inputs[i], given[i], &demand->inputs, failure)) return false;
+    const tegula_tensor *input = given[i] ? given[i] : &(tegula_tensor){.type = TEGULA_NONE};
+    if (!add_input(arena, &description->inputs[i], input, &demand->inputs, failure)) return false;
   }
   for (int i = 0; i < demand->inputs.count; i++) {
     const tegula_tensor *input = &demand->inputs.items[i];

@@ -19,6 +19,17 @@ static void print_ports(const char *title, const tegula_port *ports, int count) 
   }
 }
 
+// An old model has every weight among them.
+static void print_overridable(const tegula_description *model) {
+  enum { MOST_LISTED = 16 };
+  const char *title = "Overridable initializers";
+  if (model->overridable_count > MOST_LISTED) {
+    say("%s: %d", title, model->overridable_count);
+  } else if (model->overridable_count) {
+    print_ports(title, model->inputs + model->input_count, model->overridable_count);
+  }
+}
+
 static void print_bytes(const char *title, int64_t bytes) {
   if (bytes < 1 << 20) {
     say("  %s: %" PRId64 " bytes", title, bytes);
@@ -31,8 +42,7 @@ static void print_description(const tegula_description *model) {
   if (*model->graph_name) say("Graph: %s", model->graph_name);
   if (*model->producer) say("Producer: %s", model->producer);
   print_ports("Inputs", model->inputs, model->input_count);
-  if (model->overridable_count)
-    print_ports("Overridable initializers", model->inputs + model->input_count, model->overridable_count);
+  print_overridable(model);
   print_ports("Outputs", model->outputs, model->output_count);
   say("Operations:%s", model->operation_count ? "" : " none");
   for (int i = 0; i < model->operation_count; i++) {

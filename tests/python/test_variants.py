@@ -56,6 +56,18 @@ def test_an_element_is_guarded_at_the_place_that_a_size_chooses():
     check(graph, *([chosen, floats(2, 3, 4)] for chosen in [axes(0, 1, 2), axes(0), axes(1, 1), axes(0, 2)]))
 
 
+def test_a_condition_on_sizes_decides_a_rank():
+    graph = Graph()
+    graph.add("Squeeze", graph.input(floats(2, 3), ["n", "m"]))
+    check(graph, [floats(1, 3)], [floats(4, 1)], [floats(1, 1)], [floats(0, 5)], [floats(1, 4)])
+
+
+def test_a_size_from_an_input_decides_a_rank():
+    graph = Graph()
+    graph.add("Squeeze", graph.add("Expand", floats(1), axes(2, 3)))
+    check(graph, *([floats(1), shape] for shape in [axes(1, 3), axes(4, 1), axes(1, 1), axes(1, 2)]))
+
+
 def test_a_bad_axis_is_an_error_of_that_run_alone():
     session = single("ReduceSum", floats(2, 3), axes(0)).session("cpu")
     for _ in range(2):
