@@ -192,6 +192,10 @@ bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const 
   return settled || report_unknown(builder, evaluator->specializer, subject);
 }
 
+bool specialize_can_decide(SymbolicEvaluator *evaluator, Expr *condition) {
+  return settle_condition(specializer_of(evaluator), condition);
+}
+
 bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *condition) {
   Context *context = builder->context;
   if (expr_always_holds(context, condition)) return true;

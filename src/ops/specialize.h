@@ -17,6 +17,8 @@ Scalar *specialize_element(Builder *builder, SymbolicEvaluator *evaluator, const
 Expr *specialize_size(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *size);
 MUST_USE bool specialize_condition(Builder *builder, SymbolicEvaluator *evaluator, const char *subject, Expr *condition,
                                    bool *holds);
+// Whether specialize_condition would succeed.
+bool specialize_can_decide(SymbolicEvaluator *evaluator, Expr *condition);
 // Whether the function may rely on a condition that nearly always holds. This makes no request: the first variant takes
 // it to hold, and fails the runs in which it does not.
 bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *condition);

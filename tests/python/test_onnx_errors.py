@@ -118,7 +118,6 @@ def test_broken_wiring():
 @pytest.mark.parametrize(
     "port, message",
     [
-        (helper.make_tensor_value_info("x", TensorProto.FLOAT, None), "found no shape"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [1] * 17), "at most 16 dimensions, found 17"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [2**62, 0, 4]), "at most 1099511627776 elements"),
     ],

@@ -68,6 +68,14 @@ def test_a_size_from_an_input_decides_a_rank():
     check(graph, *([floats(1), shape] for shape in [axes(1, 3), axes(4, 1), axes(1, 1), axes(1, 2)]))
 
 
+def test_a_size_from_many_elements_cannot_decide_a_rank():
+    graph = Graph()
+    graph.add("Squeeze", graph.add("NonZero", graph.input(floats(3), ["n"])))
+    check(graph, [floats(5)])
+    with pytest.raises(tegula.InvalidArgument, match=r'node "n1" \(Squeeze\): expected the size .* not to be 1'):
+        graph.session().run(None, {"x0": np.float32([0, 1])})
+
+
 def test_a_bad_axis_is_an_error_of_that_run_alone():
     session = single("ReduceSum", floats(2, 3), axes(0)).session("cpu")
     for _ in range(2):

@@ -2,6 +2,7 @@
 #include "import/onnx/operators.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
+#include "ops/specialize.h"
 #include "ops/view.h"
 
 // The shape that a Reshape asks for. An entry of -1 stands for what is left, and one of 0 for the input's extent.
@@ -125,23 +126,30 @@ static Value *import_flatten(Node *node) {
 
 static const ListSource squeezed_axes = {"axes", 1, 13};
 
-// The rank of the result cannot wait for a late size.
-static bool find_unit_axes(Node *node, AxisSet *units) {
+// The rank of the result cannot wait for a late size, so that may be 1 only if the inputs tell it.
+static bool is_squeezed(Node *node, Expr *extent, bool *is_unit) {
   Context *context = node->context;
+  Expr *is_one = expr_condition_equal(context, extent, expr_constant(context, 1));
+  Expr *is_other = expr_condition_not(context, is_one);
+  *is_unit = false;
+  if (expr_always_holds(context, is_other)) return true;
+  if (is_one->is_late &&
+      specialize_hope(node->builder, node->evaluator->guards, &(Shape){0}, scalar_truth(context, is_other)))
+    return true;
+  if (is_one->is_late && !specialize_can_decide(node->evaluator, is_one)) {
+    return require_that(
+        node->builder, is_other,
+        "expected the size %s not to be 1, which would change the result's rank; name the axes to squeeze",
+        describe_extent(context, extent));
+  }
+  return node_assume(node, is_other) || node_decide(node, is_one, "which dimensions are squeezed", is_unit);
+}
+
+static bool find_unit_axes(Node *node, AxisSet *units) {
   const Shape *shape = &node->inputs[0]->shape;
   for (int i = 0; i < shape->rank; i++) {
-    Expr *is_one = expr_condition_equal(context, shape->extents[i], expr_constant(context, 1));
-    Expr *is_other = expr_condition_not(context, is_one);
-    bool is_unit = false;
-    if (is_one->is_late) {
-      if (!require_that(
-              node->builder, is_other,
-              "expected the size %s not to be 1, which would change the result's rank; name the axes to squeeze",
-              describe_extent(context, shape->extents[i])))
-        return false;
-    } else if (!node_assume(node, is_other) && !node_decide(node, is_one, "which dimensions are squeezed", &is_unit)) {
-      return false;
-    }
+    bool is_unit;
+    if (!is_squeezed(node, shape->extents[i], &is_unit)) return false;
     if (is_unit) *units |= axis_bit(i);
   }
   return true;
