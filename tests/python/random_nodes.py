@@ -1,24 +1,64 @@
-"""The nodes that a RandomGraph `g` may add after a tensor `x`."""
+"""Proposals for the layers of common networks, and what all families of proposals share."""
 
 import math
 
 import numpy as np
 
-from random_graph import BOOL, I64, is_float, need
+from graphs import onnx_reference, type_code
+from random_graph import DISCONTINUOUS, I32, I64, is_fixed, is_float, need, proposes
+from random_schemas import signature
+
+# What the optimiser works hardest on, by how often it should be drawn.
+LAYERS = [
+    *["Conv"] * 8,
+    *["MatMul", "Gemm"] * 4,
+    *["Add", "Relu", "Transpose", "Reshape"] * 2,
+    *["Sub", "Mul", "Div", "Min", "Max", "And", "Xor", "Abs", "Neg", "Clip", "Where", "Cast", "Sigmoid", "Tanh", "Erf"],
+    *["HardSwish", "LeakyRelu", "Softplus", "Elu", "MaxPool", "AveragePool", "ReduceSum", "ReduceMax", "ReduceMean"],
+    *["BatchNormalization", "LayerNormalization", "ArgMax", "Softmax", "LogSoftmax"],
+    *["Slice", "Expand", "Concat", "Pad", "Gather", "GatherElements"],
+]
 
 
-def is_fixed(extent):
-    return len(set(extent)) == 1
+def need_floats(x, rank=None):
+    """With some elements in every run."""
+    need(is_float(x.dtype) and not x.is_empty and rank in (None, x.rank))
+
+
+def static(extent):
+    need(is_fixed(extent))
+    return extent[0]
+
+
+def divisor(g, number):
+    return g.random.choice([n for n in range(1, 70) if number % n == 0])
+
+
+def scalar(g, x, value):
+    return g.constant(np.full((), value, x.dtype))
+
+
+def positive(g, x):
+    """At least 1/2."""
+    need(is_float(x.dtype))
+    return g.add("Add", g.add("Abs", x), scalar(g, x, 0.5), rounds=1)
+
+
+def bounded(g, x):
+    """Within 3/4 of 0."""
+    need(is_float(x.dtype))
+    return g.add("Mul", g.add("Tanh", x, rounds=1), scalar(g, x, 0.75), rounds=1)
 
 
 def any_axis(g, x):
     need(x.rank)
-    return g.random.randrange(-x.rank, x.rank)
+    return g.random.randrange(-x.rank if g.opset >= 11 else 0, x.rank)
 
 
 def some_axes(g, x):
     need(x.rank)
-    return g.random.sample(range(x.rank), g.random.randint(1, x.rank))
+    axes = g.random.sample(range(x.rank), g.random.randint(1, x.rank))
+    return [axis - x.rank * (g.opset >= 11 and g.chance(0.3)) for axis in axes]
 
 
 def need_little_work(x, products_per_element):
@@ -37,208 +77,245 @@ def partner(g, x):
     return g.operand([g.fixed(1) if g.chance(0.3) else extent for extent in extents], x.dtype)
 
 
-def unary(g, x):
-    need(x.dtype.kind not in "ub")
-    if not is_float(x.dtype) or g.chance(0.4):
-        return g.add(g.random.choice(["Abs", "Neg", "Relu", "Relu"]), x)
-    operators = ["Sigmoid", "Tanh", "Erf", "HardSwish", "LeakyRelu", "Softplus", "Elu"]
-    return g.add(g.random.choice(operators), x, rounds=True, gain=1.5)
+def weights(g, extents, dtype, depth):
+    return g.operand(extents, dtype, scale=max(depth, 1) ** -0.5, constant_chance=0.8)
 
 
-def clip(g, x):
-    need(x.dtype != BOOL)
-    g.add("Clip", x, g.constant(np.zeros((), x.dtype)), g.constant(np.full((), 2, x.dtype)))
+def cast(g, x, dtype):
+    """ONNX leaves a float that is out of an integer type's range undefined."""
+    if is_float(x.dtype) and dtype.kind in "iu":
+        need(x.magnitude <= np.iinfo(dtype).max and (dtype.kind == "i" or all((a >= 0).all() for a in x.arrays)))
+    need(dtype.name != "bfloat16" or g.opset >= 13)
+    return g.settle(g.emit("Cast", x, to=type_code(dtype)), rounds=1, oracle=onnx_reference)
 
 
-def binary(g, x):
-    y = partner(g, x)
-    operator = g.random.choice(["And", "Or", "Xor"] if x.dtype == BOOL else ["Add", "Add", "Sub", "Mul", "Min", "Max"])
-    gain = max(x.magnitude, y.magnitude) if operator == "Mul" else 1
-    g.add(operator, *g.random.sample([x, y], 2), rounds=operator not in ("Min", "Max"), gain=gain)
+@proposes("Cast")
+def cast_to_any_type(g, x, _):
+    cast(g, x, g.dtype())
 
 
-def divide(g, x):
-    need(x.dtype != BOOL)
-    g.add("Div", x, g.constant(np.full((), g.random.choice([2, 3, 7]), x.dtype)), rounds=True)
+@proposes("CastLike")
+def cast_like(g, x, operator):
+    dtype = g.dtype()
+    need(not is_float(x.dtype) or dtype.kind not in "iu")
+    g.settle(g.emit(operator, x, g.operand([g.extent()], dtype)), rounds=1, oracle=onnx_reference)
 
 
-def where(g, x):
-    need(x.dtype != BOOL)
-    condition = g.operand(x.extents[-1:], BOOL)
-    if not x.error:
-        condition = g.add(g.random.choice(["Less", "GreaterOrEqual", "Equal"]), x, partner(g, x), dtype=BOOL)
-    g.add("Where", condition, x, partner(g, x), dtype=x.dtype)
-
-
-def cast(g, x):
-    g.add("Cast", x, dtype=g.dtype(), rounds=True)
-
-
-def matmul(g, x):
-    need(x.rank and x.dtype != BOOL)
+@proposes("MatMul")
+def matmul(g, x, operator):
+    need(x.rank)
     is_left = x.rank == 1 or g.chance(0.8)
     depth = x.extents[-1 if is_left else -2]
     need(all(depth))
     batch = [g.fixed(1) if g.chance(0.2) else extent for extent in x.extents[:-2]] if g.chance(0.4) else []
     matrix = [depth, g.extent()] if is_left else [g.extent(), depth]
     need_little_work(x, max(matrix[is_left]))
-    y = g.operand(batch + matrix, x.dtype, scale=max(depth) ** -0.5)
-    g.add("MatMul", *([x, y] if is_left else [y, x]), rounds=True, gain=2)
+    y = weights(g, batch + matrix, x.dtype, max(depth))
+    g.add(operator, *([x, y] if is_left else [y, x]), rounds=1, gain=2)
 
 
-def self_product(g, x):
-    need(x.rank >= 2 and x.dtype != BOOL and all(x.extents[-1]))
+@proposes("MatMul")
+def self_product(g, x, operator):
+    need(x.rank >= 2 and all(x.extents[-1]))
     need_little_work(x, max(x.extents[-2]))
     transposed = g.add("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-    g.add("MatMul", x, transposed, rounds=True, gain=x.magnitude * math.sqrt(max(x.extents[-1])))
+    g.add(operator, x, transposed, rounds=1, gain=x.magnitude * math.sqrt(max(x.extents[-1])))
 
 
-def gemm(g, x):
+@proposes("Gemm com.microsoft.FusedGemm")
+def gemm(g, x, operator):
     need(x.rank == 2 and is_float(x.dtype))
-    a, b, columns = g.random.randint(0, 1), g.random.randint(0, 1), g.extent()
+    a, b, columns = g.flag(), g.flag(), g.extent()
     rows, depth = x.extents[a], x.extents[1 - a]
     need(all(depth))
-    y = g.operand([columns, depth] if b else [depth, columns], x.dtype, scale=max(depth) ** -0.5)
-    bias = g.operand(g.random.choice([[], [columns], [rows, g.fixed(1)], [rows, columns]]), x.dtype)
-    factors = {"alpha": g.random.choice([1.0, 0.5]), "beta": g.random.choice([1.0, -0.7])}
-    g.add("Gemm", x, y, bias, transA=a, transB=b, rounds=True, gain=2, **factors)
+    y = weights(g, [columns, depth] if b else [depth, columns], x.dtype, max(depth))
+    bias = g.operand(g.choose([], [columns], [rows, 1], [rows, columns]), x.dtype)
+    factors = {"alpha": g.choose(1.0, 0.5), "beta": g.choose(1.0, -0.7)}
+    g.add(operator, x, y, bias, transA=a, transB=b, activation=activation(g), rounds=1, gain=2, **factors)
 
 
-def window(g, x, dilates):
+def activation(g):
+    """For the operators into which ONNX Runtime fuses one."""
+    return g.choose("Relu", "Tanh", "Sigmoid")
+
+
+@proposes("Einsum")
+def einsum(g, x, operator):
+    need(x.rank > 0 and not x.is_empty)
+    extents = dict(zip("abcdefgh", x.extents, strict=False)) | {"z": g.fixed(g.random.randint(1, 9))}
+    left, right = "abcdefgh"[: x.rank], g.random.sample(list(extents), g.random.randint(0, min(3, x.rank)))
+    letters = sorted({*left, *right})
+    kept = g.random.sample(letters, g.random.randint(0, min(4, len(letters))))
+    terms = math.prod(max(extents[letter]) for letter in letters if letter not in kept)
+    need(terms <= 200)
+    need_little_work(x, 9)
+    operands = [x, g.operand([extents[letter] for letter in right], x.dtype)] if right else [x]
+    equation = ",".join([left, "".join(right)][: len(operands)]) + "->" + "".join(kept)
+    if g.chance(0.3) and "a" in kept and "a" not in right:
+        equation = equation.replace("a", "...")
+    g.add(operator, *operands, equation=equation, rounds=terms**0.5, gain=3 * terms)
+
+
+def window(g, x, dilates=True):
     need(x.rank >= 3 and all(all(extent) for extent in x.extents[1:]))
-    sizes = [g.random.choice([1, 2, 3, 3, 3, 5]) for _ in x.extents[2:]]
+    sizes = [g.choose(1, 2, 3, 3, 3, 5) for _ in x.extents[2:]]
     if g.chance(0.5):
         sizes = sizes[:1] * len(sizes)
-    dilations = [g.random.choice([1, 1, 1, 2]) if dilates else 1 for _ in sizes]
+    dilations = [g.choose(1, 1, 1, 2) if dilates else 1 for _ in sizes]
     pads = [size // 2 if g.chance(0.7) else g.random.randrange(size) for size in sizes * 2]
     for i, extent in enumerate(x.extents[2:]):
         need(min(extent) + pads[i] + pads[i + len(sizes)] > (sizes[i] - 1) * dilations[i])
-    strides = [g.random.choice([1, 1, 1, 2, 2, 3]) for _ in sizes]
-    return {"kernel_shape": sizes, "dilations": dilations, "pads": pads, "strides": strides}
+    attributes = {"kernel_shape": sizes, "dilations": dilations, "strides": [g.choose(1, 1, 1, 2, 2, 3) for _ in sizes]}
+    # ONNX Runtime makes nothing of the same padding with dilations, and too much with a stride past the window.
+    if g.chance(0.15) and max(dilations) == 1 and max(attributes["strides"]) <= min(sizes):
+        return attributes | {"auto_pad": g.choose("SAME_UPPER", "SAME_LOWER")}
+    return attributes | {"pads": pads}
 
 
-def convolution(g, x):
-    attributes = window(g, x, dilates=True)
-    need(is_float(x.dtype) and is_fixed(x.extents[1]))
-    channels = x.extents[1][0]
-    groups = g.random.choice(
-        [1, 1, channels, g.random.choice([n for n in range(1, channels + 1) if channels % n == 0])]
-    )
-    outputs = max(g.size(), 1) if groups == 1 else groups * g.random.choice([1, 1, 2, 3, 16])
+def filters(g, x, attributes):
+    """Chooses the groups of a convolution, and returns the shape of its weights."""
+    channels = static(x.extents[1])
+    groups = attributes["group"] = g.choose(1, 1, channels, divisor(g, channels))
+    outputs = max(g.size(), 1) if groups == 1 else groups * g.choose(1, 1, 2, 3, 16)
     shape = [outputs, channels // groups, *attributes["kernel_shape"]]
     need_little_work(x, math.prod(shape) / channels)
-    operands = [g.operand(list(map(g.fixed, shape)), x.dtype, math.prod(shape[1:]) ** -0.5, constant_chance=0.85)]
-    if g.chance(0.7):
-        operands.append(g.operand([g.fixed(outputs)], x.dtype))
-    g.add("Conv", x, *operands, group=groups, rounds=True, gain=2, **attributes)
+    return shape
 
 
-def pool(g, x):
+@proposes("Conv com.microsoft.FusedConv")
+def convolution(g, x, operator):
     need(is_float(x.dtype))
-    attributes = window(g, x, dilates=False) | {"ceil_mode": int(g.chance(0.3))}
-    if g.chance(0.5):
-        g.add("MaxPool", x, **attributes)
+    attributes = window(g, x)
+    shape = filters(g, x, attributes)
+    operands = weights(g, shape, x.dtype, math.prod(shape[1:])), g.operand(shape[:1], x.dtype)
+    g.add(operator, x, *operands[: 1 + g.chance(0.7)], activation=activation(g), rounds=1, gain=2, **attributes)
+
+
+@proposes("MaxPool AveragePool LpPool")
+def pool(g, x, operator):
+    need(is_float(x.dtype))
+    attributes = window(g, x, dilates="dilations" in signature(operator, g.opset).attributes)
+    # A window that steps over all the elements has no result.
+    need(all(step <= min(extent) for step, extent in zip(attributes["dilations"], x.extents[2:], strict=True)))
+    attributes["ceil_mode"] = int("pads" in attributes and g.chance(0.3))
+    if operator == "MaxPool":
+        # Which of several equal elements is the largest is left open.
+        has_indices = g.opset >= 8 and g.chance(0.3) and not x.error and is_distinct(x)
+        g.add(operator, x, outputs=1 + has_indices, storage_order=g.flag(), **attributes)
     else:
-        g.add("AveragePool", x, count_include_pad=g.random.randint(0, 1), rounds=True, **attributes)
+        gain = math.prod(attributes["kernel_shape"]) if operator == "LpPool" else 1
+        g.add(operator, x, count_include_pad=g.flag(), p=g.choose(1, 2, 3), rounds=1, gain=gain, **attributes)
 
 
-def batch_normalization(g, x):
-    need(x.rank >= 2 and is_float(x.dtype) and is_fixed(x.extents[1]))
-    statistics = [g.constant(g.numbers.uniform(0.5, 1.5, x.extents[1][0]).astype(x.dtype)) for _ in range(4)]
-    g.add("BatchNormalization", x, *statistics, rounds=True, gain=2.5)
+def is_distinct(x):
+    return all(np.unique(array.astype("f8")).size == array.size for array in x.arrays)
 
 
-def reduce(g, x):
-    need(x.dtype != BOOL)
-    axes, kind = some_axes(g, x), g.random.choice(["Sum", "Max", "Min"] + ["Mean"] * is_float(x.dtype))
-    counts = [math.prod(array.shape[axis] for axis in axes) for array in x.arrays]
-    need(kind == "Sum" or all(counts))
-    if kind == "Sum" and is_float(x.dtype):
-        # The errors of a long sum follow its partial sums, which can be far larger than its result.
-        need(max(counts) <= 200)
-    gain, rounds = max(counts) if kind == "Sum" else 1, kind in ("Sum", "Mean")
-    g.add(f"Reduce{kind}", x, g.constant(axes), keepdims=g.random.randint(0, 1), rounds=rounds, gain=gain)
+@proposes("GlobalMaxPool GlobalAveragePool GlobalLpPool")
+def global_pool(g, x, operator):
+    need_floats(x)
+    need(x.rank >= 3)
+    gain = max(array[0, 0].size for array in x.arrays) if "Lp" in operator else 1
+    need(gain <= 200)
+    g.add(operator, x, p=g.choose(1, 2, 3), rounds="Max" not in operator, gain=gain)
 
 
-def extreme_position(g, x):
-    axis = any_axis(g, x)
-    need(x.dtype != BOOL and not x.error and all(all(extent) for extent in x.extents))
-    g.add(g.random.choice(["ArgMax", "ArgMin"]), x, axis=axis, dtype=I64)
-
-
-def softmax(g, x):
-    need(is_float(x.dtype))
-    g.add(g.random.choice(["Softmax", "Softmax", "LogSoftmax"]), x, axis=any_axis(g, x), rounds=True, gain=2)
-
-
-def layer_normalization(g, x):
-    need(x.rank and is_float(x.dtype) and all(x.extents[-1]))
-    scale, bias = (g.operand(x.extents[-1:], x.dtype, scale=0.5) for _ in range(2))
-    g.add("LayerNormalization", x, scale, bias, epsilon=0.25, rounds=True, gain=4 * scale.magnitude)
-
-
-def transpose(g, x):
+@proposes("BatchNormalization")
+def batch_normalization(g, x, operator):
     need(x.rank >= 2)
-    g.add("Transpose", x, perm=g.random.sample(range(x.rank), x.rank))
+    g.add(
+        operator, x, *(g.uniform([static(x.extents[1])], 0.5, 1.5, x.dtype, 0.9) for _ in range(4)), rounds=1, gain=2.5
+    )
 
 
-def reshape(g, x):
-    """Keeps some leading dimensions, and refactors the others."""
-    kept = g.random.randint(0, x.rank)
-    need(all(all(extent) for extent in x.extents[:kept]))
-    rest, shape = math.gcd(*(math.prod(array.shape[kept:]) for array in x.arrays)), [-1]
-    for _ in range(g.random.randint(0, min(3, 5 - kept)) if kept < 5 else 0):
-        shape.append(g.random.choice([n for n in range(1, 70) if rest % n == 0]))
-        rest //= shape[-1]
-    g.add("Reshape", x, g.constant([0] * kept + g.random.sample(shape, len(shape))))
+@proposes("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
+def layer_normalization(g, x, operator):
+    need_floats(x)
+    need(x.rank)
+    axis = -1 if g.chance(0.7) else any_axis(g, x)
+    scale, bias = (g.operand(x.extents[axis:], x.dtype, scale=0.5) for _ in range(2))
+    bias = g.maybe(bias) if operator == "LayerNormalization" else None
+    g.add(operator, x, scale, bias, axis=axis, epsilon=0.25, rounds=2, gain=4 * scale.magnitude)
 
 
-def slice_(g, x):
-    axes = some_axes(g, x)[:2]
-    steps = [g.random.choice([1, 1, 1, 2, 3, -1]) for _ in axes]
-    starts = [g.random.choice([0, 0, 1, -3] if step > 0 else [-1, 4]) for step in steps]
-    ends = [g.random.choice([2**63 - 1, -1, 16] if step > 0 else [-(2**63), 0]) for step in steps]
-    g.add("Slice", x, *map(g.constant, [starts, ends, axes, steps]))
+@proposes("InstanceNormalization GroupNormalization")
+def group_normalization(g, x, operator):
+    need_floats(x)
+    need(x.rank >= 3)
+    scale, bias = (g.operand(x.extents[1:2], x.dtype, scale=0.5) for _ in range(2))
+    groups = divisor(g, static(x.extents[1]))
+    g.add(operator, x, scale, bias, num_groups=groups, epsilon=0.25, rounds=4, gain=4 * scale.magnitude)
 
 
-def expand(g, x):
-    shape = [max(g.size(), 1) if extent == g.fixed(1) else 1 for extent in x.extents]
-    g.add("Expand", x, g.constant([2] * (x.rank < 4) + shape))
+@proposes("LpNormalization")
+def lp_normalization(g, x, operator):
+    need_floats(x)
+    g.add(operator, positive(g, x), axis=any_axis(g, x), p=g.choose(1, 2), rounds=1, gain=4)
 
 
-def concat(g, x):
-    axis, parts = any_axis(g, x), [x]
-    for _ in range(g.random.randint(1, 3)):
-        extents = x.extents
-        extents[axis] = g.extent()
-        alike = [tensor for tensor in g.results if (tensor.dtype, tensor.extents) == (x.dtype, x.extents)]
-        parts.append(g.random.choice(alike) if alike and g.chance(0.5) else g.operand(extents, x.dtype))
-    g.add("Concat", *g.random.sample(parts, len(parts)), axis=axis)
+@proposes("MeanVarianceNormalization")
+def mean_variance_normalization(g, x, operator):
+    need_floats(x)
+    axes = [axis % x.rank for axis in some_axes(g, x)]
+    need(
+        x.dtype.itemsize > 2
+        and all(array.astype("f8").std(tuple(axes)).min() > 0.3 * x.magnitude / 4 for array in x.arrays)
+    )
+    g.add(operator, x, axes=axes, rounds=30, gain=50)
 
 
-def pad(g, x):
-    need(x.rank and all(all(extent) for extent in x.extents))
-    pads = [g.random.choice([0, 0, 0, 1, 2]) for _ in range(2 * x.rank)]
-    mode = g.random.choice(["constant", "constant", "edge", "reflect"])
-    need(mode != "reflect" or all(amount < min(extent) for amount, extent in zip(pads, x.extents * 2, strict=True)))
-    g.add("Pad", x, g.constant(pads), g.operand([], x.dtype), mode=mode)
+@proposes("LRN")
+def local_response_normalization(g, x, operator):
+    need_floats(x, rank=4)
+    g.add(
+        operator,
+        x,
+        size=g.choose(1, 3, 5),
+        alpha=0.1,
+        beta=g.choose(0.5, 0.75),
+        bias=g.choose(1.0, 2.0),
+        rounds=1,
+        gain=2,
+    )
 
 
-def gather(g, x):
-    axis = any_axis(g, x)
-    size, operator = min(x.extents[axis]), g.random.choice(["Gather", "Gather", "GatherElements"])
-    need(size and x.rank < 5)
-    shape = [g.size() for _ in range(g.random.randint(0, 2))]
-    if operator == "GatherElements":
-        shape = [min(extent) for extent in x.extents]
-    indices = [np.asarray(g.numbers.integers(-size, size, shape)) for _ in range(g.run_count)]
-    g.add(operator, x, g.constant(indices[0]) if g.chance(0.4) else g.input(indices), axis=axis)
+@proposes("Softmax LogSoftmax")
+def softmax(g, x, operator):
+    g.add(operator, x, axis=any_axis(g, x), rounds=1, gain=2)
 
 
-PROPOSALS = [
-    *[convolution] * 8,
-    *[matmul, gemm, binary, unary] * 4,
-    *[pool, reduce, transpose, reshape] * 2,
-    *[clip, divide, where, cast, self_product, batch_normalization, extreme_position, softmax, layer_normalization],
-    *[slice_, expand, concat, pad, gather],
-]
+@proposes("Hardmax ArgMax ArgMin")
+def extreme_position(g, x, operator):
+    need(not x.is_empty)
+    g.add(operator, x, axis=any_axis(g, x), keepdims=g.flag(), select_last_index=g.flag(), gain=DISCONTINUOUS)
+
+
+@proposes("RNN GRU LSTM")
+def recurrence(g, x, operator):
+    need_floats(x, rank=3)
+    (steps, batch, width), hidden = x.extents, g.choose(1, 3, 8, 17)
+    need(max(steps) <= 20 and x.magnitude < 10)
+    direction = g.choose("forward", "reverse", "bidirectional")
+    count, rows = 1 + (direction == "bidirectional"), hidden * {"RNN": 1, "GRU": 3, "LSTM": 4}[operator]
+    matrices = [weights(g, [count, rows, depth], x.dtype, 4 * depth) for depth in (static(width), hidden)]
+    shapes = {"B": [count, 2 * rows], "initial_h": [count, batch, hidden]}
+    if operator == "LSTM":
+        shapes |= {"initial_c": [count, batch, hidden], "P": [count, 3 * hidden]}
+    optional = {name: g.operand(shape, x.dtype, scale=0.5) for name, shape in shapes.items() if g.chance(0.5)}
+    if g.chance(0.4):
+        optional["sequence_lens"] = g.uniform([batch], 1, min(steps) + 1, I32)
+    attributes = {"direction": direction, "hidden_size": hidden, "linear_before_reset": g.flag()}
+    g.add(operator, x, *matrices, outputs=2 + (operator == "LSTM"), rounds=4, gain=8, **attributes, **optional)
+
+
+@proposes("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
+def loss(g, x, operator):
+    need_floats(x)
+    need(x.rank >= 2)
+    batch, classes, *places = x.extents
+    labels = g.uniform([batch, *places], 0, min(classes), g.choose(I32, I64))
+    count, reduction = max(array.size for array in labels.arrays), g.choose("none", "sum", "mean")
+    need(count <= 200)
+    class_weights = g.maybe(g.uniform([classes], 0.5, 1.5, x.dtype))
+    gain = 3 * (count if reduction == "sum" else 1)
+    g.add(operator, x, labels, class_weights, reduction=reduction, ignore_index=g.maybe(0), rounds=3, gain=gain)

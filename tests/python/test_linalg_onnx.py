@@ -13,8 +13,7 @@ import pytest
 
 from graphs import BFLOAT16, Graph, Weight, assert_close, floats, integers, single, type_code
 from mlir_tools import mlir_opt, mlir_run, needs_mlir, start_runner
-from random_graph import RandomGraph
-from random_nodes import PROPOSALS
+from random_cases import make_case
 from small_models import DTYPES, copy, dense, difference
 
 SEEDS = range(*map(int, os.environ.get("TEGULA_LINALG_SEEDS", "0:16").split(":")))
@@ -46,9 +45,8 @@ def check(emit):
 @needs_mlir
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs(emit, seed):
-    graph = RandomGraph(seed)
-    graph.grow(PROPOSALS)
-    outputs, run = graph.outputs(), seed % graph.run_count
+    case = make_case(2 * seed + 1)
+    graph, outputs, run = case.graph, case.outputs, seed % case.graph.run_count
     names = [tensor.name for tensor in outputs]
     found = mlir_run(emit(graph.graph.model(names)), graph.feeds(run).values(), [tensor.dtype for tensor in outputs])
     expected = graph.graph.session("reference", names).run(None, graph.feeds(run))

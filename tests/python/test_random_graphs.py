@@ -1,49 +1,58 @@
 """Seeded random graphs agree between ONNX Runtime, the reference interpreter and generated code.
 
-TEGULA_SEEDS=FIRST:END chooses the seeds.
+These seeds feature every operator once. random_cases.py checks any others.
 """
 
-import os
+import re
 from pathlib import Path
 
 import onnx
 import pytest
 
-from graphs import assert_close
-from random_graph import RandomGraph
-from random_nodes import PROPOSALS
+from random_cases import HAS_AVX2, OPERATORS, featured_operator, is_known, make_case
+from random_schemas import MICROSOFT
 
-SEEDS = range(*map(int, os.environ.get("TEGULA_SEEDS", "0:150").split(":")))
-HAS_AVX2 = {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split())
+SEEDS = [*range(0, 2 * len(OPERATORS), 2), *range(1, 200, 2)]
+DRAW_RANDOM_NUMBERS = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+WITHOUT_KERNELS = """BiasAdd BiasSoftmax BiasSplitGelu GemmFastGelu GroupNorm NhwcConv QLinearReduceMean
+RelativePositionBias SkipGroupNorm"""
+NOT_GENERATED = {
+    **dict.fromkeys(DRAW_RANDOM_NUMBERS.split(), "no two engines draw the same numbers"),
+    **{f"{MICROSOFT}.{name}": "ONNX Runtime has no CPU kernel" for name in WITHOUT_KERNELS.split()},
+    "ai.onnx.preview.FlexAttention": "ONNX Runtime has no CPU kernel",
+    f"{MICROSOFT}.QLinearSoftmax": "ONNX Runtime's table of exponentials is a code off now and then",
+    f"{MICROSOFT}.DynamicQuantizeLSTM": "a rounding that flips in one step changes all that follow",
+}
 
 
-@pytest.fixture(scope="module", params=SEEDS)
+@pytest.fixture(scope="module", params=SEEDS, ids=lambda seed: f"{seed}-{featured_operator(seed) or 'layers'}")
 def case(request):
-    graph = RandomGraph(request.param)
-    graph.grow(PROPOSALS)
-    return graph, graph.outputs()
-
-
-def run(case, target, **options):
-    """Checks every run against ONNX Runtime, and returns the bytes of all the results."""
-    graph, outputs = case
-    names = [tensor.name for tensor in outputs]
-    print(onnx.printer.to_text(graph.graph.model(names).graph)[-4000:])
-    session, results = graph.graph.session(target, names, **options), []
-    for i in range(graph.run_count):
-        for found, expected in zip(session.run(None, graph.feeds(i)), outputs, strict=True):
-            assert_close(found, expected.arrays[i], f"{expected.name} in run {i}", expected.error)
-            results.append(found.tobytes())
-    return results
+    if not is_known(request.param):
+        pytest.skip("the operator is newer than the installed onnx or onnxruntime")
+    case = make_case(request.param)
+    assert featured_operator(request.param) in {None, *case.operators}
+    print(onnx.printer.to_text(case.model.graph)[-4000:])
+    return case
 
 
 def test_reference(case):
-    run(case, "reference")
+    case.check("reference")
 
 
-@pytest.mark.parametrize(
-    "cpu", [None, pytest.param("haswell", marks=pytest.mark.skipif(not HAS_AVX2, reason="this machine has no AVX2"))]
-)
-def test_cpu_with_the_same_bits_at_any_thread_count(case, cpu):
-    one, two, three = (run(case, "cpu", cpu=cpu, threads=threads) for threads in (1, 2, 3))
-    assert one == two == three
+def test_cpu_with_the_same_bits_at_any_thread_count(case):
+    assert case.check("cpu", threads=1) == case.check("cpu", threads=3)
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="this machine has no AVX2")
+def test_avx2(case):
+    case.check("cpu", cpu="haswell", threads=2)
+
+
+def test_every_documented_operator_is_generated_or_has_a_reason():
+    page = Path(__file__).parents[2].joinpath("docs", "operators.md").read_text()
+    listed = page[page.index("<!--") : page.index("<!-- End")]
+    documented = set()
+    for domain, table in re.findall(r"### (\S+)([^#]*)", listed):
+        prefix = "" if domain == "ai.onnx" else f"{domain}."
+        documented |= {prefix + name for name in re.findall(r"`(\w+)`", table)}
+    assert documented == {*OPERATORS, *NOT_GENERATED}
