@@ -39,7 +39,9 @@ static int spend_on_nodes(const Expr *expr, int budget) {
   return budget;
 }
 
-bool extent_is_tractable(const Expr *extent) { return spend_on_nodes(extent, MAX_EXTENT_NODES) >= 0; }
+int extent_node_count(const Expr *extent) { return MAX_EXTENT_NODES - spend_on_nodes(extent, MAX_EXTENT_NODES); }
+
+bool extent_is_tractable(const Expr *extent) { return extent_node_count(extent) <= MAX_EXTENT_NODES; }
 
 Expr *extent_simpler(Expr *left, Expr *right) {
   if (expr_is_constant(left) || expr_is_constant(right)) return expr_is_constant(left) ? left : right;

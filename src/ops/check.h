@@ -14,6 +14,8 @@ MUST_USE bool require_that(Builder *builder, Expr *condition, const char *format
 const char *describe_extent(Context *context, const Expr *extent);
 const char *describe_shape(Context *context, const Shape *shape);
 
+// Of the expression written out as a tree. Counting stops once it is no longer tractable.
+int extent_node_count(const Expr *extent);
 // Whether a size is small enough, as an expression, to compute with: a chain of products can double it at every step.
 bool extent_is_tractable(const Expr *extent);
 // Of two extents that are required to be equal, the one to go on with.

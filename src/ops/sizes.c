@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 
+#include "ops/check.h"
+
 // Shape arithmetic is short, and a longer chain only costs a symbol that could have been shared.
 enum { MAX_COPIES_FOLLOWED = 64 };
-enum { MAX_LATE_DEPTH = 8 };
+// A late symbol knows less and costs more, so a size that follows from the inputs stays an expression for longer.
+enum { MAX_LATE_DEPTH = 8, MAX_SPELLED_NODES = 160 };
 
 typedef struct {
   const Op *bind;
@@ -86,4 +89,15 @@ Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol) {
 Expr *size_abbreviate(Builder *builder, SymbolicEvaluator *evaluator, Expr *extent, const char *name) {
   if (!extent->is_late || extent->depth <= MAX_LATE_DEPTH) return extent;
   return bind(builder, evaluator, scalar_index(builder->context, extent), 0, name);
+}
+
+Value *tensor_with_short_extents(Builder *builder, SymbolicEvaluator *evaluator, Value *value) {
+  Context *context = builder->context;
+  Shape shape = value->shape;
+  for (int i = 0; i < shape.rank; i++) {
+    if (extent_node_count(shape.extents[i]) > MAX_SPELLED_NODES)
+      shape.extents[i] = bind_once(builder, evaluator, scalar_index(context, shape.extents[i]), 0, "a size");
+  }
+  if (shape_equal(&shape, &value->shape)) return value;
+  return build_map(builder, &shape, scalar_read(context, value, shape_variables(context, &shape)));
 }

@@ -25,3 +25,6 @@ Value *size_source(const SymbolicEvaluator *evaluator, const Expr *symbol);
 // `extent` itself, or a new symbol for it if it is late and deep: sizes that are computed from such sizes would
 // otherwise grow as expressions with every step.
 Expr *size_abbreviate(Builder *builder, SymbolicEvaluator *evaluator, Expr *extent, const char *name);
+// `value`, with a new symbol for each extent that is very long. Sizes that broadcast, or quotients that do not cancel,
+// pile up layer by layer.
+Value *tensor_with_short_extents(Builder *builder, SymbolicEvaluator *evaluator, Value *value);

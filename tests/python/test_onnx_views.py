@@ -215,3 +215,12 @@ def test_a_long_chain_of_shape_arithmetic():
         shape = graph.add("Neg", shape)
     graph.add("Reshape", x, shape)
     assert graph.session().run(None, graph.feeds)[0].shape == (6,)
+
+
+def test_inferred_sizes_that_do_not_cancel_do_not_pile_up():
+    graph = Graph()
+    x, y = graph.input(floats(2, 3, 4), ["a", "n", 4]), graph.input(floats(2, 1, 4), ["b", 1, 4])
+    target = graph.add("Concat", graph.add("Shape", x, end=1), [-1, 4], axis=0)
+    for _ in range(12):
+        x = graph.add("Add", x, graph.add("Reshape", graph.add("Add", x, y), target))
+    check(graph, [floats(3, 5, 4), floats(1, 1, 4)])

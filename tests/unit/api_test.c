@@ -444,6 +444,55 @@ static void a_comparison_names_the_node_that_differs(void **state) {
   tegula_model_destroy(model);
 }
 
+// present = Concat(past, rows), along the first axis
+static tegula_model *open_decoder(void) {
+  Message axis = {0}, join = node("Concat", "past", "rows", "present"), graph = {0};
+  put_text(&axis, 1, "axis");
+  put_number(&axis, 3, 0);
+  put_number(&axis, 20, 2);
+  put_message(&join, 5, axis);
+  put_message(&graph, 1, join);
+  put_message(&graph, 11, port("past"));
+  put_message(&graph, 11, port("rows"));
+  put_message(&graph, 12, port("present"));
+  Message message = model_of(graph);
+  tegula_source source = source_of(&message);
+  tegula_model *model;
+  expect_success(tegula_model_open(&source, NULL, &model));
+  return model;
+}
+
+static void a_cache_grows_in_place_and_outlives_its_model(void **state) {
+  (void)state;
+  enum { STEPS = 5 };
+  tegula_model *model = open_decoder(), *other = open_decoder();
+  float row[] = {0, 0};
+  tegula_tensor inputs[] = {{"past", TEGULA_F32, 2, {0, 2}, NULL, 0},
+                            {"rows", TEGULA_F32, 2, {1, 2}, row, sizeof(row)}};
+  tegula_cache *caches[STEPS];
+  for (int step = 0; step < STEPS; step++) {
+    tegula_tensor output = {.name = "present"};
+    row[1] = (float)step;
+    expect_success(tegula_model_step(model, inputs, 2, &output, 1));
+    assert_int_equal(output.type, TEGULA_CACHE);
+    inputs[0] = (tegula_tensor){"past", TEGULA_CACHE, .data = caches[step] = output.data};
+  }
+  assert_ptr_equal(caches[STEPS - 1]->tensor.data, caches[STEPS - 2]->tensor.data);
+  float dense[2 * STEPS + 2];
+  tegula_tensor own = {.name = "present", .data = dense, .bytes = sizeof(dense)};
+  expect_status(tegula_model_step(other, inputs, 2, &own, 1), TEGULA_BAD_ARGUMENT, "a cache that this model gave");
+  expect_status(tegula_model_run(model, inputs, 2, &own, 1), TEGULA_BAD_DATA, "expected type f32, found cache");
+  expect_success(tegula_model_step(model, inputs, 2, &own, 1));
+  assert_memory_equal(dense, ((float[]){0, 0, 0, 1, 0, 2, 0, 3, 0, 4, 0, 4}), sizeof(dense));
+  tegula_model_destroy(other);
+  tegula_model_destroy(model);
+  for (int step = 0; step < STEPS; step++) {
+    assert_int_equal(caches[step]->tensor.dims[0], step + 1);
+    assert_memory_equal(caches[step]->tensor.data, dense, (step + 1) * sizeof(row));
+    tegula_cache_destroy(caches[step]);
+  }
+}
+
 #define ON_TARGET(test, target) {.name = #test " on " target, .test_func = (test), .initial_state = (target)}
 #define ON_EACH_TARGET(test) ON_TARGET(test, "cpu"), ON_TARGET(test, "reference")
 
@@ -459,6 +508,7 @@ int main(void) {
       ON_TARGET(a_comparison_names_the_node_that_differs, "reference"),
       ON_TARGET(a_profile_covers_every_node, "cpu"),
       cmocka_unit_test(an_unsupported_model_can_be_inspected_but_not_opened),
+      cmocka_unit_test(a_cache_grows_in_place_and_outlives_its_model),
       cmocka_unit_test(senseless_options_are_refused),
       cmocka_unit_test(every_level_can_be_emitted),
       cmocka_unit_test(code_for_a_newer_cpu_is_emitted_but_not_run),

@@ -1,5 +1,7 @@
 #include "import/onnx/captures.h"
 
+#include <string.h>
+
 typedef struct {
   Arena *arena;
   Map seen;  // Defined within, or listed already.
@@ -43,4 +45,27 @@ NameList node_needed_names(Arena *arena, Map *cache, const NodeProto *node) {
     FOR_EACH (name, *free_names) LIST_PUSH(arena, &names, name);
   }
   return names;
+}
+
+static void note_readers(Arena *arena, Map *sets, NameList names, unsigned branches) {
+  FOR_EACH (name, names) {
+    unsigned *set = map_get_named(sets, name);
+    if (!set) map_put_named(arena, sets, name, set = NEW(arena, unsigned));
+    *set |= branches;
+  }
+}
+
+Map find_reading_branches(Arena *arena, const GraphProto *graph) {
+  Map sets = {0}, cache = {0};
+  FOR_EACH (node, graph->nodes) {
+    note_readers(arena, &sets, node.inputs, BRANCH_SETS - 1);
+    FOR_EACH (attribute, node.attributes) {
+      if (!attribute.graph) continue;
+      unsigned branches = !strcmp(attribute.name, "then_branch")   ? 1
+                          : !strcmp(attribute.name, "else_branch") ? 2
+                                                                   : BRANCH_SETS - 1;
+      note_readers(arena, &sets, *free_names_of(arena, &cache, attribute.graph), branches);
+    }
+  }
+  return sets;
 }

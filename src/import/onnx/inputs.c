@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "import/onnx/captures.h"
 #include "import/onnx/tensor.h"
 #include "ops/check.h"
 #include "ops/specialize.h"
@@ -98,7 +99,9 @@ bool onnx_repeats_dimension(Context *context, DeclaredPortList inputs) {
   return false;
 }
 
-// The input dimensions of one name. They share a symbol, unless the run gives them several sizes.
+// The input dimensions of one name. They share a symbol, unless the run gives them several sizes. Inputs that only one
+// branch of an If reads count apart, after the batch: a run that takes the other feeds dummies, as a merged decoder's
+// first does.
 typedef struct {
   int64_t size;
   bool has_several_sizes;
@@ -108,17 +111,23 @@ typedef struct {
 typedef struct {
   Builder *builder;
   Module *module;
-  Map by_name;
+  Map by_name[BRANCH_SETS];
+  Map branches;  // From an input's name to the set of branches that read it.
   LIST(Dimension *) dimensions;
   ValueList *tensors;
 } Inputs;
 
-static void note_size(Inputs *inputs, const char *name, int64_t size) {
+static Map *dimensions_for(Inputs *inputs, const DeclaredPort *port, int axis) {
+  const unsigned *branches = axis ? map_get_named(&inputs->branches, port->name) : NULL;
+  return &inputs->by_name[branches ? *branches : BRANCH_SETS - 1];
+}
+
+static void note_size(Inputs *inputs, Map *by_name, const char *name, int64_t size) {
   Arena *arena = &inputs->builder->context->arena;
-  Dimension *dimension = map_get_named(&inputs->by_name, name);
+  Dimension *dimension = map_get_named(by_name, name);
   if (!dimension) {
     dimension = COPY_ARRAY(arena, Dimension, &(Dimension){.size = size}, 1);
-    map_put_named(arena, &inputs->by_name, name, dimension);
+    map_put_named(arena, by_name, name, dimension);
     LIST_PUSH(arena, &inputs->dimensions, dimension);
   }
   dimension->has_several_sizes |= size != dimension->size;
@@ -130,7 +139,8 @@ static void gather_dimensions(Inputs *inputs) {
   FOR_EACH (port, inputs->module->inputs) {
     for (int i = 0; i < port.rank; i++) {
       const char *name = dimension_name(&port, i);
-      if (name) note_size(inputs, name, facts ? facts->items[position].extents[i] : 0);
+      if (name)
+        note_size(inputs, dimensions_for(inputs, &port, i), name, facts ? facts->items[position].extents[i] : 0);
     }
     position += port_tensor_count(port.kind);
   }
@@ -156,7 +166,7 @@ static Expr *input_extent(Inputs *inputs, const DeclaredPort *port, int axis) {
   if (port->rank >= 0 && port->extents[axis].size >= 0) return expr_constant(context, port->extents[axis].size);
   const char *name = port->rank >= 0 ? dimension_name(port, axis) : NULL;
   if (!name) return unnamed_extent(inputs->builder, port->name, axis);
-  Dimension *dimension = map_get_named(&inputs->by_name, name);
+  Dimension *dimension = map_get_named(dimensions_for(inputs, port, axis), name);
   if (!dimension->symbols.count) {
     LIST_PUSH(&context->arena, &dimension->symbols, function_add_symbol(context, inputs->builder->function, name));
   } else if (dimension->has_several_sizes || !inputs->module->shares_dimensions) {
@@ -216,6 +226,7 @@ static bool add_input(Inputs *inputs, const ValueInfoProto *proto, const Declare
 
 bool onnx_add_inputs(Builder *builder, const GraphProto *graph, Module *module, ValueList *tensors) {
   Inputs inputs = {.builder = builder, .module = module, .tensors = tensors};
+  inputs.branches = find_reading_branches(&builder->context->scratch, graph);
   gather_dimensions(&inputs);
   for (int i = 0; i < graph->inputs.count; i++) {
     if (!add_input(&inputs, &graph->inputs.items[i], &module->inputs.items[i])) return false;

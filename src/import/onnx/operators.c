@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/onnx/containers.h"
+#include "ops/sizes.h"
 #include "support/integers.h"
 
 const OperatorTable *const operator_tables[] = {
@@ -107,7 +108,12 @@ bool operator_import(const Operator *row, Node *node) {
   node->attributes_used = NEW_ARRAY(&node->context->scratch, bool, node->proto->attributes.count);
   node->variant = row->variant;
   node->outputs[0] = row->import(node);
-  return node->outputs[0] && node_check_attributes(node);
+  if (!node->outputs[0] || !node_check_attributes(node)) return false;
+  for (int i = 0; i < node->output_count; i++) {
+    if (node->outputs[i] && container_kind(node->outputs[i]) == PORT_TENSOR)
+      node->outputs[i] = tensor_with_short_extents(node->builder, node->evaluator, node->outputs[i]);
+  }
+  return true;
 }
 
 Value *node_delegate(Node *node, const char *name, int opset, int input_count, Value *const *inputs) {
