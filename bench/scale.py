@@ -42,12 +42,13 @@ class Graph:
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         self.nodes.append(helper.make_node(operator, inputs, [f"v{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
+        return str(self.nodes[-1].output[0])
 
     def serialize(self, outputs: Sequence[str]) -> bytes:
         ports = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "scale", self.inputs, ports, self.weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10).SerializeToString()
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+        return bytes(model.SerializeToString())
 
 
 def chain(graph: Graph, nodes: int) -> list[str]:
@@ -97,7 +98,9 @@ def unrelated_sizes(graph: Graph, nodes: int) -> list[str]:
 def data_sizes(graph: Graph, nodes: int) -> list[str]:
     x, flat = graph.input("n"), graph.constant([-1])
     for _ in range(nodes // 4):
-        x = graph.add("Cos", graph.add("Cast", graph.add("Reshape", graph.add("NonZero", x), flat), to=TensorProto.FLOAT))
+        x = graph.add(
+            "Cos", graph.add("Cast", graph.add("Reshape", graph.add("NonZero", x), flat), to=TensorProto.FLOAT)
+        )
     return [x]
 
 

@@ -56,7 +56,7 @@ static bool carry_sizes(Builder *builder, const Repetition *loop, Value *const *
   return true;
 }
 
-static bool is_true(SymbolicEvaluator *evaluator, Value *condition) {
+bool condition_is_known_true(SymbolicEvaluator *evaluator, Value *condition) {
   return !condition || symbolic_element(evaluator, condition, 0) == scalar_bits(evaluator->context, TYPE_BOOL, 1);
 }
 
@@ -100,7 +100,8 @@ bool repetition_finish(Builder *builder, SymbolicEvaluator *evaluator, Repetitio
     if (i >= loop->carried_count && !check_rank(builder, yields[i]->shape.rank + 1)) return false;
     LIST_PUSH(&context->arena, &all, yields[i]);
   }
-  op->is_conditional = !is_true(evaluator, loop->condition) || !is_true(evaluator, condition);
+  op->is_conditional =
+      !condition_is_known_true(evaluator, loop->condition) || !condition_is_known_true(evaluator, condition);
   if (op->is_conditional) {
     prepend(context, &op->operands, build_condition(builder, loop->condition));
     prepend(context, &op->arguments, value_create(context, TYPE_BOOL, &(Shape){0}, op));

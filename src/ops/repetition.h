@@ -26,6 +26,9 @@ typedef struct {
   Value **arguments;  // What the carried values are as a trip starts.
 } Repetition;
 
+// NULL is true.
+bool condition_is_known_true(SymbolicEvaluator *evaluator, Value *condition);
+
 // Drops the last attempt, if there was one.
 void repetition_begin(Builder *builder, Repetition *loop);
 // Whether the next values of the carried ones change an extent that the attempt took for fixed.

@@ -44,7 +44,8 @@ def test_a_branch_that_cannot_be_imported_fails_only_its_runs():
 
 SQUEEZE_IF_ONE = """g (float[2, {size}] x) => (y) <int64[1] axis = {{1}}, int64[1] one = {{1}}> {{
   shape = Shape(x)  size = Gather(shape, axis)  c = Equal(size, one)
-  y = If(c) <then_branch = t () => (a) {{ a = Squeeze(x, axis) }}, else_branch = e () => (b) {{ b = Identity(x) }}> }}"""
+  y = If(c) <then_branch = t () => (a) {{ a = Squeeze(x, axis) }},
+             else_branch = e () => (b) {{ b = Identity(x) }}> }}"""
 
 
 @pytest.mark.parametrize(("declared", "sizes"), [("n", [1, 3, 0, 1]), (1, [1]), (3, [3])])
@@ -55,8 +56,10 @@ def test_branches_of_different_ranks(declared, sizes):
 
 
 def test_loop_ends_at_its_limit_or_its_condition():
-    model = parse("""g (int64 m, bool c, float[n] x) => (float[n] y, float[?, n] all, int64[?] trips) <float top = {9}> {
-      y, all, trips = Loop(m, c, x) <body = b (int64 i, bool go, float[n] v) => (bool on, float[n] w, float[n] s, int64 j) {
+    model = parse("""g (int64 m, bool c, float[n] x) => (float[n] y, float[?, n] all, int64[?] trips)
+      <float top = {9}> {
+      y, all, trips = Loop(m, c, x) <
+       body = b (int64 i, bool go, float[n] v) => (bool on, float[n] w, float[n] s, int64 j) {
         w = Add(v, x)  most = ReduceMax<keepdims = 0>(w)  on = Less(most, top)  s = Neg(v)  j = Identity(i) }> }""")
     x = np.array([1, 2], np.float32)
     agree(model, (2, True, x), (1 << 62, True, x), (100, True, x[:1] / 8), (1, True, x))
@@ -67,20 +70,23 @@ def test_loop_ends_at_its_limit_or_its_condition():
 @pytest.mark.parametrize(("limit", "constant"), [("m", 0), ("k", 1), ("k", 3), ("k", 20)])
 def test_loop_whose_value_grows(limit, constant):
     model = parse(f"""g (int64 m, float[n, 2] x) => (float[?, 2] y, int64[?] sizes) <int64 k = {{{constant}}}> {{
-      y, sizes = Loop({limit}, "", x) <body = b (int64 i, bool go, float[?, 2] v) => (bool on, float[?, 2] w, int64 s) {{
+      y, sizes = Loop({limit}, "", x) <
+       body = b (int64 i, bool go, float[?, 2] v) => (bool on, float[?, 2] w, int64 s) {{
         on = Identity(go)  r = Relu(x)  w = Concat<axis = 0>(r, v)  s = Size(w) }}> }}""")
     agree(model, (3, floats(1, 2)), (1, floats(3, 2)), (2, floats(0, 2)))
 
 
 def test_constant_loop_whose_value_changes_rank():
     model = parse("""g (float[2] x) => (y) <int64 k = {3}, int64[1] axis = {0}> {
-      y = Loop(k, "", x) <body = b (int64 i, bool go, v) => (bool on, w) { on = Identity(go)  w = Unsqueeze(v, axis) }> }""")
+      y = Loop(k, "", x) <body = b (int64 i, bool go, v) => (bool on, w) {
+        on = Identity(go)  w = Unsqueeze(v, axis) }> }""")
     agree(model, (floats(2),), oracle=lambda _, feeds: [feeds["x"].reshape(1, 1, 1, 2)])
 
 
 def test_nested_loops_and_swapped_values():
     model = parse("""g (int64 m, float[2] x) => (float[2] p, float[2] q) { z = Neg(x)
-      p, q = Loop(m, "", x, z) <body = b (int64 i, bool go, float[2] u, float[2] v) => (bool on, float[2] v2, float[2] w) {
+      p, q = Loop(m, "", x, z) <
+       body = b (int64 i, bool go, float[2] u, float[2] v) => (bool on, float[2] v2, float[2] w) {
         on = Identity(go)  v2 = Identity(v)
         w = Loop(i, "", u) <body = c (int64 j, bool go2, float[2] t) => (bool on2, float[2] r) {
           on2 = Identity(go2)  f = Cast<to = 1>(j)  h = Add(t, f)  r = Add(h, v) }> }> }""")
@@ -89,7 +95,8 @@ def test_nested_loops_and_swapped_values():
 
 def test_scan_output_must_keep_its_shape():
     model = parse("""g (int64 m) => (int64[?, ?] y) <int64 zero = {0}, int64 one = {1}> {
-      y = Loop(m, "") <body = b (int64 i, bool go) => (bool on, int64[?] s) { on = Identity(go)  s = Range(zero, i, one) }> }""")
+      y = Loop(m, "") <body = b (int64 i, bool go) => (bool on, int64[?] s) {
+        on = Identity(go)  s = Range(zero, i, one) }> }""")
     fails(model, (3,), r'node "y" \(Loop\): expected a stacked value to keep its shape')
 
 

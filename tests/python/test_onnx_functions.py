@@ -39,6 +39,10 @@ def test_overloads_and_own_opsets():
     agree(model, (floats(2, 3),), oracle=lambda _, feeds: [feeds["x"][None], -feeds["x"]])
 
 
+def test_the_microsoft_domain_needs_no_import():
+    agree(parse("g (float[2, 3] x) => (float[2, 3] y) { y = com.microsoft.Gelu(x) }"), (floats(2, 3),))
+
+
 def test_a_graph_passed_to_a_function_reads_the_values_of_its_caller():
     model = parse(
         "g (bool c, float[2] x) => (y) { t = Abs(x)  y = local.F<yes = b () => (r) { r = Add(t, t) }>(c, x) }"

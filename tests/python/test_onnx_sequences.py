@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graph_texts import agree, fails, parse, refused
+from graph_texts import agree, fails, feed, open_model, parse, refused
 from graphs import floats
 
 RAGGED = [floats(2, 3), floats(0, 3), floats(1, 3), floats(4, 3)]
@@ -11,7 +11,7 @@ RAGGED = [floats(2, 3), floats(0, 3), floats(1, 3), floats(4, 3)]
 
 def test_positions_from_data():
     model = parse("""g (seq(float[?, ?]) s, float[n, 2] x, int64 i)
-                       => (float[?, ?] at, seq(float[?, ?]) more, seq(float[?, ?]) less, seq(float[?, ?]) both, int64 n) {
+      => (float[?, ?] at, seq(float[?, ?]) more, seq(float[?, ?]) less, seq(float[?, ?]) both, int64 n) {
       at = SequenceAt(s, i)  more = SequenceInsert(s, x, i)  less = SequenceErase(s, i)
       shorter = SequenceErase(s)  both = SequenceInsert(shorter, x)  n = SequenceLength(more) }""")
     agree(model, *[(RAGGED, floats(i % 3, 2), i) for i in range(-4, 4)], (RAGGED[:1], floats(1, 2), 0))
@@ -79,6 +79,17 @@ def test_loop_appends_and_reads_back(limit):
     agree(model, (1, floats(2)), (11, floats(3)))
 
 
+def test_appending_in_a_loop_copies_nothing():
+    """A copy on each trip would move terabytes."""
+    model = parse("""g (int64 m, float[8] x) => (y) <int64 last = {-1}> { first = SequenceConstruct(x)
+      s = Loop(m, "", first) <body = b (i, go, t) => (go, u) {
+        p = SequenceAt(t, last)  q = Neg(p)  u = SequenceInsert(t, q) }>
+      y = ConcatFromSequence<axis = 0, new_axis = 1>(s) }""")
+    x, pairs = floats(8), 300_000
+    (found,) = open_model(model, "cpu").run(None, feed(model, (2 * pairs - 1, x)))
+    np.testing.assert_array_equal(found, np.tile([x, -x], (pairs, 1)))
+
+
 def test_sequence_map():
     model = parse("""g (seq(float[?, 3]) s, seq(float[?, 3]) t, float[3] x) => (seq(float[?, 3]) u, seq(int64[2]) v) {
       u, v = SequenceMap(s, x, t) <body = b (float[?, 3] p, float[3] q, float[?, 3] r) => (float[?, 3] y, int64[2] z) {
@@ -86,6 +97,11 @@ def test_sequence_map():
     agree(model, (RAGGED, RAGGED[::-1], floats(3)))
     agree(model, ([], [], floats(3)), oracle=lambda *_: [[], []])
     fails(model, (RAGGED, RAGGED[:1], floats(3)), "the length of each sequence")
+
+
+def test_sequence_map_over_tensors_of_undeclared_rank():
+    model = parse("g (seq(float[]) s) => (t) { t = SequenceMap(s) <body = b (p) => (y) { y = MatMul(p, p) }> }")
+    agree(model, ([],), ([floats(2, 2), floats(3, 3)],), oracle=lambda _, feeds: [[p @ p for p in feeds["s"]]])
 
 
 def test_optionals():

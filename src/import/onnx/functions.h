@@ -15,7 +15,8 @@ FunctionTable functions_index(Context *context, const ModelProto *model);
 // What `node` calls, or NULL.
 const FunctionProto *functions_find(const FunctionTable *table, const NodeProto *node);
 
-// The version of a domain within `function`, which is NULL for the main graph.
+// The version of a domain within `function`, which is NULL for the main graph. Some tools do not import
+// com.microsoft, which has only one.
 int64_t function_opset(const ModelProto *model, const FunctionProto *function, const char *domain);
 // `node`, which lies in `function`, with each reference to an attribute replaced by what `call` gives or else by the
 // default. One that has neither is left out.

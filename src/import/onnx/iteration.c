@@ -107,14 +107,10 @@ static bool finish(Attempt *attempt, Value **results) {
   return true;
 }
 
-static bool is_known_true(Node *node, Value *condition) {
-  return !condition || symbolic_element(node->evaluator, condition, 0) == scalar_bits(node->context, TYPE_BOOL, 1);
-}
-
 static bool runs_at_most(Node *node, const Iteration *iteration, int limit) {
   const Expr *count = iteration->trip_count;
   return count && expr_is_constant(count) && count->value > 0 && count->value <= limit &&
-         is_known_true(node, iteration->condition);
+         condition_is_known_true(node->evaluator, iteration->condition);
 }
 
 static bool unroll(Node *node, Builder *builder, const Iteration *iteration, Value **results) {
@@ -159,7 +155,8 @@ bool iteration_build(Node *node, Builder *builder, const Iteration *iteration, V
   const char *errors = node->context->error;
   if (settle(&attempt)) {
     bool gains = attempt.has_lost_sizes || binds_sizes(&attempt.loop.op->body);
-    if (!gains || !runs_at_most(node, iteration, MAX_SHORT_TRIPS) || !is_known_true(node, attempt.trip.condition))
+    if (!gains || !runs_at_most(node, iteration, MAX_SHORT_TRIPS) ||
+        !condition_is_known_true(node->evaluator, attempt.trip.condition))
       return finish(&attempt, results);
   } else if (!runs_at_most(node, iteration, MAX_UNROLLED_TRIPS) || !onnx_retract_error(node, errors)) {
     return false;

@@ -195,7 +195,7 @@ static bool read_elements(ExternalFiles *files, const Location *location, const 
 // Leaves packed elements as they are.
 static bool read_stored(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
   Context *context = files->context;
-  *tensor = (OnnxTensor){.name = proto->name, .rank = proto->dims.count};
+  *tensor = (OnnxTensor){.name = proto->name, .rank = proto->dims.count, .elements = {.data = ""}};
   if (!onnx_check_element_type(context, location, proto->data_type, &tensor->type)) return false;
   if (proto->is_segment) return error_at(context, location, "expected a whole tensor, found a segment of one");
   if (tensor->rank > MAX_RANK) {

@@ -113,7 +113,7 @@ static bool build_map_trip(Node *node, const void *body, Trip *trip) {
   return true;
 }
 
-// Of an empty sequence the body cannot be imported, so the types are those that it declares.
+// An empty sequence has no rank to import the body with, so the types are those that it declares.
 static Value *map_nothing(Node *node, const GraphProto *body) {
   FOR_EACH (output, body->outputs)
     node->outputs[output_index] =
@@ -136,7 +136,13 @@ static Value *import_map(Node *node) {
       return NULL;
     }
   }
-  if (expr_is(loop.trip_count, 0)) return map_nothing(node, body);
+  SequenceForm form = sequence_form(node->context, container_sequence(node, node->inputs[0]));
+  bool is_empty = expr_is(loop.trip_count, 0),
+       lacks_rank = form.has_mixed_ranks && !form.shape.rank && !loop.trip_count->is_late;
+  if (lacks_rank &&
+      !node_decide(node, expr_scale(node->context, loop.trip_count, -1), "whether the sequence is empty", &is_empty))
+    return NULL;
+  if (is_empty) return map_nothing(node, body);
   for (int i = 0; i < node->output_count; i++)
     LIST_PUSH(&node->context->scratch, &loop.initial,
               as_value(node, sequence_of_list(node->builder, TYPE_COUNT, 0, NULL)));
