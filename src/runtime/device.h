@@ -1,0 +1,109 @@
+// A device that runs PTX: a GPU behind NVIDIA's driver, or the emulator. Work is a sequence of plain commands, which a
+// stream runs in order, some time after they are submitted. A sequence that will recur can be recorded as a graph.
+//
+// Any thread may call any method, but a stream serves one thread at a time. Nothing may be freed while work that uses
+// it is pending. A fault in a kernel is reported by `submit`, `replay` or the next `synchronize`.
+#pragma once
+
+#include <stdint.h>
+
+#include "runtime/failure.h"
+
+typedef struct Device Device;
+// Each implementation casts these to types of its own.
+typedef struct DeviceModule DeviceModule;
+typedef struct DeviceKernel DeviceKernel;
+typedef struct DeviceStream DeviceStream;
+typedef struct DeviceGraph DeviceGraph;
+
+// Memory is named by `char *`, so that addresses within it are computed as on the host. The host must not follow one.
+enum { DEVICE_ALIGNMENT = 256 };
+
+typedef struct {
+  int architecture;  // The compute capability: 90 for sm_90.
+  int multiprocessors, max_block_threads;
+  int max_shared_bytes;  // For one block.
+  int64_t max_grid_blocks;
+} DeviceLimits;
+
+// A grid and its blocks have one dimension. Every parameter has 64 bits.
+typedef struct {
+  DeviceKernel *kernel;
+  uint32_t blocks, threads;  // At least 1 each.
+  uint32_t shared_bytes;     // Dynamic shared memory.
+  int parameter_count;
+  const uint64_t *parameters;
+} DeviceLaunch;
+
+// `runs` runs of `bytes` each, both at least 1. The strides matter only for several runs, and are at least `bytes`.
+// The two ranges do not overlap. The source need not have been written.
+typedef struct {
+  char *target;
+  const char *source;
+  size_t bytes, runs, target_stride, source_stride;
+} DeviceCopy;
+
+typedef enum { COMMAND_LAUNCH, COMMAND_UPLOAD, COMMAND_DOWNLOAD, COMMAND_COPY } DeviceCommandKind;
+
+typedef struct {
+  DeviceCommandKind kind;
+  union {
+    DeviceLaunch launch;
+    DeviceCopy copy;  // From the host, to the host, or within the device.
+  };
+} DeviceCommand;
+
+// What a launch did, summed over its warps. An access is one instruction of one warp.
+typedef struct {
+  int64_t instructions;
+  int64_t shared_accesses, bank_conflicts;       // A conflict is a pass beyond the fewest that an access's width needs.
+  int64_t global_accesses, global_transactions;  // A transaction is one 32-byte sector.
+} DeviceCounters;
+
+// Methods that fail leave nothing to free. Those that free accept NULL.
+typedef struct {
+  void (*close)(Device *device);
+
+  // The text need not outlive the call. A kernel lives as long as its module, and may be launched with up to
+  // `shared_bytes`.
+  DeviceModule *(*load)(Device *device, const char *ptx, Failure *failure);
+  void (*unload)(Device *device, DeviceModule *module);
+  DeviceKernel *(*find)(Device *device, DeviceModule *module, const char *name, uint32_t shared_bytes,
+                        Failure *failure);
+
+  // At least 1 byte, unwritten, aligned to DEVICE_ALIGNMENT. `purpose` is for `failure_out_of_memory`.
+  char *(*allocate)(Device *device, size_t bytes, const char *purpose, Failure *failure);
+  void (*free)(Device *device, char *memory);
+
+  // The command and its parameters need not outlive the call; host memory must last until the stream is synchronised.
+  // A device that counts adds a launch's events to `counters`, unless that is NULL.
+  bool (*submit)(Device *device, DeviceStream *stream, const DeviceCommand *command, DeviceCounters *counters,
+                 Failure *failure);
+
+  // The rest are NULL for a device that finishes each command within `submit`, whose stream is NULL.
+  DeviceStream *(*stream_create)(Device *device, Failure *failure);
+  void (*stream_destroy)(Device *device, DeviceStream *stream);
+  bool (*synchronize)(Device *device, DeviceStream *stream, Failure *failure);
+
+  // Host memory that the device reaches without the host's help.
+  char *(*pin)(Device *device, size_t bytes, const char *purpose, Failure *failure);
+  void (*unpin)(Device *device, char *memory);
+
+  // Runs nothing. All host memory that the commands name is pinned.
+  DeviceGraph *(*record)(Device *device, DeviceStream *stream, const DeviceCommand *commands, int count,
+                         Failure *failure);
+  bool (*replay)(Device *device, DeviceStream *stream, DeviceGraph *graph, Failure *failure);
+  void (*graph_destroy)(Device *device, DeviceGraph *graph);
+} DeviceMethods;
+
+// The start of each implementation's own structure.
+struct Device {
+  const DeviceMethods *methods;
+  DeviceLimits limits;
+  bool has_counters;
+};
+
+// The GPU with that number. NULL if there is no driver or no such device.
+Device *driver_open(int ordinal, Failure *failure);
+// A new device with memory of its own, and the limits of that architecture. It may use `threads` of the pool.
+Device *emulator_open(int architecture, int threads, Failure *failure);
