@@ -12,9 +12,11 @@ static Rewriter *under_mask(Predicator *predicator, Expr *mask);
 
 static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
   if (!node->has_read) return node;
-  if (node->opcode != SCALAR_GUARD) return NULL;
   Context *context = rewriter->context;
   const Masking *masking = rewriter->state;
+  // A bare read still takes the mask, which may come to stand for its guard.
+  if (node->opcode != SCALAR_READ && map_get(&masking->predicator->results, node)) return node;
+  if (node->opcode != SCALAR_GUARD) return NULL;
   Expr *condition = rewrite_expr(rewriter, node->expr);
   Scalar *sides[2];
   for (int i = 0; i < 2; i++) {
@@ -54,6 +56,10 @@ static Rewriter *unmasked(Predicator *predicator) {
   return under_mask(predicator, expr_constant(predicator->context, INT64_MAX));
 }
 
-Scalar *predicate_reads(Predicator *predicator, Scalar *value) { return rewrite_scalar(unmasked(predicator), value); }
+Scalar *predicate_reads(Predicator *predicator, Scalar *value) {
+  Scalar *result = rewrite_scalar(unmasked(predicator), value);
+  map_put(&predicator->context->scratch, &predicator->results, result, result);
+  return result;
+}
 
 Expr *predicate_index(Predicator *predicator, Expr *index) { return rewrite_expr(unmasked(predicator), index); }

@@ -6,6 +6,7 @@
 typedef struct {
   Context *context;
   Map rewriters;  // From a mask.
+  Map results;    // Computed in any case, so no guard masks them again: a chain of guarded steps stays linear.
 } Predicator;
 
 // The same value, in which no read relies on a guard. Reuse a predicator for values that share nodes.

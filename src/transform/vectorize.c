@@ -162,13 +162,12 @@ static void build_updates(const Vectorizer *vectorizer, Tile *tile, int first, i
       for (int i = 0; i < count; i++) set_accumulator(point, i, values[i]);
       for (int i = 0; i < count; i++) {
         Scalar *updated = rewrite_scalar(&point->rewriter, i ? op->accumulators.items[i].update : vectorizer->update);
-        values[i] =
-            point->mask && reduces_lanes(vectorizer) ? scalar_guard(context, point->mask, updated, values[i]) : updated;
+        if (point->mask && reduces_lanes(vectorizer)) updated = scalar_guard(context, point->mask, updated, values[i]);
+        values[i] = predicate_reads(&predicator, updated);
       }
     }
     for (int i = 0; i < count; i++) {
-      LIST_PUSH(&context->arena, &assign->stores,
-                register_store(vectorizer, number * count + i, predicate_reads(&predicator, values[i])));
+      LIST_PUSH(&context->arena, &assign->stores, register_store(vectorizer, number * count + i, values[i]));
     }
   }
 }

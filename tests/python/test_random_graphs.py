@@ -6,9 +6,11 @@ These seeds feature every operator once. random_cases.py checks any others.
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
+from graphs import Graph, check, floats
 from random_cases import HAS_AVX2, OPERATORS, featured_operator, is_known, make_case
 from random_schemas import MICROSOFT
 
@@ -56,3 +58,11 @@ def test_every_documented_operator_is_generated_or_has_a_reason():
         prefix = "" if domain == "ai.onnx" else f"{domain}."
         documented |= {prefix + name for name in re.findall(r"`(\w+)`", table)}
     assert documented == {*OPERATORS, *NOT_GENERATED}
+
+
+def test_a_product_of_a_tensor_that_is_padded_on_every_side_compiles_quickly():
+    """Each unrolled step of the sum lies under eight guards, and once masked all the earlier steps anew."""
+    graph = Graph()
+    padded = graph.add("CenterCropPad", floats(7, 4, 9, 2), np.array([9, 2, 1, 4]))
+    graph.add("MatMul", padded, floats(9, 1, 4, 1))
+    check(graph)
