@@ -85,12 +85,6 @@ Layout layout_sublayout(Layout layout, LayoutNames inputs, LayoutNames outputs) 
 
 bool layout_is_zero(const Layout *layout) { return layout_rank(layout) == 0; }
 
-static bool dims_equal_in_any_order(const LayoutDims *a, const LayoutDims *b) {
-  FOR_EACH (dim, *a)
-    if (dims_find(b, dim.name) < 0 || dims_size(b, dim.name) != dim.size) return false;
-  return a->count == b->count;
-}
-
 static Layout concat(const Layout *a, const Layout *b, bool is_inputs) {
   if (a->has_failed || b->has_failed) return a->has_failed ? *a : *b;
   LayoutDims inputs = a->inputs, outputs = a->outputs, *joined = is_inputs ? &inputs : &outputs;

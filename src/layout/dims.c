@@ -55,6 +55,12 @@ bool dims_equal(const LayoutDims *a, const LayoutDims *b) {
   return true;
 }
 
+bool dims_equal_in_any_order(const LayoutDims *a, const LayoutDims *b) {
+  FOR_EACH (dim, *a)
+    if (dims_find(b, dim.name) < 0 || dims_size(b, dim.name) != dim.size) return false;
+  return a->count == b->count;
+}
+
 LayoutDims dims_filter(const LayoutDims *dims, const LayoutNames *names, bool is_named) {
   LayoutDims kept = {0};
   FOR_EACH (dim, *dims)

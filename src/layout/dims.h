@@ -46,6 +46,7 @@ int names_find(const LayoutNames *names, const char *name);
 // A missing dimension has size 1.
 int64_t dims_size(const LayoutDims *dims, const char *name);
 bool dims_equal(const LayoutDims *a, const LayoutDims *b);
+bool dims_equal_in_any_order(const LayoutDims *a, const LayoutDims *b);
 // Those that are (or are not) among `names`, in the order of `dims`.
 LayoutDims dims_filter(const LayoutDims *dims, const LayoutNames *names, bool is_named);
 
