@@ -10,12 +10,17 @@ typedef struct {
 
 static Rewriter *under_mask(Predicator *predicator, Expr *mask);
 
+// A register is always read whole.
+static bool takes_mask(const Scalar *node) {
+  return node->opcode == SCALAR_READ && !value_is(node->tensor, OP_REGISTER);
+}
+
 static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
   if (!node->has_read) return node;
   Context *context = rewriter->context;
   const Masking *masking = rewriter->state;
   // A bare read still takes the mask, which may come to stand for its guard.
-  if (node->opcode != SCALAR_READ && map_get(&masking->predicator->results, node)) return node;
+  if (!takes_mask(node) && map_get(&masking->predicator->results, node)) return node;
   if (node->opcode != SCALAR_GUARD) return NULL;
   Expr *condition = rewrite_expr(rewriter, node->expr);
   Scalar *sides[2];
@@ -28,14 +33,14 @@ static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
   }
   // A masked read is 0 already where it is masked.
   for (int i = 0; i < 2; i++) {
-    if (sides[i]->opcode == SCALAR_READ && sides[!i] == scalar_bits(context, node->type, 0)) return sides[i];
+    if (takes_mask(sides[i]) && sides[!i] == scalar_bits(context, node->type, 0)) return sides[i];
   }
   return scalar_guard(context, condition, sides[0], sides[1]);
 }
 
 static Scalar *mask_read(Rewriter *rewriter, Scalar *node) {
   const Masking *masking = rewriter->state;
-  if (node->opcode != SCALAR_READ) return node;
+  if (!takes_mask(node)) return node;
   Expr *mask = node->expr ? expr_min(rewriter->context, node->expr, masking->mask) : masking->mask;
   return scalar_masked_read(rewriter->context, node->tensor, node->indices, mask);
 }

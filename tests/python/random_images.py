@@ -132,6 +132,7 @@ def resize(g, x, operator):
 @proposes("GridSample com.microsoft.GridSample")
 def grid_sample(g, x, operator):
     need_floats(x)
+    need(operator == "GridSample" or x.dtype == F32)
     is_new = operator == "GridSample" and g.opset >= 20
     need(x.rank == 4 or (x.rank == 5 and is_new))
     need(min(map(min, x.extents[2:])) > 1)

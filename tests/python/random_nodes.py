@@ -204,7 +204,9 @@ def pool(g, x, operator):
         g.add(operator, x, outputs=1 + has_indices, storage_order=g.flag(), **attributes)
     else:
         gain = math.prod(attributes["kernel_shape"]) if operator == "LpPool" else 1
-        g.add(operator, x, count_include_pad=g.flag(), p=g.choose(1, 2, 3), rounds=1, gain=gain, **attributes)
+        # ONNX leaves the divisor of a dilated window that reaches past the padding undefined.
+        counts_padding = g.flag() * (not attributes["ceil_mode"] or max(attributes["dilations"]) == 1)
+        g.add(operator, x, count_include_pad=counts_padding, p=g.choose(1, 2, 3), rounds=1, gain=gain, **attributes)
 
 
 def is_distinct(x):

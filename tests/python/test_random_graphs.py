@@ -66,3 +66,10 @@ def test_a_product_of_a_tensor_that_is_padded_on_every_side_compiles_quickly():
     padded = graph.add("CenterCropPad", floats(7, 4, 9, 2), np.array([9, 2, 1, 4]))
     graph.add("MatMul", padded, floats(9, 1, 4, 1))
     check(graph)
+
+
+def test_a_triangle_of_a_product_is_cut_before_the_next_operator():
+    """The guard fell on the sum's register, and was dropped as if that were a masked load."""
+    graph = Graph()
+    graph.add("Abs", graph.add("Trilu", graph.add("MatMul", floats(14, 16), floats(16, 14))))
+    check(graph)
