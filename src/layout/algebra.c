@@ -22,10 +22,9 @@ static const char *multiply_dims(const LayoutDims *inner, const LayoutDims *oute
 
 // Writes the bases of `factor` to where they belong in `product`: above those of `below`, if that is not NULL.
 static void place_factor(Layout *product, const Layout *factor, const Layout *below) {
-  const uint64_t *bases = factor->bases;
   uint64_t moved[WORD_BITS];
-  dims_repack(&factor->outputs, &product->outputs, below ? &below->outputs : NULL, bases, dims_bits(&factor->inputs),
-              moved);
+  dims_repack(&factor->outputs, &product->outputs, below ? &below->outputs : NULL, factor->bases,
+              dims_bits(&factor->inputs), moved);
   int from = 0;
   FOR_EACH (input, factor->inputs) {
     int to = layout_bases(product, input.name) - product->bases + (below ? layout_input_bits(below, input.name) : 0);
@@ -118,11 +117,11 @@ Layout layout_compose(Layout first, Layout second) {
 }
 
 // As layout_invert_and_compose, from the bases of its first layout as points of the outputs of `b`.
-static Layout solve(const LayoutDims *inputs, const uint64_t *wanted, const Layout *b) {
+static Layout solve(const LayoutDims *inputs, const uint64_t *wanted, const Layout *b, bool has_same_outputs) {
   Layout result = {.inputs = *inputs, .outputs = b->inputs};
   uint64_t solved = 0, deferred = 0;
   FOR_EACH (input, *inputs) {
-    if (input.size != layout_input_size(b, input.name)) continue;
+    if (!has_same_outputs || input.size != layout_input_size(b, input.name)) continue;
     int from = dims_first_bit(inputs, input_index), to = layout_bases(b, input.name) - b->bases;
     if (memcmp(wanted + from, b->bases + to, dim_bits(input) * sizeof(*wanted)) != 0) continue;
     for (int bit = 0; bit < dim_bits(input); bit++) result.bases[from + bit] = bit_at(to + bit);
@@ -145,7 +144,7 @@ Layout layout_invert_and_compose(Layout a, Layout b) {
   if (!outputs_fit(&a.outputs, &b.outputs, "invert_and_compose", "output", &a)) return a;
   uint64_t wanted[WORD_BITS];
   dims_repack(&a.outputs, &b.outputs, NULL, a.bases, dims_bits(&a.inputs), wanted);
-  return solve(&a.inputs, wanted, &b);
+  return solve(&a.inputs, wanted, &b, dims_bits(&a.outputs) == dims_bits(&b.outputs));
 }
 
 Layout layout_invert(Layout layout) {
@@ -158,7 +157,7 @@ Layout layout_pseudoinvert(Layout layout) {
   if (layout.has_failed) return layout;
   uint64_t units[WORD_BITS];
   for (int i = 0; i < WORD_BITS; i++) units[i] = bit_at(i);
-  Layout inverse = solve(&layout.outputs, units, &layout);
+  Layout inverse = solve(&layout.outputs, units, &layout, true);
   if (!inverse.has_failed) return inverse;
   return layout_failure("an inverse needs a surjective layout, but the bases span %d of the %d output bits",
                         layout_rank(&layout), dims_bits(&layout.outputs));

@@ -18,8 +18,9 @@ Layout layout_divide_right(Layout whole, Layout divisor);
 // x -> second(first(x)). The outputs of `first` are the inputs of `second`, in any order, and no larger.
 Layout layout_compose(Layout first, Layout second);
 // A C with b(C(x)) = a(x): for each slot of `a`, the slot of `b` that holds its element. The outputs have the same
-// names, those of `b` may be larger, and the image of `a` lies in that of `b`. An input with the same name and bases in
-// both maps to itself. Elsewhere the earliest independent bases of `b` are used, and those of such inputs last.
+// names, those of `b` may be larger, and the image of `a` lies in that of `b`. If none is larger, an input with the
+// same name and bases in both maps to itself. Elsewhere the earliest independent bases of `b` are used, such inputs'
+// last.
 Layout layout_invert_and_compose(Layout a, Layout b);
 Layout layout_invert(Layout layout);
 // A right inverse of a surjective layout.

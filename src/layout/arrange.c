@@ -35,8 +35,7 @@ static Layout transpose(const Layout *layout, const LayoutNames *order, bool is_
   if (missing) return layout_failure("transpose: the layout has no %s \"%s\"", side, missing);
   if (order->count != old->count)
     return layout_failure("transpose: expected the names of all %d %ss, found %d", old->count, side, order->count);
-  LayoutDims dims = {.count = order->count};
-  FOR_EACH (name, *order) dims.items[name_index] = old->items[dims_find(old, name)];
+  LayoutDims dims = dims_select(old, order);
   return layout_project(layout, is_inputs ? dims : layout->inputs, is_inputs ? layout->outputs : dims);
 }
 
@@ -103,16 +102,19 @@ Layout layout_concat_inputs(Layout a, Layout b) { return concat(&a, &b, true); }
 
 Layout layout_concat_outputs(Layout a, Layout b) { return concat(&a, &b, false); }
 
+bool action_is_valid(const int *action, int count, int bits) {
+  uint64_t chosen = 0;
+  for (int i = 0; i < count && i < bits; i++)
+    if (action[i] >= 0 && action[i] < bits) chosen |= bit_at(action[i]);
+  return __builtin_popcountll(chosen) == count;
+}
+
 Layout layout_select_bases(Layout layout, const char *input, const int *action, int count) {
   if (layout.has_failed) return layout;
   int position = dims_find(&layout.inputs, input), bits = layout_input_bits(&layout, input);
   if (position < 0) return layout_failure("the layout has no input \"%s\"", input);
-  uint64_t chosen = 0;
-  for (int i = 0; i < count; i++) {
-    if (action[i] < 0 || action[i] >= bits || chosen >> action[i] & 1)
-      return layout_failure("input \"%s\": expected distinct bits below %d, found %d", input, bits, action[i]);
-    chosen |= bit_at(action[i]);
-  }
+  if (!action_is_valid(action, count, bits))
+    return layout_failure("input \"%s\": expected an action that lists distinct bits below %d", input, bits);
   LayoutDims inputs = layout.inputs;
   inputs.items[position].size = bit_at(count);
   Layout result = layout_project(&layout, inputs, layout.outputs);

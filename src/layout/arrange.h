@@ -25,6 +25,8 @@ bool layout_is_zero(const Layout *layout);
 Layout layout_concat_inputs(Layout a, Layout b);
 Layout layout_concat_outputs(Layout a, Layout b);
 
+// Whether `action` lists distinct numbers from 0 to `bits` - 1.
+bool action_is_valid(const int *action, int count, int bits);
 // The column action: the new basis i of `input` is its old basis action[i]. None may be chosen twice.
 Layout layout_select_bases(Layout layout, const char *input, const int *action, int count);
 // The old value of the input that `value` stands for after that action, to reorder what the input indexes.

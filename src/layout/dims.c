@@ -68,6 +68,19 @@ LayoutDims dims_filter(const LayoutDims *dims, const LayoutNames *names, bool is
   return kept;
 }
 
+LayoutDims dims_reversed(const LayoutDims *dims) {
+  LayoutDims reversed = *dims;
+  for (int i = 0; i < dims->count && dims->count <= LAYOUT_MAX_DIMS; i++)
+    reversed.items[i] = dims->items[dims->count - 1 - i];
+  return reversed;
+}
+
+LayoutDims dims_select(const LayoutDims *dims, const LayoutNames *names) {
+  LayoutDims selected = {.count = names->count};
+  FOR_EACH (name, *names) selected.items[name_index] = (LayoutDim){name, dims_size(dims, name)};
+  return selected;
+}
+
 const char *names_supremum(const LayoutNames *x, const LayoutNames *y, LayoutNames *merged) {
   merged->count = 0;
   for (int i = 0, j = 0; i < x->count || j < y->count;) {

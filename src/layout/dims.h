@@ -49,6 +49,10 @@ bool dims_equal(const LayoutDims *a, const LayoutDims *b);
 bool dims_equal_in_any_order(const LayoutDims *a, const LayoutDims *b);
 // Those that are (or are not) among `names`, in the order of `dims`.
 LayoutDims dims_filter(const LayoutDims *dims, const LayoutNames *names, bool is_named);
+// The named ones, in the order of `names`.
+LayoutDims dims_select(const LayoutDims *dims, const LayoutNames *names);
+// A point of the reversed axes of a tensor is its position in row-major order.
+LayoutDims dims_reversed(const LayoutDims *dims);
 
 // Merges two lists, keeping both orders, `x` first on ties. Returns NULL, or why there is no such list.
 MUST_USE const char *names_supremum(const LayoutNames *x, const LayoutNames *y, LayoutNames *merged);

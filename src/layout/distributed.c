@@ -18,7 +18,7 @@ Layout distributed_form(const Layout *layout, const TransferOptions *options) {
   if (options->vector_bits && !is_width(options->vector_bits))
     return layout_failure("expected vectors of 8, 16, 32, 64 or 128 bits, found %d", options->vector_bits);
   LayoutNames names = LAYOUT_NAMES(LAYOUT_REGISTER, LAYOUT_LANE, LAYOUT_WARP, LAYOUT_BLOCK);
-  LayoutDims others = dims_filter(&layout->inputs, &names, false), inputs = {.count = names.count};
+  LayoutDims others = dims_filter(&layout->inputs, &names, false);
   if (others.count)
     return layout_failure("expected the inputs register, lane, warp and block, found \"%s\"", others.items[0].name);
   if (layout_input_bits(layout, LAYOUT_LANE) > WARP_LANE_BITS)
@@ -26,8 +26,7 @@ Layout distributed_form(const Layout *layout, const TransferOptions *options) {
   int bits = max_of(dims_bits(&layout->inputs), dims_bits(&layout->outputs));
   if (bits > MAX_DISTRIBUTED_BITS)
     return layout_failure("expected at most 2^%d elements, found 2^%d", MAX_DISTRIBUTED_BITS, bits);
-  FOR_EACH (name, names) inputs.items[name_index] = (LayoutDim){name, layout_input_size(layout, name)};
-  return layout_project(layout, inputs, layout->outputs);
+  return layout_project(layout, dims_select(&layout->inputs, &names), layout->outputs);
 }
 
 static Layout check_pair(const Layout *source, const Layout *target) {

@@ -4,11 +4,7 @@
 
 // Whether `order` lists each of `rank` axes once, for a rank that a layout can have.
 static bool is_order(int rank, const int *order) {
-  if (rank < 0 || rank > LAYOUT_MAX_DIMS) return false;
-  uint64_t seen = 0;
-  for (int i = 0; i < rank; i++)
-    if (order[i] >= 0 && order[i] < rank) seen |= bit_at(order[i]);
-  return seen == low_bits(rank);
+  return rank <= LAYOUT_MAX_DIMS && action_is_valid(order, rank, rank);
 }
 
 static Layout bad_order(int rank) {
@@ -70,18 +66,11 @@ Layout layout_sort_axes(Layout layout) {
   return sorted.has_failed ? layout : sorted;
 }
 
-// Row-major order has its last axis lowest, and a packed point its first.
-static LayoutDims reversed(LayoutDims dims) {
-  LayoutDims result = dims;
-  for (int i = 0; i < dims.count && dims.count <= LAYOUT_MAX_DIMS; i++)
-    result.items[i] = dims.items[dims.count - 1 - i];
-  return result;
-}
-
 Layout layout_reshape(Layout layout, int rank, const int64_t *shape) {
   layout = layout_sort_axes(layout);
-  layout = layout_project(&layout, layout.inputs, reversed(layout.outputs));
-  return layout_sort_axes(layout_reshape_outputs(layout, reversed(dims_standard(rank, shape))));
+  layout = layout_project(&layout, layout.inputs, dims_reversed(&layout.outputs));
+  LayoutDims axes = dims_standard(rank, shape);
+  return layout_sort_axes(layout_reshape_outputs(layout, dims_reversed(&axes)));
 }
 
 Layout layout_transpose(Layout layout, int rank, const int *order) {
