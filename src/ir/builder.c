@@ -132,6 +132,21 @@ Value *build_buffer_in(Builder *builder, Value *storage, const Shape *shape) {
   return buffer;
 }
 
+Value *build_register(Builder *builder, ElementType type, int64_t count) {
+  return build_value(builder, OP_REGISTER, type, &(Shape){1, {expr_constant(builder->context, count)}});
+}
+
+void op_add_store(Context *context, Op *op, Value *target, Expr *index, Scalar *value, Expr *condition) {
+  LIST_PUSH(&context->arena, &op->stores,
+            (Store){target, COPY_ARRAY(&context->arena, Expr *, &index, 1), value, condition});
+}
+
+Builder build_if_holds(Builder *builder, int number, Expr *condition) {
+  Context *context = builder->context;
+  return build_for(builder, number,
+                   expr_select(context, condition, expr_constant(context, 1), expr_constant(context, 0)));
+}
+
 Builder build_for(Builder *builder, int number, Expr *extent) {
   Op *op = build_op(builder, OP_FOR);
   op->domain = (Domain){.first = number, .parallel_count = 1, .count = 1, .extents = {extent}};

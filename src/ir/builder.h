@@ -49,5 +49,11 @@ Value *build_buffer_in(Builder *builder, Value *storage, const Shape *shape);
 // Adds a `for` over variable `number`, and gives a builder for its body.
 Builder build_for(Builder *builder, int number, Expr *extent);
 
+// Adds a `for` of one trip if `condition` holds, and of none otherwise.
+Builder build_if_holds(Builder *builder, int number, Expr *condition);
+Value *build_register(Builder *builder, ElementType type, int64_t count);
+// Adds a store to an op below the graph level, whose target has rank 1. `condition` is optional.
+void op_add_store(Context *context, Op *op, Value *target, Expr *index, Scalar *value, Expr *condition);
+
 // What a generic without accumulators stores at `indices`.
 Scalar *generic_value_at(Context *context, const Op *generic, Expr *const *indices);

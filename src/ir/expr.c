@@ -54,6 +54,11 @@ static Interval compute_bounds(const Expr *expr) {
     case EXPR_DIVIDE: return divide_intervals(a, b);
     case EXPR_MIN: return (Interval){min_of(a.min, b.min), min_of(a.max, b.max)};
     case EXPR_MAX: return (Interval){max_of(a.min, b.min), max_of(a.max, b.max)};
+    case EXPR_AND:
+    case EXPR_XOR: {
+      int64_t bits = (int64_t)expr_possible_bits(expr);
+      return bits < 0 ? (Interval){INT64_MIN, INT64_MAX} : (Interval){0, bits};
+    }
     case EXPR_SELECT:
       return (Interval){min_of(b.min, expr->operands[2]->bounds.min), max_of(b.max, expr->operands[2]->bounds.max)};
   }
@@ -213,6 +218,8 @@ Expr *expr_rebuild(Context *context, Expr *expr, Expr *const *operands, Scalar *
     case EXPR_DIVIDE: return expr_divide(context, operands[0], operands[1]);
     case EXPR_MIN:
     case EXPR_MAX: return extremum(context, expr->kind, operands[0], operands[1]);
+    case EXPR_AND: return expr_and(context, operands[0], operands[1]);
+    case EXPR_XOR: return expr_xor(context, operands[0], operands[1]);
     case EXPR_SELECT: return expr_select(context, operands[0], operands[1], operands[2]);
     case EXPR_DATA: return expr_data(context, data, operands[0]);
     case EXPR_SUM: break;
@@ -253,6 +260,7 @@ int64_t expr_evaluate(const Expr *expr, const ExprBindings *bindings) {
     return bindings ? max_of(min_of(bindings->read_data(bindings->state, expr->data), first - 1), 0) : 0;
   }
   int64_t second = expr_evaluate(expr->operands[expr->kind == EXPR_SELECT && first < 0 ? 2 : 1], bindings);
+  if (expr->kind == EXPR_AND || expr->kind == EXPR_XOR) return expr->kind == EXPR_AND ? first & second : first ^ second;
   if (expr->kind == EXPR_DIVIDE) return floor_divide(first, max_of(second, 1));
   return expr->kind == EXPR_MIN ? min_of(first, second) : expr->kind == EXPR_MAX ? max_of(first, second) : second;
 }

@@ -29,6 +29,8 @@ typedef enum {
   EXPR_DIVIDE,    // floor(operands[0] / max(operands[1], 1))
   EXPR_MIN,
   EXPR_MAX,
+  EXPR_AND,  // Of the bits. Only linear layouts make these two, so only kernels have them.
+  EXPR_XOR,
   EXPR_SELECT,  // operands[0] >= 0 ? operands[1] : operands[2]
   EXPR_DATA,    // The i64 scalar `data`, clamped to [0, operands[0]): an index from data cannot leave its tensor.
 } ExprKind;
@@ -88,6 +90,11 @@ Expr *expr_max(Context *context, Expr *left, Expr *right);
 Expr *expr_greatest(Context *context, int count, Expr *const *exprs);
 Expr *expr_clamp(Context *context, Expr *expr, Expr *low, Expr *high);
 Expr *expr_select(Context *context, Expr *condition, Expr *if_nonnegative, Expr *if_negative);
+Expr *expr_and(Context *context, Expr *left, Expr *right);
+// What cannot overlap the other side becomes an addition, so that constants end up as offsets in instructions.
+Expr *expr_xor(Context *context, Expr *left, Expr *right);
+// The bits that can be set in the value. The lowest says how it is aligned.
+uint64_t expr_possible_bits(const Expr *expr);
 Expr *expr_data(Context *context, Scalar *data, Expr *extent);
 Expr *expr_product(Context *context, int count, Expr *const *factors);
 

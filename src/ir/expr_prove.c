@@ -58,6 +58,8 @@ static bool prove_by_operands(Prover *prover, Claim claim, bool needs_lower_boun
     case EXPR_VARIABLE:
     case EXPR_DATA:
       return !needs_lower_bound && prove_with(prover, claim, expr_offset(prover->context, operands[0], -1));
+    case EXPR_AND:
+    case EXPR_XOR: return false;
     case EXPR_DIVIDE: return prove_quotient(prover, claim, needs_lower_bound);
     case EXPR_SELECT: return prove_with(prover, claim, operands[1]) && prove_with(prover, claim, operands[2]);
     default:

@@ -60,44 +60,65 @@ typedef struct {
 } CarriedSize;
 
 //  opcode  spelling  levels
-#define FOR_EACH_OP(X)                                                                                                \
-  /* `result` holds `data`. */                                                                                        \
-  X(CONSTANT, "constant", LEVEL_ANY)                                                                                  \
-  /* At each parallel point of `domain`: runs the `accumulators`, then makes its one store. At the graph level the    \
-     target is `result`, the indices are the parallel variables and there is no condition. */                         \
-  X(GENERIC, "generic", LEVEL_GRAPH | LEVEL_TILE)                                                                     \
-  /* `results` start as `operands`. At each point of `domain` the `stores` into them are evaluated, and then made;    \
-     they may read the results as they are by then. The loops after the parallel ones run in order, and points that   \
-     differ in a parallel loop share only what none stores. Scatter, scan and sort are made of it. Below the graph    \
-     level both lists are empty. */                                                                                   \
-  X(UPDATE, "update", LEVEL_GRAPH | LEVEL_TILE)                                                                       \
-  /* Fails the run with `message` unless `expr`, over symbols, is >= 0. See requirements.h for when. */               \
-  X(REQUIRE, "require", LEVEL_ANY)                                                                                    \
-  /* Fails the run with `message` unless operands[0], one bool, is true. */                                           \
-  X(CHECK, "check", LEVEL_ANY)                                                                                        \
-  /* Gives `symbol` the value of operands[0], one i64, until the block ends. Fails the run with `message` if that is  \
-     outside the symbol's bounds. */                                                                                  \
-  X(BIND, "bind", LEVEL_ANY)                                                                                          \
-  /* Runs `body` `expr` times, with the symbol `counter` counting. At the graph level `arguments` start as            \
-     `operands` and then take the first `yields`; `results` are their last values, followed by each further yield     \
-     stacked along a new first dimension. A loop that `is_conditional` ends early once its first argument, one bool,  \
-     is false: that makes `while` and `if`. An extent that changes from trip to trip is one of `sizes`, and so is the \
-     length of a conditional loop's stacks. Below the graph level the lists of values are empty, except that the      \
-     buffer of such a condition is the one operand. */                                                                \
-  X(LOOP, "loop", LEVEL_ANY)                                                                                          \
-  /* `result` is uninitialised memory until its block ends. Within a kernel it is private to the task. With an        \
-     operand, it is that buffer's memory instead, which grows to fit and keeps its bytes. */                          \
-  X(BUFFER, "buffer", LEVEL_ANY)                                                                                      \
-  /* As buffer, of one vector (or one element) that is only read and written whole, at index lane (or 0). */          \
-  X(REGISTER, "register", LEVEL_VECTOR)                                                                               \
-  /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */    \
-  X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                  \
-  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. */                              \
-  X(FOR, "for", LEVEL_LOWERED)                                                                                        \
-  /* Evaluates the values of all `stores`, then makes them. */                                                        \
-  X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                   \
-  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. */                                 \
-  X(PREFETCH, "prefetch", LEVEL_VECTOR)
+#define FOR_EACH_OP(X)                                                                                                 \
+  /* `result` holds `data`. */                                                                                         \
+  X(CONSTANT, "constant", LEVEL_ANY)                                                                                   \
+  /* At each parallel point of `domain`: runs the `accumulators`, then makes its one store. At the graph level the     \
+     target is `result`, the indices are the parallel variables and there is no condition. */                          \
+  X(GENERIC, "generic", LEVEL_GRAPH | LEVEL_TILE)                                                                      \
+  /* `results` start as `operands`. At each point of `domain` the `stores` into them are evaluated, and then made;     \
+     they may read the results as they are by then. The loops after the parallel ones run in order, and points that    \
+     differ in a parallel loop share only what none stores. Scatter, scan and sort are made of it. Below the graph     \
+     level both lists are empty. */                                                                                    \
+  X(UPDATE, "update", LEVEL_GRAPH | LEVEL_TILE)                                                                        \
+  /* Fails the run with `message` unless `expr`, over symbols, is >= 0. See requirements.h for when. */                \
+  X(REQUIRE, "require", LEVEL_ANY)                                                                                     \
+  /* Fails the run with `message` unless operands[0], one bool, is true. */                                            \
+  X(CHECK, "check", LEVEL_ANY)                                                                                         \
+  /* Gives `symbol` the value of operands[0], one i64, until the block ends. Fails the run with `message` if that is   \
+     outside the symbol's bounds. */                                                                                   \
+  X(BIND, "bind", LEVEL_ANY)                                                                                           \
+  /* Runs `body` `expr` times, with the symbol `counter` counting. At the graph level `arguments` start as             \
+     `operands` and then take the first `yields`; `results` are their last values, followed by each further yield      \
+     stacked along a new first dimension. A loop that `is_conditional` ends early once its first argument, one bool,   \
+     is false: that makes `while` and `if`. An extent that changes from trip to trip is one of `sizes`, and so is the  \
+     length of a conditional loop's stacks. Below the graph level the lists of values are empty, except that the       \
+     buffer of such a condition is the one operand. */                                                                 \
+  X(LOOP, "loop", LEVEL_ANY)                                                                                           \
+  /* `result` is uninitialised memory until its block ends. Within a kernel it is private to the task. With an         \
+     operand, it is that buffer's memory instead, which grows to fit and keeps its bytes. */                           \
+  X(BUFFER, "buffer", LEVEL_ANY)                                                                                       \
+  /* As buffer, but held in registers: an index is a constant, plus perhaps a multiple of the lane. */                 \
+  X(REGISTER, "register", LEVEL_VECTOR)                                                                                \
+  /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */     \
+  X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                   \
+  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. */                               \
+  X(FOR, "for", LEVEL_LOWERED)                                                                                         \
+  /* Evaluates the values of all `stores`, then makes them. */                                                         \
+  X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                    \
+  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. */                                  \
+  X(PREFETCH, "prefetch", LEVEL_VECTOR)                                                                                \
+  /* The rest is for GPUs, where a task is a block of threads and its buffers are shared memory. Runs `body` in each   \
+     thread at once, with the one variable of `domain` counting them. It is the last op of its kernel. */              \
+  X(THREADS, "threads", LEVEL_VECTOR)                                                                                  \
+  /* Waits for all the threads of the block, or of the warp, and orders their accesses to memory. */                   \
+  X(BARRIER, "barrier", LEVEL_VECTOR)                                                                                  \
+  X(WARP_BARRIER, "warp_barrier", LEVEL_VECTOR)                                                                        \
+  /* As assign, but each thread stores the values of thread `expr` of its warp. The whole warp takes part. */          \
+  X(SHUFFLE, "shuffle", LEVEL_VECTOR)                                                                                  \
+  /* As assign, of reads of 4, 8 or 16 aligned bytes into shared memory; but the stores happen at some later time. */  \
+  X(COPY, "copy", LEVEL_VECTOR)                                                                                        \
+  /* Makes a group of the thread's copies since the last one. */                                                       \
+  X(COMMIT, "commit", LEVEL_VECTOR)                                                                                    \
+  /* Waits until at most the last `expr`, a constant, of the thread's groups are unfinished. */                        \
+  X(AWAIT, "await", LEVEL_VECTOR)                                                                                      \
+  /* PTX's ldmatrix, from element `expr` of operands[0] into the other operands: registers of 4, 8 or 16 bytes in all. \
+   */                                                                                                                  \
+  X(LOAD_MATRIX, "load_matrix", LEVEL_VECTOR)                                                                          \
+  X(LOAD_TRANSPOSED, "load_transposed", LEVEL_VECTOR)                                                                  \
+  /* PTX's mma.sync on a tile of 16 by 8: adds the product of registers operands[1], of 16 bytes, and operands[2], of  \
+     8, to register operands[0], four f32 or i32. The factors are f16, bf16, bytes, or f32 that counts as tf32. */     \
+  X(MMA, "mma", LEVEL_VECTOR)
 
 #define AS_OPCODE(opcode, ...) OP_##opcode,
 typedef enum { FOR_EACH_OP(AS_OPCODE) OP_COUNT } Opcode;
@@ -165,6 +186,12 @@ Expr *function_add_symbol(Context *context, Function *function, const char *name
 Expr *function_add_late_symbol(Context *context, Function *function, const char *name, Interval bounds);
 Value *function_add_input(Context *context, Function *function, const char *name, ElementType type, const Shape *shape);
 void function_add_output(Context *context, Function *function, const char *name, Value *value);
+
+static inline bool op_is_for_gpu(const Op *op) { return op->opcode >= OP_THREADS; }
+// Whether it has stores and a lane count, but no loops.
+static inline bool op_is_statement(const Op *op) {
+  return op->opcode == OP_ASSIGN || op->opcode == OP_SHUFFLE || op->opcode == OP_COPY;
+}
 
 Value *value_create(Context *context, ElementType type, const Shape *shape, Op *op);
 static inline bool value_is(const Value *value, Opcode opcode) { return value->op && value->op->opcode == opcode; }

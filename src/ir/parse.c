@@ -157,6 +157,10 @@ static bool parse_loop_header(Parser *parser, Op *loop) {
   return true;
 }
 
+static bool parse_place(Parser *parser, Op *op) {
+  return lexer_expect(&parser->lexer, "[") && (op->expr = parse_sum(parser)) && lexer_expect(&parser->lexer, "]");
+}
+
 static bool parse_header(Parser *parser, Op *op) {
   Lexer *lexer = &parser->lexer;
   switch (op->opcode) {
@@ -171,12 +175,19 @@ static bool parse_header(Parser *parser, Op *op) {
     case OP_GENERIC:
     case OP_UPDATE:
     case OP_KERNEL:
+    case OP_THREADS:
     case OP_FOR: return parse_domain(parser, op);
+    case OP_SHUFFLE:
+      if (!parse_place(parser, op)) return false;
+      __attribute__((fallthrough));
+    case OP_COPY:
     case OP_ASSIGN:
       return !lexer_accept(lexer, "(") || (parse_range(parser, LANE_VARIABLE) && lexer_expect(lexer, ")"));
     case OP_PREFETCH:
-      return parse_value_list(parser, &op->operands) && lexer_expect(lexer, "[") && (op->expr = parse_sum(parser)) &&
-             lexer_expect(lexer, "]");
+    case OP_LOAD_MATRIX:
+    case OP_LOAD_TRANSPOSED: return parse_value_list(parser, &op->operands) && parse_place(parser, op);
+    case OP_AWAIT: return parse_place(parser, op);
+    case OP_MMA: return parse_value_list(parser, &op->operands);
     default: return true;
   }
 }
@@ -279,9 +290,12 @@ static bool parse_contents(Parser *parser, Op *op) {
   switch (op->opcode) {
     case OP_GENERIC:
     case OP_UPDATE:
+    case OP_SHUFFLE:
+    case OP_COPY:
     case OP_ASSIGN: return parse_statements(parser, op);
     case OP_LOOP: return parse_block(parser, &op->body, &op->yields);
     case OP_KERNEL:
+    case OP_THREADS:
     case OP_FOR: return parse_block(parser, &op->body, NULL);
     default: return true;
   }

@@ -102,6 +102,8 @@ static Expr *parse_expr_arguments(Parser *parser, Token name) {
   Expr *first = is_select ? parse_condition(parser) : parse_sum(parser);
   Expr *second = first ? parse_next_sum(parser) : NULL;
   if (!second) return NULL;
+  if (token_is(name, "and") || token_is(name, "xor"))
+    return (token_is(name, "and") ? expr_and : expr_xor)(parser->context, first, second);
   if (!is_select) return (token_is(name, "min") ? expr_min : expr_max)(parser->context, first, second);
   Expr *third = parse_next_sum(parser);
   return third ? expr_select(parser->context, first, second, third) : NULL;
@@ -110,7 +112,8 @@ static Expr *parse_expr_arguments(Parser *parser, Token name) {
 static Expr *parse_name(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   Token name = lexer_take(lexer);
-  if (token_is(name, "min") || token_is(name, "max") || token_is(name, "select") || token_is(name, "data")) {
+  if (token_is(name, "min") || token_is(name, "max") || token_is(name, "select") || token_is(name, "data") ||
+      token_is(name, "and") || token_is(name, "xor")) {
     Expr *call = lexer_expect(lexer, "(") ? parse_expr_arguments(parser, name) : NULL;
     return call && lexer_expect(lexer, ")") ? call : NULL;
   }

@@ -70,7 +70,7 @@ static void print_loops(OpPrinter *out, int first, int count, Expr *const *exten
 
 static void print_domain(OpPrinter *out, const Op *op) {
   const Domain *domain = &op->domain;
-  int split = op->opcode == OP_FOR ? domain->count : domain->parallel_count;
+  int split = op->opcode == OP_FOR || op->opcode == OP_THREADS ? domain->count : domain->parallel_count;
   print_loops(out, domain->first, split, domain->extents);
   if (split == domain->count) return;
   text_print(out->text, op->opcode == OP_UPDATE ? " in_order" : " reduce");
@@ -131,21 +131,18 @@ static void print_header(OpPrinter *out, const Op *op) {
     case OP_GENERIC:
     case OP_UPDATE:
     case OP_FOR:
+    case OP_THREADS:
     case OP_KERNEL:
       print_domain(out, op);
       print_operands(out, op, " with ");
       if (op->expr) text_print(out->text, " work %s", spell_expr(printer, op->expr));
       break;
-    case OP_ASSIGN: {
+    default: {
+      print_operands(out, op, " ");
+      if (op->expr) text_print(out->text, "[%s]", spell_expr(printer, op->expr));
       Expr *lanes = assign_lane_count(out->context, op);
       if (lanes) print_loops(out, LANE_VARIABLE, 1, &lanes);
-      break;
     }
-    case OP_PREFETCH:
-      text_print(out->text, " %s", spell_value(printer, op->operands.items[0]));
-      text_print(out->text, "[%s]", spell_expr(printer, op->expr));
-      break;
-    default: break;
   }
   if (op->message) print_quoted(out->text, op->message);
 }
@@ -246,9 +243,10 @@ static void print_one(OpPrinter *out, const Op *op) {
   begin_item(out);
   print_header(out, op);
   if (out->with_locations) print_location(out, op->location);
-  if (op->opcode == OP_GENERIC || op->opcode == OP_UPDATE || op->opcode == OP_ASSIGN)
+  if (op->opcode == OP_GENERIC || op->opcode == OP_UPDATE || op_is_statement(op))
     print_statements(out, op, out->text->length - start);
-  if (op->opcode == OP_LOOP || op->opcode == OP_KERNEL || op->opcode == OP_FOR) print_body(out, op);
+  if (op->opcode == OP_LOOP || op->opcode == OP_KERNEL || op->opcode == OP_FOR || op->opcode == OP_THREADS)
+    print_body(out, op);
   text_print(out->text, "\n");
   for (int i = op->domain.first; i < op->domain.first + op->domain.count && i < MAX_VARIABLES; i++)
     out->printer.extents[i] = NULL;

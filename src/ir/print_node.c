@@ -246,6 +246,8 @@ static void compose_expr(Printer *printer, const Expr *expr, Spelling *spelling)
     case EXPR_PRODUCT: text = join_operands(printer, expr, "*", BINDS_AS_ATOM); break;
     case EXPR_MIN: text = arena_format(arena, "min(%s)", join_operands(printer, expr, ", ", BINDS_AS_SUM)); break;
     case EXPR_MAX: text = arena_format(arena, "max(%s)", join_operands(printer, expr, ", ", BINDS_AS_SUM)); break;
+    case EXPR_AND: text = arena_format(arena, "and(%s)", join_operands(printer, expr, ", ", BINDS_AS_SUM)); break;
+    case EXPR_XOR: text = arena_format(arena, "xor(%s)", join_operands(printer, expr, ", ", BINDS_AS_SUM)); break;
     case EXPR_DIVIDE:
       first = spell_operand(printer, expr->operands[0], BINDS_AS_ATOM);
       text = arena_format(arena, "%s/%s", first, spell_operand(printer, expr->operands[1], BINDS_AS_ATOM));

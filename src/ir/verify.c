@@ -20,7 +20,7 @@ typedef struct {
   ExprList bound_symbols;
   Expr *extents[MAX_VARIABLES];  // Of the variables in scope.
   int loop_count;
-  bool in_setup, in_kernel;
+  bool in_setup, in_kernel, in_threads;
   Map checked;  // Nodes of `op`. Its scope only grows, so what was valid once stays valid.
 } Verifier;
 
@@ -118,18 +118,17 @@ static bool verify_expr(Verifier *verifier, const Expr *expr) {
   return !expr->data || verify_scalar(verifier, expr->data);
 }
 
-static bool is_whole_register(const Value *tensor, const Expr *index) {
-  if (expr_is(tensor->shape.extents[0], 1)) return expr_is(index, 0);
-  return index->kind == EXPR_VARIABLE && index->value == LANE_VARIABLE &&
-         index->operands[0] == tensor->shape.extents[0];
+static bool is_register_index(const Value *tensor, const Expr *index) {
+  return !(index->variables & ~variable_bit(LANE_VARIABLE)) && !index->is_dynamic && !index->has_data &&
+         index->bounds.min >= 0 && index->bounds.max < tensor->shape.extents[0]->value;
 }
 
 static bool verify_access(Verifier *verifier, const Value *tensor, Expr *const *indices, const Expr *condition) {
   if (!verify_use(verifier, tensor) || (condition && !verify_expr(verifier, condition))) return false;
   for (int i = 0; i < tensor->shape.rank; i++)
     if (!verify_expr(verifier, indices[i])) return false;
-  if (!value_is(tensor, OP_REGISTER) || is_whole_register(tensor, indices[0])) return true;
-  return fail(verifier, "a register of type %s must be used whole, not at index %s", describe(verifier, tensor),
+  if (!value_is(tensor, OP_REGISTER) || is_register_index(tensor, indices[0])) return true;
+  return fail(verifier, "a register of type %s has no fixed elements at index %s", describe(verifier, tensor),
               describe_expr(verifier, indices[0]));
 }
 
@@ -275,13 +274,15 @@ static bool verify_block(Verifier *verifier, Block block);
 
 static bool verify_nest(Verifier *verifier, const Op *op) {
   const Domain *domain = &op->domain;
-  if (op->opcode == OP_FOR && domain->count != 1)
+  if (op->opcode != OP_KERNEL && domain->count != 1)
     return fail(verifier, "must have one loop, but has %d", domain->count);
   if (op->opcode == OP_KERNEL && domain->count != domain->parallel_count) return fail(verifier, "has a reduction loop");
   if (!enter_loops(verifier, 0, domain->count) || (op->expr && !verify_expr(verifier, op->expr))) return false;
   int outer_count = verifier->scope.count;
   verifier->in_kernel = true;
+  verifier->in_threads |= op->opcode == OP_THREADS;
   if (!verify_block(verifier, op->body)) return false;
+  verifier->in_threads &= op->opcode != OP_THREADS;
   verifier->in_kernel = op->opcode != OP_KERNEL;
   close_scope(verifier, outer_count);
   return true;
@@ -421,12 +422,60 @@ static bool verify_storage(Verifier *verifier, const Op *buffer) {
   return fail(verifier, "can only lie in a buffer with memory of its own, outside kernels and below the graph level");
 }
 
+static bool verify_copy(Verifier *verifier, const Op *copy) {
+  Expr *lanes = assign_lane_count(verifier->context, copy);
+  FOR_EACH (store, copy->stores) {
+    int64_t bytes = type_bytes(store.target->type) * (lanes ? lanes->value : 1);
+    bool copies =
+        store.value->opcode == SCALAR_READ || store.value == scalar_bits(verifier->context, store.value->type, 0);
+    if (!copies || store.condition || (bytes != 4 && bytes != 8 && bytes != 16))
+      return fail(verifier, "must store reads of 4, 8 or 16 bytes, without a condition");
+  }
+  return true;
+}
+
+// 0 for any other value.
+static int64_t register_bytes(const Value *value) {
+  return value_is(value, OP_REGISTER) ? value->shape.extents[0]->value * type_bytes(value->type) : 0;
+}
+
+static bool verify_matrix_load(Verifier *verifier, const Op *load) {
+  int64_t total = 0;
+  FOR_EACH (operand, load->operands) {
+    if (!verify_use(verifier, operand)) return false;
+    int64_t bytes = register_bytes(operand);
+    if (operand_index ? !bytes || bytes % 4 : bytes)
+      return fail(verifier, "must load from a buffer into registers of whole words");
+    total += bytes;
+  }
+  return verify_expr(verifier, load->expr) &&
+         (total == 4 || total == 8 || total == 16 || fail(verifier, "must load 1, 2 or 4 words"));
+}
+
+static bool verify_mma(Verifier *verifier, const Op *mma) {
+  Value *const *operands = mma->operands.items;
+  FOR_EACH (operand, mma->operands)
+    if (!verify_use(verifier, operand)) return false;
+  if (mma->operands.count != 3 || register_bytes(operands[0]) != 16 || register_bytes(operands[1]) != 16 ||
+      register_bytes(operands[2]) != 8)
+    return fail(verifier, "must have registers of 16, 16 and 8 bytes");
+  ElementType left = operands[1]->type, right = operands[2]->type;
+  bool are_bytes = (left == TYPE_I8 || left == TYPE_U8) && (right == TYPE_I8 || right == TYPE_U8);
+  if (!are_bytes && (left != right || (left != TYPE_F16 && left != TYPE_BF16 && left != TYPE_F32)))
+    return fail(verifier, "cannot multiply %s by %s", type_info[left].spelling, type_info[right].spelling);
+  return verify_type(verifier, "the sum", are_bytes ? TYPE_I32 : TYPE_F32, operands[0]->type);
+}
+
 static bool verify_placement(Verifier *verifier, const Op *op) {
   Level level = verifier->function->level;
   if (!(op_info[op->opcode].levels & level))
     return fail(verifier, "is not allowed at the %s level", level_spelling(level));
+  if (op_is_for_gpu(op) && op->opcode != OP_THREADS)
+    return verifier->in_threads || fail(verifier, "must be within threads");
   switch (op->opcode) {
     case OP_BUFFER: return true;
+    case OP_THREADS:
+      return (verifier->in_kernel && !verifier->in_threads) || fail(verifier, "must be once in a kernel");
     case OP_GENERIC:
     case OP_UPDATE:
       if (level == LEVEL_GRAPH) return true;
@@ -455,8 +504,20 @@ static bool verify_op(Verifier *verifier, const Op *op) {
     case OP_CHECK: return verify_operand(verifier, op) && verify_condition(verifier, op->operands.items[0]);
     case OP_LOOP: return verify_loop(verifier, op);
     case OP_KERNEL:
+    case OP_THREADS:
     case OP_FOR: return verify_nest(verifier, op);
+    case OP_SHUFFLE: return verify_expr(verifier, op->expr) && verify_assign(verifier, op);
+    case OP_COPY: return verify_assign(verifier, op) && verify_copy(verifier, op);
     case OP_ASSIGN: return verify_assign(verifier, op);
+    case OP_BARRIER:
+    case OP_WARP_BARRIER:
+    case OP_COMMIT: return true;
+    case OP_AWAIT:
+      return (op->expr && expr_is_constant(op->expr) && op->expr->value >= 0) ||
+             fail(verifier, "must count by a constant");
+    case OP_LOAD_MATRIX:
+    case OP_LOAD_TRANSPOSED: return verify_matrix_load(verifier, op);
+    case OP_MMA: return verify_mma(verifier, op);
     case OP_PREFETCH: return verify_operand(verifier, op) && verify_expr(verifier, op->expr);
     case OP_COUNT: break;
   }

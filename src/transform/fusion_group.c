@@ -1,5 +1,36 @@
 #include "transform/fusion_group.h"
 
+#include "support/integers.h"
+
+static bool reads_tensor(Context *context, const Op *generic, const Value *tensor) {
+  ScalarList reads = op_reads(context, generic);
+  FOR_EACH (read, reads) {
+    if (buffer_storage(read->tensor) == buffer_storage(tensor)) return true;
+  }
+  return false;
+}
+
+bool kernel_can_join(Context *context, const Map *all_uses, Op *const *root, int back) {
+  const Op *generic = root[-back]->body.items[0];
+  const Store *store = generic_store(generic);
+  const Uses *uses = map_get(all_uses, store->target);
+  const Shape *shape = &store->target->shape;
+  if (uses->is_pinned || uses->writers.count != 1 || !uses->readers.count ||
+      shape->rank != generic->domain.parallel_count)
+    return false;
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->extents[i] != generic->domain.extents[i] ||
+        store->indices[i] != domain_variable(context, &generic->domain, i))
+      return false;
+  }
+  FOR_EACH (reader, uses->readers) {
+    int position = 0;
+    while (position < back && root[-position] != reader) position++;
+    if (position == back) return false;
+  }
+  return !reads_tensor(context, generic, generic_store(root[0]->body.items[0])->target);
+}
+
 const Region *group_region(const FusionGroup *group, const Value *tensor) {
   for (int i = 0; i < group->reads.count; i++) {
     if (group->reads.items[i].tensor == tensor) return &group->reads.items[i];
@@ -117,8 +148,19 @@ static Expr *align_row(Context *context, Expr *length) {
   return expr_scale(context, expr_ceil_divide(context, length, expr_constant(context, LINE_ELEMENTS)), LINE_ELEMENTS);
 }
 
-void group_build(const FusionGroup *group, Function *function, Op *kernel) {
+static Shape scratch_shape(const FusionGroup *group, int member) {
+  Shape shape = generic_store(group->members[member])->target->shape;
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = group->domains[member][i].count;
+  if (shape.rank > 1) shape.extents[shape.rank - 1] = align_row(group->context, shape.extents[shape.rank - 1]);
+  return shape;
+}
+
+void group_build(const FusionGroup *group, Function *function, Op *const *root, int64_t most_scratch_bytes) {
   Context *context = group->context;
+  Op *kernel = *root;
+  for (int back = 1; back < group->count; back++) kernel->expr = expr_add(context, kernel->expr, root[-back]->expr);
+  for (int back = 0; back < group->count; back++) root[-back]->body = (Block){0};
+  kernel->location = NULL;
   Builder builder = {context, function, &kernel->body, NULL};
   Scratch scratch = {.group = group};
   kernel->domain = group->tiles;
@@ -126,10 +168,10 @@ void group_build(const FusionGroup *group, Function *function, Op *kernel) {
     Op *member = clipped_member(group, i);
     op_rewrite(member, &(Rewriter){.context = context, .after = read_scratch, .state = &scratch});
     Store *store = generic_store(member);
-    if (i > 0) {
-      Shape shape = store->target->shape;
-      for (int j = 0; j < shape.rank; j++) shape.extents[j] = group->domains[i][j].count;
-      if (shape.rank > 1) shape.extents[shape.rank - 1] = align_row(context, shape.extents[shape.rank - 1]);
+    Shape shape = i ? scratch_shape(group, i) : (Shape){0};
+    int64_t bytes =
+        saturating_multiply(shape_element_count(context, &shape)->bounds.max, type_bytes(store->target->type));
+    if (i > 0 && bytes <= most_scratch_bytes) {
       Value *buffer = build_buffer(&builder, store->target->type, &shape);
       map_put(&context->scratch, &scratch.buffers, store->target, buffer);
       store->indices = scratch_indices(&scratch, store->target, store->indices);
@@ -138,4 +180,12 @@ void group_build(const FusionGroup *group, Function *function, Op *kernel) {
     LIST_PUSH(&context->arena, &kernel->body, member);
     kernel->location = location_join(context, kernel->location, member->location);
   }
+}
+
+void remove_empty_kernels(Block *block) {
+  int kept = 0;
+  FOR_EACH (op, *block) {
+    if (op->opcode != OP_KERNEL || op->body.count) block->items[kept++] = op;
+  }
+  block->count = kept;
 }

@@ -4,6 +4,7 @@
 
 #include "transform/generic.h"
 #include "transform/ranges.h"
+#include "transform/uses.h"
 
 enum { MAX_MEMBERS = 10 };
 
@@ -27,5 +28,11 @@ void group_start(FusionGroup *group, Context *context, const Op *root, const int
 // Adds the generic that stores, at its own parallel variables, a tensor that only members read.
 void group_add(FusionGroup *group, const Op *producer);
 const Region *group_region(const FusionGroup *group, const Value *tensor);
-// Makes `kernel`, which is empty, compute the group.
-void group_build(const FusionGroup *group, Function *function, Op *kernel);
+
+// In these, `root` points into a list of kernels of one generic each, in program order.
+// Whether the kernel `back` places before the root computes a whole tensor just for the kernels after it.
+bool kernel_can_join(Context *context, const Map *uses, Op *const *root, int back);
+// Makes the root's kernel compute the group, and leaves the others empty. A member whose scratch might be larger than
+// `most_scratch_bytes` keeps its tensor, which is only sound if no two tiles compute the same element.
+void group_build(const FusionGroup *group, Function *function, Op *const *root, int64_t most_scratch_bytes);
+void remove_empty_kernels(Block *block);

@@ -14,7 +14,7 @@ typedef struct {
 
 // The best way found to compute a block's kernels up to one of them.
 typedef struct {
-  Op *kernel;
+  Op *const *kernel;     // Within the list of them all.
   bool follows_barrier;  // A check, a loop or an update comes before it.
   double alone, total;
   int member_count;
@@ -29,38 +29,7 @@ typedef struct {
   FusionGroup group;
 } Fuser;
 
-static Op *generic_of(const Step *step) { return step->kernel->body.items[0]; }
-
-static bool reads_tensor(Context *context, const Op *generic, const Value *tensor) {
-  ScalarList reads = op_reads(context, generic);
-  FOR_EACH (read, reads) {
-    if (buffer_storage(read->tensor) == buffer_storage(tensor)) return true;
-  }
-  return false;
-}
-
-// Whether the kernel `back` steps before the root computes a whole tensor just for the kernels after it.
-static bool can_join(Fuser *fuser, const Step *root, int back) {
-  Context *context = fuser->context;
-  const Op *generic = generic_of(root - back);
-  const Store *store = generic_store(generic);
-  const Uses *uses = map_get(&fuser->uses, store->target);
-  const Shape *shape = &store->target->shape;
-  if (uses->is_pinned || uses->writers.count != 1 || !uses->readers.count ||
-      shape->rank != generic->domain.parallel_count)
-    return false;
-  for (int i = 0; i < shape->rank; i++) {
-    if (shape->extents[i] != generic->domain.extents[i] ||
-        store->indices[i] != domain_variable(context, &generic->domain, i))
-      return false;
-  }
-  FOR_EACH (reader, uses->readers) {
-    int position = 0;
-    while (position < back && root[-position].kernel != reader) position++;
-    if (position == back) return false;
-  }
-  return !reads_tensor(context, generic, generic_store(generic_of(root))->target);
-}
+static Op *generic_of(const Step *step) { return (*step->kernel)->body.items[0]; }
 
 static void try_tiling(Fuser *fuser, Step *root, int most_members, const Tiling *tiling) {
   group_start(&fuser->group, fuser->context, generic_of(root), tiling->sizes);
@@ -112,47 +81,38 @@ static void choose_group(Fuser *fuser, Step *root) {
   root->total = root[-1].total + root->alone;
   root->member_count = 1;
   int most_members = 1;
-  while (most_members < MAX_MEMBERS && !root[1 - most_members].follows_barrier && can_join(fuser, root, most_members))
+  while (most_members < MAX_MEMBERS && !root[1 - most_members].follows_barrier &&
+         kernel_can_join(fuser->context, &fuser->uses, root->kernel, most_members))
     most_members++;
   // Work that one thread does at once stays in its cache without help.
   if (most_members > 1 && root->total - root[-most_members].total > PARALLEL_CYCLES)
     try_tilings(fuser, root, most_members);
 }
 
-// Leaves the producers' kernels empty.
 static void build_group(Fuser *fuser, Step *root) {
   group_start(&fuser->group, fuser->context, generic_of(root), root->tiling.sizes);
-  for (int back = 1; back < root->member_count; back++) {
-    Op *kernel = root[-back].kernel;
-    group_add(&fuser->group, generic_of(root - back));
-    root->kernel->expr = expr_add(fuser->context, root->kernel->expr, kernel->expr);
-    kernel->body.count = 0;
-  }
-  root->kernel->body = (Block){0};
-  root->kernel->location = NULL;
-  group_build(&fuser->group, fuser->function, root->kernel);
+  for (int back = 1; back < root->member_count; back++) group_add(&fuser->group, generic_of(root - back));
+  group_build(&fuser->group, fuser->function, root->kernel, INT64_MAX);
 }
 
 static void fuse_block(Fuser *fuser, Block *block) {
   Step *steps = NEW_ARRAY(&fuser->context->scratch, Step, block->count + 1), *last = steps;
+  Op **kernel = NEW_ARRAY(&fuser->context->scratch, Op *, block->count + 1);
   bool follows_barrier = true;
   FOR_EACH (op, *block) {
     if (op->opcode == OP_LOOP) fuse_block(fuser, &op->body);
     bool is_update = op->opcode == OP_KERNEL && op->body.items[0]->opcode == OP_UPDATE;
     follows_barrier |= op->opcode == OP_LOOP || op->opcode == OP_CHECK || is_update;
     if (op->opcode != OP_KERNEL || is_update) continue;
-    *++last = (Step){.kernel = op, .follows_barrier = follows_barrier};
+    *++kernel = op;
+    *++last = (Step){.kernel = kernel, .follows_barrier = follows_barrier};
     choose_group(fuser, last);
     follows_barrier = false;
   }
   for (; last > steps; last -= last->member_count) {
     if (last->member_count > 1) build_group(fuser, last);
   }
-  int kept = 0;
-  FOR_EACH (op, *block) {
-    if (op->opcode != OP_KERNEL || op->body.count) block->items[kept++] = op;
-  }
-  block->count = kept;
+  remove_empty_kernels(block);
 }
 
 static void tile_and_fuse(Context *context, Function *function, const Machine *machine) {

@@ -58,8 +58,7 @@ static LoopNest nest_if(const LoopNest *nest, Expr *condition, Expr *const *exte
   Context *context = nest->builder.context;
   LoopNest inner = *nest;
   int first = nest->generic->domain.first;
-  inner.builder = build_for(&inner.builder, first,
-                            expr_select(context, condition, expr_constant(context, 1), expr_constant(context, 0)));
+  inner.builder = build_if_holds(&inner.builder, first, condition);
   inner.generic = generic_slice(context, nest->generic, first + 1, (Expr *[MAX_LOOPS]){0}, extents);
   return inner;
 }

@@ -3,10 +3,11 @@
 // A tile is a set of points, one for each combination of unrolled iterations. The body is copied to each point by
 // substituting its variables, and since scalars are interned, the points share whatever they have in common: the
 // broadcast of a row, the load of a column, the overlap of two windows. Guards that a point's position decides vanish.
+#include "transform/vectorize.h"
+
 #include "support/integers.h"
 #include "transform/passes.h"
 #include "transform/predicate.h"
-#include "transform/schedule.h"
 #include "transform/uses.h"
 
 enum { CACHE_LINE_BYTES = 64, MIN_PREFETCHED_BYTES = 64 << 10 };
@@ -26,7 +27,7 @@ typedef struct {
   Schedule schedule;
   Expr *lane;
   ScalarWalk columns;  // Of an outer product.
-  bool prefetches;
+
   bool peels_rows;
   Scalar *update;          // Replaces the first accumulator's own.
   Expr *skips[MAX_LOOPS];  // A condition for each reduction loop; where it fails, the iteration changes nothing.
@@ -180,7 +181,7 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
     // The steps of an outer product share nothing, and each fills the registers.
     int together = vectorizer->schedule.columns ? 1 : steps;
     for (int step = 0; step < steps; step += together) build_updates(vectorizer, &tile, step, step + together);
-    if (vectorizer->prefetches) prefetch_next_panel(vectorizer, &tile);
+    if (vectorizer->schedule.prefetches) prefetch_next_panel(vectorizer, &tile);
     return;
   }
   SegmentList segments = schedule_segments(context, vectorizer->op, &vectorizer->schedule, loop, false);
@@ -188,8 +189,8 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
     Tile inner = enter_segment(vectorizer, tile, loop, segment);
     if (vectorizer->skips[loop]) {
       Expr *condition = rewrite_expr(&make_point(vectorizer, &inner, 0, 0)->rewriter, vectorizer->skips[loop]);
-      Expr *trips = expr_select(context, condition, expr_constant(context, 1), expr_constant(context, 0));
-      if (!expr_is(trips, 1)) inner.builder = build_for(&inner.builder, inner.depth++, trips);
+      if (!expr_always_holds(context, condition))
+        inner.builder = build_if_holds(&inner.builder, inner.depth++, condition);
     }
     build_reduction_loops(vectorizer, inner, loop + 1);
   }
@@ -200,12 +201,9 @@ static void start_accumulators(Vectorizer *vectorizer, Tile *tile, int points) {
   const Op *op = vectorizer->op;
   int count = op->accumulators.count;
   vectorizer->registers = NEW_ARRAY(&context->scratch, Value *, points * count);
-  for (int i = 0; i < points * count; i++) {
-    Op *declaration = build_op(&tile->builder, OP_REGISTER);
-    Shape shape = {1, {expr_constant(context, vectorizer->schedule.lanes)}};
-    vectorizer->registers[i] = declaration->result =
-        value_create(context, op->accumulators.items[i % count].update->type, &shape, declaration);
-  }
+  for (int i = 0; i < points * count; i++)
+    vectorizer->registers[i] =
+        build_register(&tile->builder, op->accumulators.items[i % count].update->type, vectorizer->schedule.lanes);
   Op *assign = build_op(&tile->builder, OP_ASSIGN);
   Predicator predicator = {.context = context};
   for (int i = 0; i < points * count; i++) {
@@ -333,12 +331,12 @@ static bool streams_weights(const Map *weights, const Op *op, const Schedule *sc
          expr_estimate(tensor->shape.extents[0]) * type_bytes(tensor->type) >= MIN_PREFETCHED_BYTES;
 }
 
-static void vectorize_generic(Builder *builder, const Machine *machine, const Map *weights, const Op *op) {
+void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule) {
   Context *context = builder->context;
-  Vectorizer vectorizer = {.context = context, .op = op, .schedule = choose_schedule(context, machine, op)};
+  Vectorizer vectorizer = {.context = context, .op = op, .schedule = *schedule};
   vectorizer.lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, vectorizer.schedule.lanes));
   if (vectorizer.schedule.columns) walk_scalar(context, &vectorizer.columns, vectorizer.schedule.columns);
-  vectorizer.prefetches = streams_weights(weights, op, &vectorizer.schedule);
+
   if (generic_reduces(op)) {
     Scalar *update = op->accumulators.items[0].update;
     ScalarOpcode combiner = generic_combiner(op);
@@ -356,7 +354,9 @@ static void vectorize_block(Context *context, Function *function, const Machine 
   FOR_EACH (op, ops) {
     if (op->stores.count) {
       Arena mark = context->scratch;
-      vectorize_generic(&builder, machine, weights, op);
+      Schedule schedule = choose_schedule(context, machine, op);
+      schedule.prefetches = streams_weights(weights, op, &schedule);
+      vectorize_generic(&builder, op, &schedule);
       arena_rewind(&context->scratch, mark);
     } else {
       vectorize_block(context, function, machine, weights, &op->body);

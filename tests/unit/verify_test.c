@@ -91,8 +91,8 @@ static void tile_rules_are_enforced(void **state) {
 static void vector_rules_are_enforced(void **state) {
   static const Case cases[] = {
       {"%y: f32[2, 2] = buffer", "test:2:1: buffer: values have rank 1 at the vector level, found f32[2, 2]"},
-      {"kernel () { %r: f32[4] = register\nassign { %r[1] = f32(0) } }",
-       "test:3:1: assign: a register of type f32[4] must be used whole, not at index 1"},
+      {"kernel () { %r: f32[4] = register\nassign { %r[4] = f32(0) } }",
+       "test:3:1: assign: a register of type f32[4] has no fixed elements at index 4"},
       {"%y: f32[n] = buffer kernel () {\nassign (lane < n) { %y[lane] = f32(0) } }",
        "test:3:1: assign: the lane count must be a constant in 1..1024, but is n"},
   };

@@ -105,7 +105,7 @@ bool cpu_find(Context *context, const char *name, Cpu *cpu) {
   const char *host_features = llvm_keep_message(context, LLVMGetHostCPUFeatures());
   if (!name || !strcmp(name, "host")) {
     const char *host = llvm_keep_message(context, LLVMGetHostCPUName());
-    *cpu = (Cpu){.machine = machine_with(host_features), .codegen = {host, host_features, host}};
+    *cpu = (Cpu){.machine = machine_with(host_features), .codegen = {host, host_features, .tuning = host}};
     return true;
   }
   for (int i = 0; i < NAMED_CPU_COUNT; i++) {
@@ -114,7 +114,7 @@ bool cpu_find(Context *context, const char *name, Cpu *cpu) {
     // The levels of the x86-64 ABI are not CPUs, and LLVM refuses to tune for them.
     const char *tuning = strncmp(name, "x86-64", strlen("x86-64")) ? named_cpus[i].name : "generic";
     *cpu = (Cpu){.machine = machine_with(features),
-                 .codegen = {"x86-64", features, tuning},
+                 .codegen = {"x86-64", features, .tuning = tuning},
                  .missing_features = missing_features(&context->arena, features, host_features)};
     return true;
   }

@@ -55,6 +55,8 @@ static Ssa write_new_index(Writer *writer, const Expr *expr) {
     case EXPR_SUM: return write_sum(writer, expr);
     case EXPR_PRODUCT: return write_chain(writer, "arith.muli", expr);
     case EXPR_DIVIDE: return write_quotient(writer, expr->operands[0], expr->operands[1]);
+    case EXPR_AND: return write_chain(writer, "arith.andi", expr);
+    case EXPR_XOR: return write_chain(writer, "arith.xori", expr);
     case EXPR_MIN: return write_chain(writer, "arith.minsi", expr);
     case EXPR_MAX: return write_chain(writer, "arith.maxsi", expr);
     case EXPR_SELECT: return write_choice(writer, expr);

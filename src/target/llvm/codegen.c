@@ -6,6 +6,7 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -41,9 +42,13 @@ typedef struct {
   int unit_count;
 } Codegen;
 
-static void initialize_native_target(void) {
+static void initialize_targets(void) {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
 }
 
 static void clear_units(Codegen *codegen) {
@@ -77,7 +82,8 @@ static int threads_with_headroom(int threads) {
 }
 
 static bool create_machines(Codegen *codegen, Failure *failure) {
-  char *triple = LLVMGetDefaultTargetTriple(), *error = NULL;
+  const char *named = codegen->target->triple;
+  char *triple = named ? LLVMCreateMessage(named) : LLVMGetDefaultTargetTriple(), *error = NULL;
   LLVMTargetRef backend;
   bool found = !LLVMGetTargetFromTriple(triple, &backend, &error) || failure_report(failure, "LLVM: %s", error);
   for (int i = 0; found && i < codegen->threads; i++) {
@@ -97,7 +103,7 @@ static Codegen *start_codegen(Context *context, const CodegenTarget *target, LLV
     return NULL;
   }
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, initialize_native_target);
+  pthread_once(&once, initialize_targets);
   Codegen *codegen = NEW(&context->arena, Codegen);
   *codegen = (Codegen){.context = context, .target = target, .file_type = file_type, .threads = threads};
   codegen->machines = NEW_ARRAY(&context->arena, LLVMTargetMachineRef, threads);
@@ -134,10 +140,17 @@ static void emit_kernel(Codegen *codegen, Unit *unit, const Kernel *kernel) {
   arena_release(&codegen->context->scratch);
   LLVMAddTargetDependentFunctionAttr(function, "target-cpu", codegen->target->cpu);
   LLVMAddTargetDependentFunctionAttr(function, "target-features", codegen->target->features);
+  if (kernel_threads(kernel->op)) return;
   LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", codegen->target->tuning);
   // Without these, LLVM splits 512-bit vectors in two on CPUs that it thinks slow down for them.
   LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
   LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", "512");
+}
+
+static void run_passes(const char *passes, LLVMTargetMachineRef machine, const Unit *unit) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMConsumeError(LLVMRunPasses(unit->module, passes, machine, options));
+  LLVMDisposePassBuilderOptions(options);
 }
 
 static void compile_unit(const Codegen *codegen, LLVMTargetMachineRef machine, Unit *unit) {
@@ -146,6 +159,7 @@ static void compile_unit(const Codegen *codegen, LLVMTargetMachineRef machine, U
   LLVMDisposeMessage(unit->error);
   unit->error = NULL;
 #endif
+  if (codegen->target->passes) run_passes(codegen->target->passes, machine, unit);
   LLVMTargetMachineEmitToMemoryBuffer(machine, unit->module, codegen->file_type, &unit->error, &unit->output);
 }
 

@@ -8,6 +8,8 @@
 typedef struct {
   const char *cpu, *features;
   const char *tuning;  // The CPU to schedule for.
+  const char *triple;  // NULL for the host.
+  const char *passes;  // Optional: to run before generating code.
 } CodegenTarget;
 
 // Takes ownership of `object`, also if it fails.

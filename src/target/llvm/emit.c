@@ -17,16 +17,17 @@ static bool reads_a_target(const Op *assign, ScalarList reads) {
 }
 
 static void emit_assign(Emitter *emitter, const Op *assign) {
-  emitter->scalars = (Map){0};
-  emitter->statement = (Scope){0};
   ScalarList reads = op_reads(emitter->context, assign);
-  emit_transposed_reads(emitter, reads);
+  if (!emitter->is_gpu) emit_transposed_reads(emitter, reads);
   // A store that cannot change what the others read goes at once, which frees its register.
   if (reads_a_target(assign, reads)) {
     FOR_EACH (store, assign->stores) emit_scalar(emitter, store.value);
     FOR_EACH (read, reads) emit_scalar(emitter, read);
   }
-  FOR_EACH (store, assign->stores) emit_store(emitter, &store, emit_scalar(emitter, store.value));
+  FOR_EACH (store, assign->stores) {
+    LLVMValueRef value = emit_scalar(emitter, store.value);
+    emit_store(emitter, &store, assign->opcode == OP_SHUFFLE ? build_shuffle(emitter, value, assign->expr) : value);
+  }
 }
 
 // A register that a loop changes, and its values on the way in and at the head of the loop.
@@ -37,29 +38,21 @@ typedef struct {
 
 typedef LIST(Carried) CarriedList;
 
-static void find_carried(Emitter *emitter, const Block *block, Map *seen, CarriedList *carried) {
+static void note_change(Emitter *emitter, Value *target, Map *seen, CarriedList *carried) {
   Arena *scratch = &emitter->context->scratch;
+  LLVMValueRef initial = map_get(&emitter->registers, target);
+  if (!initial || map_get(seen, target)) return;
+  map_put(scratch, seen, target, initial);
+  LIST_PUSH(scratch, carried, (Carried){target, initial, NULL});
+}
+
+static void find_carried(Emitter *emitter, const Block *block, Map *seen, CarriedList *carried) {
   FOR_EACH (op, *block) {
     find_carried(emitter, &op->body, seen, carried);
-    FOR_EACH (store, op->stores) {
-      LLVMValueRef initial = map_get(&emitter->registers, store.target);
-      if (!initial || map_get(seen, store.target)) continue;
-      map_put(scratch, seen, store.target, initial);
-      LIST_PUSH(scratch, carried, (Carried){store.target, initial, NULL});
-    }
+    FOR_EACH (store, op->stores) note_change(emitter, store.target, seen, carried);
+    for (int i = 0; i < (op->opcode == OP_MMA ? 1 : op->operands.count); i++)
+      note_change(emitter, op->operands.items[i], seen, carried);
   }
-}
-
-static void start_block(Emitter *emitter, LLVMBasicBlockRef block) {
-  LLVMAppendExistingBasicBlock(emitter->function, block);
-  LLVMPositionBuilderAtEnd(emitter->builder, block);
-  emitter->block = block;
-}
-
-static LLVMValueRef build_phi(Emitter *emitter, LLVMValueRef value, LLVMBasicBlockRef from) {
-  LLVMValueRef phi = LLVMBuildPhi(emitter->builder, LLVMTypeOf(value), "");
-  LLVMAddIncoming(phi, &value, &from, 1);
-  return phi;
 }
 
 static void emit_for(Emitter *emitter, const Op *loop) {
@@ -68,8 +61,7 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   Expr *extent = loop->domain.extents[0];
   bool repeats = extent->bounds.max > 1, may_skip = extent->bounds.min < 1;
   LLVMValueRef end = emit_index(emitter, extent), zero = LLVMConstNull(emitter->index_type);
-  LLVMBasicBlockRef before = emitter->block, head = LLVMCreateBasicBlockInContext(emitter->llvm, ""),
-                    after = LLVMCreateBasicBlockInContext(emitter->llvm, "");
+  LLVMBasicBlockRef before = emitter->block, head = new_block(emitter), after = new_block(emitter);
   if (may_skip) {
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSGT, end, zero, ""), head, after);
   } else {
@@ -109,22 +101,37 @@ static void emit_for(Emitter *emitter, const Op *loop) {
 
 static void emit_block(Emitter *emitter, const Block *block) {
   FOR_EACH (op, *block) {
-    if (op->opcode == OP_FOR) emit_for(emitter, op);
-    if (op->opcode == OP_ASSIGN) emit_assign(emitter, op);
-    if (op->opcode == OP_PREFETCH) emit_prefetch(emitter, op);
+    emitter->scalars = (Map){0};
+    emitter->statement = (Scope){0};
+    switch (op->opcode) {
+      case OP_FOR: emit_for(emitter, op); break;
+      case OP_THREADS: emit_block(emitter, &op->body); break;
+      case OP_SHUFFLE:
+      case OP_ASSIGN: emit_assign(emitter, op); break;
+      case OP_PREFETCH: emit_prefetch(emitter, op); break;
+      case OP_REGISTER:
+        map_put(&emitter->context->scratch, &emitter->registers, op->result,
+                LLVMGetUndef(register_type(emitter, op->result)));
+        break;
+      case OP_BUFFER: break;
+      default: emit_gpu_op(emitter, op);
+    }
   }
+}
+
+// Element `place` of the array that a parameter points to.
+static LLVMValueRef load_parameter(Emitter *emitter, unsigned parameter, LLVMTypeRef type, int place) {
+  LLVMValueRef number = LLVMConstInt(emitter->index_type, (unsigned)place, false);
+  return LLVMBuildLoad2(
+      emitter->builder, type,
+      LLVMBuildGEP2(emitter->builder, type, LLVMGetParam(emitter->function, parameter), &number, 1, ""), "");
 }
 
 static void bind_buffers(Emitter *emitter, const KernelFrame *frame) {
   Arena *scratch = &emitter->context->scratch;
   LLVMBuilderRef builder = emitter->builder;
-  for (int i = 0; i < frame->arguments.count; i++) {
-    LLVMValueRef number = LLVMConstInt(emitter->index_type, (unsigned)i, false);
-    LLVMValueRef slot =
-        LLVMBuildGEP2(builder, emitter->pointer_type, LLVMGetParam(emitter->function, 0), &number, 1, "");
-    map_put(scratch, &emitter->buffers, frame->arguments.items[i],
-            LLVMBuildLoad2(builder, emitter->pointer_type, slot, ""));
-  }
+  FOR_EACH (argument, frame->arguments)
+    map_put(scratch, &emitter->buffers, argument, load_parameter(emitter, 0, emitter->pointer_type, argument_index));
   FOR_EACH (slot, frame->scratch) {
     LLVMValueRef offset = emit_index(emitter, slot.offset_bytes);
     map_put(scratch, &emitter->buffers, slot.buffer,
@@ -132,11 +139,12 @@ static void bind_buffers(Emitter *emitter, const KernelFrame *frame) {
   }
 }
 
-static void bind_task(Emitter *emitter, const Domain *tasks) {
-  LLVMValueRef task = LLVMGetParam(emitter->function, 3);
+static void bind_task(Emitter *emitter, const Domain *tasks, LLVMValueRef task) {
   for (int i = tasks->count; i-- > 0;) {
-    LLVMValueRef extent = emit_index(emitter, tasks->extents[i]);
-    emitter->variables[i] = i ? LLVMBuildURem(emitter->builder, task, extent, "") : task;
+    LLVMValueRef extent =
+        LLVMBuildTrunc(emitter->builder, emit_index(emitter, tasks->extents[i]), LLVMTypeOf(task), "");
+    emitter->variables[i] = LLVMBuildZExt(
+        emitter->builder, i ? LLVMBuildURem(emitter->builder, task, extent, "") : task, emitter->index_type, "");
     if (i) task = LLVMBuildUDiv(emitter->builder, task, extent, "");
   }
 }
@@ -154,30 +162,38 @@ static LLVMValueRef zero_vector(LLVMModuleRef module, LLVMTypeRef type) {
 
 static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
 
+// Gives the number of the task.
+static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const KernelFrame *frame) {
+  LLVMTypeRef parameters[] = {emitter->pointer_type, emitter->pointer_type, emitter->pointer_type, emitter->index_type};
+  emitter->function =
+      LLVMAddFunction(emitter->module, name,
+                      LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), parameters, COUNT_OF(parameters), false));
+  start_block(emitter, new_block(emitter));
+  LLVMTypeRef vector_bytes = LLVMArrayType2(element_type(emitter, TYPE_U8), MAX_VECTOR_BYTES);
+  emitter->zeros = zero_vector(emitter->module, vector_bytes);
+  emitter->sink = LLVMBuildAlloca(emitter->builder, vector_bytes, "");
+  FOR_EACH (symbol, frame->symbols)
+    map_put(&emitter->context->scratch, &emitter->symbols, symbol,
+            load_parameter(emitter, 1, emitter->index_type, symbol_index));
+  bind_buffers(emitter, frame);
+  return LLVMGetParam(emitter->function, 3);
+}
+
 LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char *name, const Op *kernel,
                               const KernelFrame *frame) {
   LLVMContextRef llvm = LLVMGetModuleContext(module);
+  bool is_gpu = kernel_threads(kernel);
   Emitter emitter = {.context = context,
                      .llvm = llvm,
                      .module = module,
                      .builder = LLVMCreateBuilderInContext(llvm),
                      .index_type = LLVMInt64TypeInContext(llvm),
                      .pointer_type = LLVMPointerTypeInContext(llvm, 0),
-                     .task_variables = kernel->domain.count};
+                     .is_gpu = is_gpu,
+                     .task_variables = kernel->domain.count + is_gpu};
   context_defer(context, dispose_builder, emitter.builder);
-  LLVMTypeRef parameters[] = {emitter.pointer_type, emitter.pointer_type, emitter.pointer_type, emitter.index_type};
-  emitter.function = LLVMAddFunction(
-      module, name, LLVMFunctionType(LLVMVoidTypeInContext(llvm), parameters, COUNT_OF(parameters), false));
-  emitter.symbols = LLVMGetParam(emitter.function, 1);
-  start_block(&emitter, LLVMCreateBasicBlockInContext(llvm, ""));
-  LLVMTypeRef vector_bytes = LLVMArrayType2(element_type(&emitter, TYPE_U8), MAX_VECTOR_BYTES);
-  emitter.zeros = zero_vector(module, vector_bytes);
-  emitter.sink = LLVMBuildAlloca(emitter.builder, vector_bytes, "");
-  FOR_EACH (symbol, frame->symbols)
-    map_put(&context->scratch, &emitter.symbol_places, symbol,
-            LLVMConstInt(emitter.index_type, (unsigned)symbol_index, false));
-  bind_buffers(&emitter, frame);
-  bind_task(&emitter, &kernel->domain);
+  bind_task(&emitter, &kernel->domain,
+            is_gpu ? begin_gpu_kernel(&emitter, name, kernel, frame) : begin_cpu_kernel(&emitter, name, frame));
   emit_block(&emitter, &kernel->body);
   LLVMBuildRetVoid(emitter.builder);
   return emitter.function;

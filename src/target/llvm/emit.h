@@ -3,11 +3,17 @@
 //   void name(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task);
 //
 // `task` counts through the kernel's domain in row-major order, and `arguments` and `symbols` are those of its frame.
+//
+// A kernel with threads becomes a GPU's entry instead, which takes each argument and then each symbol as a parameter.
+// Its task is the number of its block, and its scratch is dynamic shared memory.
 #pragma once
 
 #include <llvm-c/Core.h>
 
 #include "ir/op.h"
+
+// A GPU's widest access, and what each of its arguments is aligned to.
+enum { GPU_ACCESS_BYTES = 16 };
 
 typedef struct {
   Value *buffer;
@@ -22,6 +28,8 @@ typedef struct {
   Expr *scratch_bytes;
 } KernelFrame;
 
+// The threads of each of its blocks; 0 for a CPU's kernel.
+int kernel_threads(const Op *kernel);
 // Leaves the arguments and the symbols to the caller, who chooses their order.
 KernelFrame kernel_frame(Context *context, const Op *kernel);
 

@@ -9,16 +9,6 @@ static const char *const x86_pairs[] = {
 static const char *const x86_quads[] = {
     [4] = "llvm.x86.avx512.vpdpbusd.128", [8] = "llvm.x86.avx512.vpdpbusd.256", [16] = "llvm.x86.avx512.vpdpbusd.512"};
 
-// Versions of LLVM differ on how such an intrinsic cuts its vectors into elements.
-static LLVMValueRef call_with_casts(Emitter *emitter, const char *name, int count, const LLVMValueRef *operands) {
-  LLVMTypeRef parameters[3];
-  LLVMGetParamTypes(LLVMIntrinsicGetType(emitter->llvm, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0),
-                    parameters);
-  LLVMValueRef arguments[3];
-  for (int i = 0; i < count; i++) arguments[i] = LLVMBuildBitCast(emitter->builder, operands[i], parameters[i], "");
-  return call_intrinsic(emitter, name, 0, NULL, count, arguments);
-}
-
 // Field number `which` of `width` bits, in an integer of `bits`.
 static LLVMValueRef build_field(Emitter *emitter, LLVMValueRef value, int bits, int width, int which, bool is_signed) {
   if (!width) return constant_like(emitter, value, 0);

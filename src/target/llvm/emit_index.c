@@ -104,7 +104,10 @@ static LLVMValueRef build_quotient(Emitter *emitter, Expr *quotient) {
     return build_binary(emitter, LLVMXor,
                         build_binary(emitter, LLVMUDiv, build_binary(emitter, LLVMXor, value, sign), by), sign);
   }
-  unsigned bits = dividend->bounds.max <= INT32_MAX && divisor->bounds.max <= INT32_MAX && lanes_of(value) ? 32 : 64;
+  unsigned bits =
+      dividend->bounds.max <= INT32_MAX && divisor->bounds.max <= INT32_MAX && (lanes_of(value) || emitter->is_gpu)
+          ? 32
+          : 64;
   return resize(emitter, build_binary(emitter, LLVMUDiv, resize(emitter, value, bits), resize(emitter, by, bits)), 64);
 }
 
@@ -124,10 +127,7 @@ static LLVMValueRef build_index(Emitter *emitter, Expr *expr, void *subject) {
   LLVMValueRef first, second;
   switch (expr->kind) {
     case EXPR_CONSTANT: return LLVMConstInt(emitter->index_type, (uint64_t)expr->value, true);
-    case EXPR_SYMBOL:
-      first = map_get(&emitter->symbol_places, expr);
-      return LLVMBuildLoad2(emitter->builder, emitter->index_type,
-                            LLVMBuildGEP2(emitter->builder, emitter->index_type, emitter->symbols, &first, 1, ""), "");
+    case EXPR_SYMBOL: return map_get(&emitter->symbols, expr);
     case EXPR_VARIABLE: return lane_numbers(emitter->index_type, expr->operands[0]->value, 1);
     case EXPR_SUM: return build_sum(emitter, expr);
     case EXPR_PRODUCT: return build_product(emitter, expr);
@@ -139,6 +139,8 @@ static LLVMValueRef build_index(Emitter *emitter, Expr *expr, void *subject) {
   }
   first = emit_index(emitter, expr->operands[expr->count - 2]);
   second = emit_index(emitter, expr->operands[expr->count - 1]);
+  if (expr->kind == EXPR_AND || expr->kind == EXPR_XOR)
+    return build_binary(emitter, expr->kind == EXPR_AND ? LLVMAnd : LLVMXor, first, second);
   if (expr->kind == EXPR_SELECT)
     return build_select(emitter, emit_condition(emitter, expr->operands[0]), first, second);
   return call_uniform(emitter, expr->kind == EXPR_MIN ? "llvm.smin" : "llvm.smax", 2, (LLVMValueRef[]){first, second});
@@ -175,8 +177,8 @@ static LLVMValueRef build_condition(Emitter *emitter, Expr *expr, void *subject)
   }
   Expr *lanes = lane_terms(emitter->context, expr);
   Term term = expr_term(lanes, 0);
-  if (expr_term_count(lanes) == 2 && term.monomial->kind == EXPR_VARIABLE && term.coefficient > -INT16_MAX &&
-      term.coefficient < INT16_MAX) {
+  if (!emitter->is_gpu && expr_term_count(lanes) == 2 && term.monomial->kind == EXPR_VARIABLE &&
+      term.coefficient > -INT16_MAX && term.coefficient < INT16_MAX) {
     return build_lane_condition(emitter, expr_subtract(emitter->context, expr, lanes), term);
   }
   LLVMValueRef value = emit_index(emitter, expr);

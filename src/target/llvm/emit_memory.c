@@ -7,21 +7,31 @@ typedef struct {
   LLVMValueRef address;  // A vector of them for a gather or a scatter.
   LLVMValueRef mask;     // Or NULL.
   LLVMTypeRef type;      // In memory.
-  unsigned lanes;
+  unsigned lanes, alignment;
+  bool is_invariant;  // Nothing changes it while the kernel runs.
 } Access;
 
-// An access that is masked as a whole goes to `elsewhere`, which is cheaper than a mask.
+// A GPU's buffers are aligned to its widest access, and an access must be to its own size.
+static unsigned alignment_of(const Emitter *emitter, const Value *buffer, const Expr *offset) {
+  if (!emitter->is_gpu) return 1;
+  return 1U << __builtin_ctzll(expr_possible_bits(offset) * (uint64_t)type_bytes(buffer->type) | GPU_ACCESS_BYTES);
+}
+
+// On a CPU, an access that is masked as a whole goes to `elsewhere`, which is cheaper than a mask.
 static Access prepare_access(Emitter *emitter, Value *buffer, Expr *offset, Expr *condition, LLVMValueRef elsewhere) {
   Context *context = emitter->context;
   Expr *spread = lane_terms(context, offset);
   Access access = {.address = emit_address(emitter, buffer, expr_subtract(context, offset, spread)),
                    .mask = condition ? emit_condition(emitter, condition) : NULL,
-                   .type = memory_type(emitter, buffer->type)};
+                   .type = memory_type(emitter, buffer->type),
+                   .is_invariant = emitter->is_gpu && !map_get(&emitter->written, buffer),
+                   .alignment = alignment_of(emitter, buffer, expr_subtract(context, offset, spread))};
   if (spread->kind == EXPR_VARIABLE) {
     access.lanes = (unsigned)spread->operands[0]->value;
   } else if (!expr_is(spread, 0) || (access.mask && lanes_of(access.mask))) {
     LLVMValueRef offsets = splat(emitter, emit_index(emitter, spread), access.mask ? lanes_of(access.mask) : 0);
     access.lanes = lanes_of(offsets);
+    access.alignment = alignment_of(emitter, buffer, expr_constant(context, 1));
     if (spread->bounds.min > INT32_MIN && spread->bounds.max < INT32_MAX) {
       offsets =
           LLVMBuildTrunc(emitter->builder, offsets, with_lanes(element_type(emitter, TYPE_I32), access.lanes), "");
@@ -30,7 +40,7 @@ static Access prepare_access(Emitter *emitter, Value *buffer, Expr *offset, Expr
     access.mask =
         splat(emitter, access.mask ? access.mask : LLVMConstAllOnes(element_type(emitter, TYPE_BOOL)), access.lanes);
   }
-  if (access.mask && !lanes_of(access.mask)) {
+  if (access.mask && !lanes_of(access.mask) && elsewhere) {
     access.address = LLVMBuildSelect(emitter->builder, access.mask, access.address, elsewhere, "");
     access.mask = NULL;
   }
@@ -38,8 +48,36 @@ static Access prepare_access(Emitter *emitter, Value *buffer, Expr *offset, Expr
   return access;
 }
 
-// `value` is what to store, or NULL to read.
-static LLVMValueRef build_masked_access(Emitter *emitter, Access access, LLVMValueRef value) {
+// In these, `value` is what to store, or NULL to read.
+static LLVMValueRef build_plain_access(Emitter *emitter, Access access, LLVMValueRef value) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMValueRef done =
+      value ? LLVMBuildStore(builder, value, access.address) : LLVMBuildLoad2(builder, access.type, access.address, "");
+  LLVMSetAlignment(done, access.alignment);
+  if (!value && access.is_invariant) {
+    static const char kind[] = "invariant.load";
+    LLVMSetMetadata(done, LLVMGetMDKindIDInContext(emitter->llvm, kind, sizeof(kind) - 1),
+                    LLVMMetadataAsValue(emitter->llvm, LLVMMDNodeInContext2(emitter->llvm, NULL, 0)));
+  }
+  return done;
+}
+
+static LLVMValueRef build_skipped_access(Emitter *emitter, Access access, LLVMValueRef value) {
+  LLVMBasicBlockRef before = emitter->block, taken = new_block(emitter), after = new_block(emitter);
+  LLVMBuildCondBr(emitter->builder, access.mask, taken, after);
+  start_block(emitter, taken);
+  LLVMValueRef done = build_plain_access(emitter, access, value);
+  LLVMBuildBr(emitter->builder, after);
+  start_block(emitter, after);
+  if (value) return done;
+  LLVMValueRef merged = build_phi(emitter, LLVMConstNull(access.type), before);
+  LLVMAddIncoming(merged, &done, &taken, 1);
+  return merged;
+}
+
+static LLVMValueRef build_access(Emitter *emitter, Access access, LLVMValueRef value) {
+  if (!access.mask) return build_plain_access(emitter, access, value);
+  if (!lanes_of(access.mask)) return build_skipped_access(emitter, access, value);
   static const char *const names[2][2] = {{"llvm.masked.load", "llvm.masked.gather"},
                                           {"llvm.masked.store", "llvm.masked.scatter"}};
   LLVMValueRef arguments[4];
@@ -47,50 +85,80 @@ static LLVMValueRef build_masked_access(Emitter *emitter, Access access, LLVMVal
   if (value) arguments[count++] = value;
   arguments[count++] = access.address;
 #if LLVM_VERSION_MAJOR < 22
-  arguments[count++] = LLVMConstInt(element_type(emitter, TYPE_I32), 1, false);  // The alignment.
+  arguments[count++] = LLVMConstInt(element_type(emitter, TYPE_I32), access.alignment, false);
 #endif
   arguments[count++] = access.mask;
   if (!value) arguments[count++] = LLVMConstNull(access.type);
   const char *name = names[value != NULL][lanes_of(access.address) > 0];
-  return call_intrinsic(emitter, name, 2, (LLVMTypeRef[]){access.type, LLVMTypeOf(access.address)}, count, arguments);
+  LLVMValueRef call =
+      call_intrinsic(emitter, name, 2, (LLVMTypeRef[]){access.type, LLVMTypeOf(access.address)}, count, arguments);
+#if LLVM_VERSION_MAJOR >= 22
+  LLVMSetInstrParamAlignment(call, value ? 2 : 1, access.alignment);
+#endif
+  return call;
 }
 
 LLVMValueRef emit_load(Emitter *emitter, Value *buffer, Expr *offset, Expr *condition) {
   Access access = prepare_access(emitter, buffer, offset, condition, emitter->zeros);
-  LLVMValueRef value;
-  if (access.mask) {
-    value = build_masked_access(emitter, access, NULL);
-  } else {
-    value = LLVMBuildLoad2(emitter->builder, access.type, access.address, "");
-    LLVMSetAlignment(value, 1);
-  }
+  LLVMValueRef value = build_access(emitter, access, NULL);
   if (buffer->type == TYPE_BOOL)
     return LLVMBuildICmp(emitter->builder, LLVMIntNE, value, LLVMConstNull(access.type), "");
   return LLVMBuildTruncOrBitCast(emitter->builder, value, with_lanes(element_type(emitter, buffer->type), access.lanes),
                                  "");
 }
 
+static bool is_whole_register(const Value *value, const Expr *index) {
+  const Expr *count = value->shape.extents[0];
+  return expr_is(count, 1) || (index->kind == EXPR_VARIABLE && index->operands[0] == count);
+}
+
+static LLVMValueRef read_register(Emitter *emitter, const Scalar *read) {
+  LLVMValueRef whole = map_get(&emitter->registers, read->tensor);
+  if (is_whole_register(read->tensor, read->indices[0])) return whole;
+  LLVMValueRef places = emit_index(emitter, read->indices[0]);
+  if (!lanes_of(places)) return LLVMBuildExtractElement(emitter->builder, whole, places, "");
+  places = LLVMBuildTrunc(emitter->builder, places, with_lanes(element_type(emitter, TYPE_I32), lanes_of(places)), "");
+  return LLVMBuildShuffleVector(emitter->builder, whole, whole, places, "");
+}
+
+static LLVMValueRef write_register(Emitter *emitter, const Store *store, LLVMValueRef value) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMValueRef whole = map_get(&emitter->registers, store->target);
+  if (is_whole_register(store->target, store->indices[0])) return splat(emitter, value, lanes_of(whole));
+  LLVMValueRef places = emit_index(emitter, store->indices[0]);
+  if (!lanes_of(places)) return LLVMBuildInsertElement(builder, whole, value, places, "");
+  value = splat(emitter, value, lanes_of(places));
+  for (unsigned lane = 0; lane < lanes_of(places); lane++) {
+    LLVMValueRef element = LLVMBuildExtractElement(builder, value, LLVMConstInt(emitter->index_type, lane, false), "");
+    whole = LLVMBuildInsertElement(builder, whole, element, LLVMGetAggregateElement(places, lane), "");
+  }
+  return whole;
+}
+
 LLVMValueRef emit_read(Emitter *emitter, const Scalar *read) {
-  if (value_is(read->tensor, OP_REGISTER)) return map_get(&emitter->registers, read->tensor);
+  if (value_is(read->tensor, OP_REGISTER)) {
+    LLVMValueRef value = read_register(emitter, read);
+    return read->expr
+               ? build_select(emitter, emit_condition(emitter, read->expr), value, LLVMConstNull(LLVMTypeOf(value)))
+               : value;
+  }
   return emit_load(emitter, read->tensor, read->indices[0], read->expr);
 }
 
 void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {
   if (value_is(store->target, OP_REGISTER)) {
-    int64_t lanes = store->target->shape.extents[0]->value;
-    map_put(&emitter->context->scratch, &emitter->registers, store->target,
-            splat(emitter, value, lanes > 1 ? (unsigned)lanes : 0));
+    if (store->condition) {
+      LLVMValueRef old = read_register(emitter, &(Scalar){.tensor = store->target, .indices = store->indices});
+      value = build_select(emitter, emit_condition(emitter, store->condition), value, old);
+    }
+    map_put(&emitter->context->scratch, &emitter->registers, store->target, write_register(emitter, store, value));
     return;
   }
   Access access = prepare_access(emitter, store->target, store->indices[0], store->condition, emitter->sink);
   value = splat(emitter, value, access.lanes);
   if (LLVMTypeOf(value) != access.type)
     value = LLVMBuildIntCast2(emitter->builder, value, access.type, store->target->type == TYPE_I48, "");
-  if (access.mask) {
-    build_masked_access(emitter, access, value);
-  } else {
-    LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, access.address), 1);
-  }
+  build_access(emitter, access, value);
 }
 
 void emit_prefetch(Emitter *emitter, const Op *prefetch) {

@@ -130,6 +130,9 @@ static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType 
                              bool second_is_number) {
   if (!type_is_float(type)) return build_integer_op(emitter, opcode, type, operands);
   if (opcode == SCALAR_NEGATE) return LLVMBuildFNeg(emitter->builder, operands[0], "");
+  if (emitter->is_gpu && opcode == SCALAR_REMAINDER) return build_exact_remainder(emitter, operands[0], operands[1]);
+  if (emitter->is_gpu && type == TYPE_F32 && (opcode == SCALAR_MIN || opcode == SCALAR_MAX))
+    return call_uniform(emitter, opcode == SCALAR_MIN ? "llvm.minimum" : "llvm.maximum", 2, operands);
   if (opcode == SCALAR_MIN || opcode == SCALAR_MAX)
     return build_float_extremum(emitter, opcode, operands, second_is_number);
   return translate(emitter, float_translations[opcode], true, scalar_info[opcode].operand_count, operands);

@@ -15,6 +15,11 @@ LLVMTypeRef memory_type(const Emitter *emitter, ElementType type) {
   return bits == type_bits(type) ? element_type(emitter, type) : LLVMIntTypeInContext(emitter->llvm, (unsigned)bits);
 }
 
+LLVMTypeRef register_type(const Emitter *emitter, const Value *value) {
+  int64_t count = value->shape.extents[0]->value;
+  return with_lanes(element_type(emitter, value->type), count > 1 ? (unsigned)count : 0);
+}
+
 unsigned lanes_of(LLVMValueRef value) {
   LLVMTypeRef type = LLVMTypeOf(value);
   return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetVectorSize(type) : 0;
@@ -49,6 +54,15 @@ LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, int type_count, 
   return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(function), function, arguments, (unsigned)count, "");
 }
 
+LLVMValueRef call_with_casts(Emitter *emitter, const char *name, int count, const LLVMValueRef *operands) {
+  LLVMTypeRef parameters[count];
+  LLVMGetParamTypes(LLVMIntrinsicGetType(emitter->llvm, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0),
+                    parameters);
+  LLVMValueRef arguments[count];
+  for (int i = 0; i < count; i++) arguments[i] = LLVMBuildBitCast(emitter->builder, operands[i], parameters[i], "");
+  return call_intrinsic(emitter, name, 0, NULL, count, arguments);
+}
+
 LLVMValueRef call_uniform(Emitter *emitter, const char *name, int count, LLVMValueRef *arguments) {
   match_lanes(emitter, count, arguments);
   return call_intrinsic(emitter, name, 1, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, count, arguments);
@@ -58,4 +72,18 @@ LLVMValueRef build_select(Emitter *emitter, LLVMValueRef condition, LLVMValueRef
   LLVMValueRef values[] = {condition, if_true, if_false};
   match_lanes(emitter, 3, values);
   return LLVMBuildSelect(emitter->builder, values[0], values[1], values[2], "");
+}
+
+LLVMBasicBlockRef new_block(const Emitter *emitter) { return LLVMCreateBasicBlockInContext(emitter->llvm, ""); }
+
+void start_block(Emitter *emitter, LLVMBasicBlockRef block) {
+  LLVMAppendExistingBasicBlock(emitter->function, block);
+  LLVMPositionBuilderAtEnd(emitter->builder, block);
+  emitter->block = block;
+}
+
+LLVMValueRef build_phi(Emitter *emitter, LLVMValueRef value, LLVMBasicBlockRef from) {
+  LLVMValueRef phi = LLVMBuildPhi(emitter->builder, LLVMTypeOf(value), "");
+  LLVMAddIncoming(phi, &value, &from, 1);
+  return phi;
 }

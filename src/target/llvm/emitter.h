@@ -7,7 +7,7 @@
 
 #include <llvm-c/Core.h>
 
-#include "ir/op.h"
+#include "target/llvm/emit.h"
 
 // What has been computed directly within one loop, or for level 0 outside all loops.
 typedef struct {
@@ -21,16 +21,18 @@ typedef struct {
   LLVMModuleRef module;
   LLVMBuilderRef builder;
   LLVMTypeRef index_type, pointer_type;
-  LLVMValueRef function, symbols;
-  LLVMValueRef zeros, sink;  // Where masked reads and stores go instead.
+  LLVMValueRef function;
+  LLVMValueRef zeros, sink;  // Where a CPU's masked reads and stores go instead.
   LLVMBasicBlockRef block;   // The current block of the innermost loop.
+  bool is_gpu;
+  Map written;  // On a GPU, the buffers that the kernel stores into.
   int task_variables;
   int depth, level;  // The innermost scope, and the one being added to.
   Scope scopes[MAX_VARIABLES];
   Scope statement;  // For whatever reads memory.
   Map scalars;      // Of the current statement.
   Map buffers, registers;
-  Map symbol_places;  // From each symbol to its index in `symbols`.
+  Map symbols;
   LLVMValueRef variables[MAX_VARIABLES];
 } Emitter;
 
@@ -38,6 +40,7 @@ typedef struct {
 LLVMTypeRef element_type(const Emitter *emitter, ElementType type);
 // The same, widened to whole bytes.
 LLVMTypeRef memory_type(const Emitter *emitter, ElementType type);
+LLVMTypeRef register_type(const Emitter *emitter, const Value *value);
 // 0 for a value that is not a vector.
 unsigned lanes_of(LLVMValueRef value);
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
@@ -49,9 +52,16 @@ void match_lanes(Emitter *emitter, int count, LLVMValueRef *values);
 LLVMValueRef constant_like(Emitter *emitter, LLVMValueRef like, int64_t value);
 LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, int type_count, LLVMTypeRef *types, int count,
                             LLVMValueRef *arguments);
+// An intrinsic of fixed types, which differ between versions of LLVM in all but their sizes.
+LLVMValueRef call_with_casts(Emitter *emitter, const char *name, int count, const LLVMValueRef *operands);
 // An intrinsic whose arguments and result all have one type.
 LLVMValueRef call_uniform(Emitter *emitter, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef build_select(Emitter *emitter, LLVMValueRef condition, LLVMValueRef if_true, LLVMValueRef if_false);
+
+// Makes `block` the current one.
+void start_block(Emitter *emitter, LLVMBasicBlockRef block);
+LLVMBasicBlockRef new_block(const Emitter *emitter);
+LLVMValueRef build_phi(Emitter *emitter, LLVMValueRef value, LLVMBasicBlockRef from);
 
 // emit_index.c
 LLVMValueRef emit_index(Emitter *emitter, Expr *expr);
@@ -67,6 +77,16 @@ LLVMValueRef emit_load(Emitter *emitter, Value *buffer, Expr *offset, Expr *cond
 LLVMValueRef emit_read(Emitter *emitter, const Scalar *read);
 void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value);
 void emit_prefetch(Emitter *emitter, const Op *prefetch);
+
+// emit_gpu.c
+// Declares the function, and binds its buffers and symbols. Gives the number of the block.
+LLVMValueRef begin_gpu_kernel(Emitter *emitter, const char *name, const Op *kernel, const KernelFrame *frame);
+// The value that thread `source` of the warp has.
+LLVMValueRef build_shuffle(Emitter *emitter, LLVMValueRef value, Expr *source);
+// Any op for a GPU that has no body and makes no ordinary store.
+void emit_gpu_op(Emitter *emitter, const Op *op);
+// The back end's own remainder is not exact.
+LLVMValueRef build_exact_remainder(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor);
 
 // emit_transpose.c
 // Emits those of a statement's reads that are cheaper together.

@@ -9,3 +9,8 @@ KernelFrame kernel_frame(Context *context, const Op *kernel) {
     LIST_PUSH(&context->arena, &frame.scratch, (ScratchSlot){placed.buffer, placed.offset_bytes});
   return frame;
 }
+
+int kernel_threads(const Op *kernel) {
+  const Op *last = kernel->body.count ? kernel->body.items[kernel->body.count - 1] : NULL;
+  return last && last->opcode == OP_THREADS ? (int)last->domain.extents[0]->value : 0;
+}

@@ -1,0 +1,46 @@
+// Turns each kernel into blocks of threads. A kernel of one op gets its grid here. A group has its grid already, and
+// its ops follow one another within the block.
+#include "support/integers.h"
+#include "target/cuda/pipeline.h"
+#include "target/cuda/spread.h"
+#include "transform/generic.h"
+
+static void distribute_group(Context *context, Function *function, Op *kernel, Block ops) {
+  int count = WARP_THREADS;
+  FOR_EACH (op, ops) {
+    if (op->opcode == OP_BUFFER) LIST_PUSH(&context->arena, &kernel->body, op);
+    if (op->stores.count) count = (int)max_of(count, spread_useful_threads(context, op));
+  }
+  Threads threads = threads_begin(context, function, kernel, count);
+  FOR_EACH (op, ops) {
+    if (!op->stores.count) continue;
+    spread_over_block(threads, op);
+    if (op_index < ops.count - 1) threads_barrier(&threads);
+  }
+}
+
+static void distribute_kernel(Context *context, Function *function, Op *kernel) {
+  Block ops;
+  rebuild_block(context, function, &kernel->body, &ops);
+  if (ops.count > 1) {
+    distribute_group(context, function, kernel, ops);
+  } else {
+    spread_over_grid(context, function, kernel, ops.items[0]);
+  }
+}
+
+static void distribute_block(Context *context, Function *function, const Block *block) {
+  FOR_EACH (op, *block) {
+    if (op->opcode == OP_LOOP) distribute_block(context, function, &op->body);
+    if (op->opcode == OP_KERNEL) distribute_kernel(context, function, op);
+  }
+}
+
+static void distribute(Context *context, Function *function, const Machine *machine) {
+  (void)machine;
+  distribute_block(context, function, &function->setup);
+  distribute_block(context, function, &function->body);
+  function->level = LEVEL_VECTOR;
+}
+
+const Pass distribute_pass = {"distribute", LEVEL_TILE, distribute};

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "transform/pass.h"
+
+extern const Pass fuse_rows_pass, distribute_pass;
+// From the graph level to the vector level.
+extern const Pipeline cuda_pipeline;
+// As the shared passes see any GPU from sm_80 on: its vectors are a warp's 32 words.
+extern const Machine cuda_machine;
