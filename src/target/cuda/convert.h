@@ -9,7 +9,7 @@
 // The instructions that a plan may use for elements of `type`.
 TransferOptions tile_transfer_options(ElementType type);
 
-// These follow a plan of one round. The tile's offset 0 is element `base` of `buffer`, on a boundary of 128 bytes. The
+// These follow a plan of one round. The tile's offset 0 is element `base` of `buffer`, on a boundary of 16 bytes. The
 // barriers around them are the caller's.
 void tile_store(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar *const *values);
 Scalar **tile_load(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base);
