@@ -157,7 +157,7 @@ def through_a_sequence(g, x, operator):
         sequence, length = edit_sequence(g, x, editor, sequence, length)
     reader = operator if operator in READERS else g.random.choice(READERS)
     position = g.uniform([], -length, length, I64) if reader == "SequenceAt" else None
-    name = g.emit(reader, sequence, position, axis=axis, new_axis=int(g.chance(0.3)))
+    name = g.emit(reader, sequence, position, axis=axis, new_axis=int(g.chance(0.3) and not x.is_empty))
     g.settle(name, rounds=2, gain=reader != "SequenceLength")
 
 

@@ -73,3 +73,11 @@ def test_a_triangle_of_a_product_is_cut_before_the_next_operator():
     graph = Graph()
     graph.add("Abs", graph.add("Trilu", graph.add("MatMul", floats(14, 16), floats(16, 14))))
     check(graph)
+
+
+def test_a_product_of_the_last_few_rows_has_few_tasks():
+    """There are at most two rows, which bounds do not show. Strips of a strip once made 2^40 / 28 empty tasks."""
+    graph = Graph()
+    rows = graph.add("Slice", graph.input(floats(3, 3), ["rows", "depth"]), [-3], [-1], [0])
+    graph.add("MatMul", rows, graph.input(floats(3, 7), ["depth", 7]))
+    check(graph, [floats(8, 9), floats(9, 7)])
