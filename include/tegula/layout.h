@@ -215,6 +215,7 @@ typedef struct {
   bool may_load_matrix, may_store_matrix;  // ldmatrix and stmatrix.
   bool must_use_shared;                    // Asks for the swizzle search even where registers or shuffles would do.
   int64_t buffer_bytes;                    // Rounds halve a larger buffer, as far as they can.
+  bool keeps_writer_vector;  // The source's first registers stay neighbours, in order, as cp.async needs. No rounds.
 } tegula_transfer_options;
 
 typedef enum { TEGULA_ACCESS_VECTOR, TEGULA_ACCESS_MATRIX, TEGULA_ACCESS_MATRIX_TRANSPOSED } tegula_access_kind;

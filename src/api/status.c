@@ -56,3 +56,5 @@ void tegula_status_destroy(tegula_status *status) {
   free(status->message);
   free(status);
 }
+
+void tegula_free(void *memory) { free(memory); }

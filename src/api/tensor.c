@@ -38,5 +38,3 @@ double tegula_element_get(tegula_type type, const void *data, size_t index) {
 void tegula_element_set(tegula_type type, void *data, size_t index, double value) {
   bits_store(part_type(type), data, (int64_t)index, bits_from_double(part_type(type), value));
 }
-
-void tegula_free(void *memory) { free(memory); }

@@ -12,6 +12,9 @@ typedef struct {
   // For conversions only.
   bool must_use_shared;  // Even where registers or shuffles would do.
   int64_t buffer_bytes;  // Rounds halve a larger buffer, as far as they can. 0 asks for the smallest.
+  // The writer's first registers are neighbours in global memory and must stay so, in order, as cp.async needs. There
+  // are then no rounds.
+  bool keeps_writer_vector;
 } TransferOptions;
 
 // The layout with just the inputs register, lane, warp and block, in that order. Fails if it has another input, more

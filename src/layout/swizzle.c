@@ -94,6 +94,14 @@ static Tile vector_tile(const Search *search, const Side *side, const uint64_t *
   return tile;
 }
 
+static Tile first_registers_tile(const Search *search, const Side *side) {
+  Basis taken = {0};
+  add_threads(&taken, side);
+  int bits = 0, limit = min_of(side->register_bits, transfer_vector_bits(search->options));
+  while (bits < limit && basis_add(&taken, side->layout->bases[bits])) bits++;
+  return vector_tile(search, side, side->layout->bases, bits);
+}
+
 static void add_matrix_tile(const Search *search, Side *side, AccessKind kind, const Basis *registers) {
   int word_bits = lowest_bit(BANK_BYTES / search->element_bytes);
   if (registers->count < word_bits) return;
@@ -113,6 +121,10 @@ static void add_matrix_tile(const Search *search, Side *side, AccessKind kind, c
 static void list_tiles(Search *search, int index) {
   Side *side = &search->sides[index];
   Basis registers = order_registers(search, side, &search->sides[!index]);
+  if (index == 0 && search->options->keeps_writer_vector) {
+    side->tiles[side->tile_count++] = first_registers_tile(search, side);
+    return;
+  }
   for (int bits = 0; bits <= min_of(registers.count, transfer_vector_bits(search->options)); bits++)
     side->tiles[side->tile_count++] = vector_tile(search, side, registers.vectors, bits);
   for (AccessKind kind = ACCESS_MATRIX; kind <= ACCESS_MATRIX_TRANSPOSED; kind++)
@@ -132,6 +144,7 @@ static Tile follow_run(const Search *search, const Side *side, const Tile *leade
 // where they can. The rounds come last; returns how many bits they have.
 static int complete_basis(const Search *search, const Side *leader, const Side *follower, const Tile *tiles[2],
                           Basis *basis) {
+  if (search->options->keeps_writer_vector) basis_add_all(basis, search->sides[0].layout->bases, search->sides[0].bits);
   add_threads(basis, leader);
   basis_add_all(basis, tiles[0]->group, tiles[0]->group_bits);
   add_threads(basis, follower);
@@ -247,13 +260,17 @@ static void try_tiles(const Search *search, int leader, const Tile *tiles[2], Sw
   if (is_better(&swizzle, best, search->options->buffer_bytes)) *best = swizzle;
 }
 
+static bool begins_with(const Tile *tile, const Tile *start) {
+  return start->run_bits <= tile->run_bits && !memcmp(start->run, tile->run, start->run_bits * sizeof(uint64_t));
+}
+
 static void try_leader(const Search *search, int leader, const Tile *tile, Swizzle *best) {
   const Side *other = &search->sides[!leader];
+  if (search->options->keeps_writer_vector && !begins_with(tile, &search->sides[0].tiles[0])) return;
   Tile vector = follow_run(search, other, tile);
   try_tiles(search, leader, (const Tile *[]){tile, &vector}, best);
   for (const Tile *match = other->tiles; match < other->tiles + other->tile_count; match++)
-    if (match->run_bits <= tile->run_bits && !memcmp(match->run, tile->run, match->run_bits * sizeof(uint64_t)) &&
-        memcmp(match, &vector, sizeof(Tile)) != 0)
+    if (begins_with(tile, match) && memcmp(match, &vector, sizeof(Tile)) != 0)
       try_tiles(search, leader, (const Tile *[]){tile, match}, best);
 }
 

@@ -17,4 +17,5 @@ typedef struct {
 } Swizzle;
 
 // For a tile that stays whole in shared memory, set the options' `buffer_bytes` to INT64_MAX, which rules out rounds.
+// If it is copied there from global memory, set `keeps_writer_vector`; only then may conflicts remain.
 Swizzle swizzle_search(Layout writer, Layout reader, const TransferOptions *options);
