@@ -45,7 +45,7 @@ file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(tegula_core STATIC ${CORE_SOURCES})
 target_include_directories(tegula_core PUBLIC src include)
-set(CORE_DEPENDENCIES llvm ${NANOPB_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads m)
+set(CORE_DEPENDENCIES llvm ${NANOPB_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_libraries(tegula_core PUBLIC ${CORE_DEPENDENCIES})
 
 # One object in which only tegula_* is global, so that no internal name can clash with one of its user's.

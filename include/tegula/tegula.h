@@ -26,6 +26,7 @@ typedef enum {
   TEGULA_BAD_MODEL,     // The model is unreadable, malformed or unsupported.
   TEGULA_BAD_DATA,      // The tensors are unreadable or do not suit the model.
   TEGULA_OUT_OF_MEMORY,
+  TEGULA_DEVICE_FAILURE,  // There is no suitable GPU or no driver, or the GPU or its emulator reports a fault.
 } tegula_code;
 
 // These accept NULL, which is TEGULA_OK and "". A message has one line for each problem.
@@ -115,13 +116,15 @@ typedef struct tegula_pim_description tegula_pim_description;
 
 // Zero is the default of every member, and NULL stands for all defaults.
 typedef struct {
-  const char *target;      // "cpu", "pim" or "reference".
-  const char *cpu;         // LLVM's name for the CPU to compile for, such as "haswell"; by default the host.
+  const char *target;      // "cpu", "cuda", "cuda-emulated", "pim" or "reference".
+  const char *cpu;         // LLVM's name for the processor, such as "haswell" or "sm_80"; by default this one.
   int threads;             // By default, tegula_default_threads().
   const tegula_dim *dims;  // Named dimensions to fix at compile time.
   int dim_count;
   const char *function;           // Of an MLIR module. By default `main`, or else the only public one.
-  const tegula_pim_options *pim;  // Read only for the "pim" target, so a caller built without this member is safe.
+  const tegula_pim_options *pim;  // Read only for the "pim" target.
+  const char *precision;  // For the CUDA targets: "tf32" or "bf16" lets f32 products round their factors to that.
+  int device;             // For "cuda": the number of the GPU.
 } tegula_options;
 
 // The number of cores that the process may use, going by its affinity and its cgroup's quota.
@@ -178,6 +181,7 @@ typedef struct {
   const tegula_value *values;  // In the order in which they are computed. An output that a node computes is one too.
   int value_count;
   const char *deferred;  // NULL, or why the model is not compiled until it runs. Its outputs are then as declared.
+  int device;            // The number of the GPU whose memory its runs take and give, or -1. See tegula/cuda.h.
 } tegula_description;
 
 typedef struct tegula_model tegula_model;
@@ -212,6 +216,7 @@ typedef struct {
 // As tegula_model_run, for a model that is fed its own outputs. If the call allocates all the outputs, those that
 // extend an input come back as TEGULA_CACHE, and the caller destroys them. Fed to this model again, such a cache is not
 // copied: the next one shares its elements. No cache ever changes, and one may be fed any number of times.
+// The CUDA targets give caches only through tegula_cuda_run.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs,
                                                             int input_count, tegula_tensor *outputs, int output_count);
 // Accepts NULL. A cache may outlive its model.
@@ -226,12 +231,20 @@ typedef struct {
   double seconds, flops;
 } tegula_kernel_profile;
 
+// Likewise, summed over warps. An access is one instruction of one warp.
+typedef struct {
+  int64_t instructions;
+  int64_t shared_accesses, bank_conflicts;       // A conflict is a pass beyond the fewest that an access's width needs.
+  int64_t global_accesses, global_transactions;  // A transaction is one sector of 32 bytes.
+} tegula_kernel_counters;
+
 typedef struct {
   const tegula_kernel_profile *kernels;  // In program order.
   int kernel_count;
+  const tegula_kernel_counters *counters;  // One for each kernel on "cuda-emulated"; otherwise NULL.
 } tegula_profile;
 
-// Runs the model `run_count` times, discarding the outputs, and gives the mean. Only for the "cpu" target. The
+// Runs the model `run_count` times, discarding the outputs, and gives the mean. Only for targets with kernels. The
 // profile's strings live as long as the model.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_profile(tegula_model *model, const tegula_tensor *inputs,
                                                                int input_count, int run_count,
@@ -243,9 +256,9 @@ TEGULA_API TEGULA_MUST_USE tegula_status *tegula_inspect(const tegula_source *so
                                                          tegula_description **description);
 TEGULA_API void tegula_description_destroy(tegula_description *description);
 
-// Compiles a model to text, which the caller frees. `kind` is "ir", "linalg", "llvm" or "asm". For "ir", `after_pass`
-// may name the last pass to run, or be "import" for none; NULL runs them all, and for "pim" gives the spatial level.
-// The CPU need not be one whose code the host can run.
+// Compiles a model to text, which the caller frees. `kind` is "ir", "linalg", "llvm", "asm" or "ptx". For "ir",
+// `after_pass` may name the last pass to run, or be "import" for none; NULL runs them all, and for "pim" gives the
+// spatial level. The CPU need not be one whose code the host can run, and no GPU or driver is needed.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_emit(const tegula_source *source, const tegula_options *options,
                                                       const char *kind, const char *after_pass, char **text);
 

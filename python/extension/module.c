@@ -22,10 +22,9 @@ bool raise_invalid_argument(const char *format, ...) {
 
 bool check_status(tegula_status *status) {
   static const char *const class_names[] = {
-      [TEGULA_BAD_ARGUMENT] = "InvalidArgument",
-      [TEGULA_BAD_MODEL] = "InvalidModel",
-      [TEGULA_BAD_DATA] = "InvalidArgument",
-      [TEGULA_OUT_OF_MEMORY] = "OutOfMemory",
+      [TEGULA_BAD_ARGUMENT] = "InvalidArgument", [TEGULA_BAD_MODEL] = "InvalidModel",
+      [TEGULA_BAD_DATA] = "InvalidArgument",     [TEGULA_OUT_OF_MEMORY] = "OutOfMemory",
+      [TEGULA_DEVICE_FAILURE] = "DeviceError",
   };
   if (!status) return true;
   raise_error(class_names[tegula_status_code(status)], decode_text(tegula_status_message(status)));

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from tegula._native import version as __version__
-from tegula.errors import Error, InvalidArgument, InvalidModel, OutOfMemory
+from tegula.errors import DeviceError, Error, InvalidArgument, InvalidModel, OutOfMemory
 from tegula.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from tegula.pim import PimDescription, PimFigures, PimPort, PimProgram
 from tegula.session import (
@@ -17,6 +17,7 @@ from tegula.session import (
 )
 
 __all__ = [
+    "DeviceError",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

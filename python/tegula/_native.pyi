@@ -35,6 +35,8 @@ class Model:
         threads: int,
         dims: tuple[tuple[str, int], ...],
         pim: tuple[bytes, int, int, int, int, str | None, int, int, int],
+        precision: str | None,
+        device: int,
     ) -> None: ...
     def run(
         self,

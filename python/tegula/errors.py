@@ -15,3 +15,7 @@ class InvalidArgument(Error, ValueError):
 
 class OutOfMemory(Error, MemoryError):
     """The model, or this run of it, needs more memory than the process can get."""
+
+
+class DeviceError(Error):
+    """There is no suitable GPU or no driver, or the GPU or its emulator reports a fault."""

@@ -85,9 +85,10 @@ def _node_arg(name: str, element: str, shape: list[int | str | None], is_sequenc
 class InferenceSession(_native.Model):
     """A model compiled to machine code. It no longer needs its files, and may be run from several threads at once.
 
-    The keywords are the command line's options, and win over `sess_options`: `target` is "cpu", "pim" or "reference",
-    `cpu` is LLVM's name for a processor, `dims` fixes named dimensions at compile time, and `function` chooses one of
-    an MLIR module. Those from `chip` on are for "pim", whose runs are simulations: see `pim`.
+    The keywords are the command line's options, and win over `sess_options`: `target` is "cpu", "cuda",
+    "cuda-emulated", "pim" or "reference", `cpu` is LLVM's name for a processor, `dims` fixes named dimensions at
+    compile time, and `function` chooses one of an MLIR module. `precision` and `device` are for the CUDA targets. Those
+    from `chip` on are for "pim", whose runs are simulations: see `pim`.
     """
 
     def __init__(
@@ -102,6 +103,8 @@ class InferenceSession(_native.Model):
         cpu: str | None = None,
         dims: Mapping[str, int] | None = None,
         function: str | None = None,
+        precision: str | None = None,
+        device: int = 0,
         chip: str | os.PathLike[str] | None = None,
         cores: int = 0,
         crossbars: int = 0,
@@ -123,7 +126,7 @@ class InferenceSession(_native.Model):
         pim = os.fsencode(chip or ""), cores, crossbars, rows, cells, optimize, weight_bits, activation_bits, sum_bits
         if any(pim) and target != "pim":
             raise InvalidArgument('a chip, a goal and widths need target="pim"')
-        open_model = partial(super().__init__, source, is_path, target, cpu, function, threads, pim=pim)
+        open_model = partial(super().__init__, source, is_path, target, cpu, function, threads, pim=pim, precision=precision, device=device)
         overrides, dims = options.free_dimension_overrides, dims or {}
         try:
             open_model(tuple({**overrides, **dims}.items()))

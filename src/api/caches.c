@@ -52,14 +52,14 @@ static Rows dense_rows(const Workspace *workspace, const SignatureCache *cache, 
   return rows;
 }
 
-static bool make_dense(CacheRun *run, Workspace *workspace, int input, const CacheHandle *handle, Failure *failure) {
+static bool make_dense(CacheRun *run, Heap *heap, Workspace *workspace, int input, const CacheHandle *handle,
+                       Failure *failure) {
   Rows rows = handle->store->rows;
   rows.capacity = handle->view.tensor.dims[handle->axis];
-  size_t bytes = (size_t)(rows.outer * rows.capacity * rows.row_bytes);
-  run->copies[input] = workspace->inputs[input] = rows.data = tensor_allocate(bytes);
-  if (!rows.data) return failure_out_of_memory(failure, bytes, "a cache");
-  rows_copy(rows, handle->store->rows, rows.capacity, workspace->threads);
-  return true;
+  RowStore *copy = run->copies[input] = row_store_create(heap, rows, rows.capacity, failure);
+  if (!copy) return false;
+  workspace->inputs[input] = copy->rows.data;
+  return rows_copy(workspace, copy->rows, handle->store->rows, rows.capacity, failure);
 }
 
 static bool take_feedback(CacheRun *run, const tegula_model *model, Workspace *workspace, const Feedback *feedback,
@@ -72,7 +72,7 @@ static bool take_feedback(CacheRun *run, const tegula_model *model, Workspace *w
     const SignatureCache *cache = signature->inputs[input].cache;
     if (cache && cache->axis == handle->axis) {
       run->extensions[cache - signature->caches].fed = handle->store;
-    } else if (handle->store->is_shared && !make_dense(run, workspace, input, handle, failure)) {
+    } else if (handle->store->is_shared && !make_dense(run, model->heap, workspace, input, handle, failure)) {
       return false;
     }
   }
@@ -95,7 +95,7 @@ static void choose_room(const CacheRun *run, Workspace *workspace) {
   }
 }
 
-static bool provide_store(CacheRun *run, Workspace *workspace, int number, Failure *failure) {
+static bool provide_store(CacheRun *run, Heap *heap, Workspace *workspace, int number, Failure *failure) {
   const Signature *signature = &workspace->plan->signature;
   const SignatureCache *cache = &signature->caches[number];
   Extension *extension = &run->extensions[number];
@@ -104,8 +104,9 @@ static bool provide_store(CacheRun *run, Workspace *workspace, int number, Failu
   rows.capacity += workspace->slots[cache->spare];
   RowStore *fed = extension->fed;
   bool grows = fed && fed->rows.capacity == rows.capacity && row_store_claim(fed, past, total);
-  run->stores[cache->output] = extension->store = grows ? row_store_retain(fed) : row_store_create(rows, total);
-  if (!extension->store) return failure_out_of_memory(failure, 0, "a cache");
+  run->stores[cache->output] = extension->store =
+      grows ? row_store_retain(fed) : row_store_create(heap, rows, total, failure);
+  if (!extension->store) return false;
   workspace->outputs[cache->output] = extension->store->rows.data;
   return true;
 }
@@ -119,7 +120,7 @@ bool caches_begin(CacheRun *run, const tegula_model *model, Workspace *workspace
   run->extensions = calloc(1, signature->cache_count * sizeof(Extension) + port_count * sizeof(void *));
   if (!run->extensions) return failure_out_of_memory(failure, 0, "the list of caches");
   run->stores = (RowStore **)(run->extensions + signature->cache_count);
-  run->copies = (void **)(run->stores + signature->output_count);
+  run->copies = run->stores + signature->output_count;
   if (feedback && !take_feedback(run, model, workspace, feedback, failure)) return false;
   for (int i = 0; i < signature->cache_count; i++) {
     const SignatureCache *cache = &signature->caches[i];
@@ -129,30 +130,32 @@ bool caches_begin(CacheRun *run, const tegula_model *model, Workspace *workspace
                                        : dense_rows(workspace, cache, &signature->inputs[cache->input],
                                                     workspace->inputs[cache->input]);
   }
-  if (!feedback || feedback->keeps_dense) return true;
+  if (!feedback || feedback->keeps_dense || (model->heap && !feedback->stays_on_device)) return true;
   choose_room(run, workspace);
   for (int i = 0; i < signature->cache_count; i++) {
-    if (!provide_store(run, workspace, i, failure)) return false;
+    if (!provide_store(run, model->heap, workspace, i, failure)) return false;
   }
   return true;
 }
 
-void caches_fill(const CacheRun *run, const Workspace *workspace) {
+bool caches_fill(const CacheRun *run, const Workspace *workspace, Failure *failure) {
   const Signature *signature = &workspace->plan->signature;
   for (int i = 0; i < signature->cache_count; i++) {
     const SignatureCache *cache = &signature->caches[i];
     const Extension *extension = &run->extensions[i];
     if (extension->store && extension->store == extension->fed) continue;
-    Rows target = dense_rows(workspace, cache, &signature->outputs[cache->output], workspace->outputs[cache->output]);
+    Rows target = dense_rows(workspace, cache, &signature->outputs[cache->output],
+                             workspace_output_region(workspace, cache->output));
     target.capacity += workspace->slots[cache->spare];
-    rows_copy(target, extension->source, length_of(workspace, &signature->inputs[cache->input], cache->axis),
-              workspace->threads);
+    int64_t past = length_of(workspace, &signature->inputs[cache->input], cache->axis);
+    if (!rows_copy(workspace, target, extension->source, past, failure)) return false;
   }
+  return true;
 }
 
 void caches_end(CacheRun *run, const Signature *signature) {
   if (!run->extensions) return;
   for (int i = 0; i < signature->cache_count; i++) row_store_release(run->extensions[i].store);
-  for (int i = 0; i < signature->input_count; i++) free(run->copies[i]);
+  for (int i = 0; i < signature->input_count; i++) row_store_release(run->copies[i]);
   free(run->extensions);
 }

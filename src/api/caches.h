@@ -17,7 +17,8 @@ struct Feedback {
   const tegula_model *owner;
   const FedCache *fed;
   int fed_count;
-  bool keeps_dense;  // No output may be a cache.
+  bool keeps_dense;      // No output may be a cache.
+  bool stays_on_device;  // Every output that the run allocates is a cache on the device, whether or not it is dense.
 };
 
 typedef struct {
@@ -29,15 +30,16 @@ typedef struct {
 typedef struct {
   Extension *extensions;  // One for each of the signature's caches.
   RowStore **stores;      // For each output, that of its extension.
-  void **copies;          // For each input, the dense copy of a cache that the plan does not extend.
+  RowStore **copies;      // For each input, the dense copy of a cache that the plan does not extend.
 } CacheRun;
 
 // Unless `feedback` allows caches, outputs are left to the caller. End the run after a failure too.
 MUST_USE bool caches_begin(CacheRun *run, const tegula_model *model, Workspace *workspace, const Feedback *feedback,
                            Failure *failure);
-void caches_fill(const CacheRun *run, const Workspace *workspace);
+MUST_USE bool caches_fill(const CacheRun *run, const Workspace *workspace, Failure *failure);
 void caches_end(CacheRun *run, const Signature *signature);
 
-// A new user of `store`, for an output whose type and extents are those of `tensor`. NULL if there is no memory.
+// A new user of `store`, for an output whose type and extents are those of `tensor`. `axis` is -1 for one that extends
+// nothing. NULL if there is no memory.
 tegula_cache *cache_create(const tegula_model *owner, RowStore *store, const tegula_tensor *tensor, int axis);
 bool cache_belongs_to(const tegula_cache *cache, const tegula_model *model);

@@ -39,11 +39,10 @@ tegula_status *compilation_start(Compilation *compilation, Context *context, con
                                  const tegula_options *options) {
   *compilation = (Compilation){.source = source, .context = context};
   tegula_options *chosen = &compilation->options;
-  if (options) memcpy(chosen, options, offsetof(tegula_options, pim));
-  if (options && options->target && !strcmp(options->target, "pim")) chosen->pim = options->pim;
+  if (options) *chosen = *options;
   compilation->target = target_find(context, chosen->target);
   if (!compilation->target || !check_arguments(context, source, chosen) ||
-      !cpu_find(context, chosen->cpu, &compilation->cpu)) {
+      !compilation->target->choose_machine(compilation)) {
     return status_from_context(TEGULA_BAD_ARGUMENT, context);
   }
   if (!chosen->threads) chosen->threads = cores_available();
@@ -125,6 +124,6 @@ tegula_status *compilation_lower(Compilation *compilation, const char *last_pass
   Pipeline pipeline = *compilation->target->pipeline;
   tegula_status *status = last_pass ? check_pass_name(context, pipeline, last_pass) : NULL;
   if (status) return status;
-  if (pipeline_run(context, compilation->module.function, &compilation->cpu.machine, pipeline, last_pass)) return NULL;
+  if (pipeline_run(context, compilation->module.function, &compilation->machine, pipeline, last_pass)) return NULL;
   return status_from_context(TEGULA_BAD_MODEL, context);
 }

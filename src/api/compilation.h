@@ -5,7 +5,7 @@
 #include "import/mlir/import.h"
 #include "import/onnx/onnx.h"
 #include "target/cpu/cpu.h"
-#include "target/cpu/program.h"
+#include "target/program.h"
 
 typedef struct Target Target;
 
@@ -21,11 +21,13 @@ typedef struct {
   tegula_options options;
   Context *context;
   const Target *target;
-  Cpu cpu;
-  OnnxSource onnx;  // Its facts, further outputs and kept files may be set before the import, which fills in the rest.
+  Machine machine;
+  int architecture;  // Of the GPU: 80 for sm_80.
+  Cpu cpu;           // For the targets that have no GPU.
+  OnnxSource onnx;   // Its facts, further outputs and kept files may be set before the import, which fills in the rest.
   Bytes bytes;
   Module module;
-  CpuProgram cpu_program;
+  Program program;
 } Compilation;
 
 MUST_USE bool source_open(Context *context, const tegula_source *source, Bytes *bytes);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <string.h>
 
 #include "api/inputs.h"
 #include "support/integers.h"
@@ -104,13 +105,22 @@ static bool find_members(const tegula_port *port, const tegula_tensor *input, Te
   return check_input_bytes(input, members->count * sizeof(tegula_tensor), failure);
 }
 
-static bool add_input(Arena *arena, const tegula_port *port, const tegula_tensor *input, TensorList *flat,
-                      Failure *failure) {
+static bool check_on_host(Device *device, const tegula_port *port, const void *data, Failure *failure) {
+  bool is_on_device;
+  if (!device_locate(device, data, &is_on_device, failure)) return false;
+  return !is_on_device ||
+         failure_report(failure, "input \"%s\": expected a sequence or an optional on the host, found it on the GPU",
+                        port->name);
+}
+
+static bool add_input(Arena *arena, Device *device, const tegula_port *port, const tegula_tensor *input,
+                      TensorList *flat, Failure *failure) {
   bool is_absent = port->is_optional && input->type == TEGULA_NONE;
   TensorList members = {0};
   if (!is_absent && !find_members(port, input, &members, failure)) return false;
   FOR_EACH (member, members) {
     if (!check_tensor(port, member, failure)) return false;
+    if (port_kind(port) != PORT_TENSOR && !check_on_host(device, port, member.data, failure)) return false;
   }
   int first = flat->count;
   if (port_kind(port) == PORT_TENSOR) {
@@ -123,6 +133,12 @@ static bool add_input(Arena *arena, const tegula_port *port, const tegula_tensor
   return true;
 }
 
+// A device that fails here fails the run that follows too.
+static void read_from_device(void *device, void *target, const void *source, size_t bytes) {
+  Failure ignored;
+  if (!device_read(device, target, source, bytes, &ignored)) memset(target, 0, bytes);
+}
+
 static bool take_inputs(Arena *arena, const tegula_model *model, TensorList inputs, Demand *demand, Failure *failure) {
   const tegula_description *description = &model->description;
   int port_count = description->input_count + description->overridable_count;
@@ -131,11 +147,15 @@ static bool take_inputs(Arena *arena, const tegula_model *model, TensorList inpu
   for (int i = 0; i < port_count; i++) {
     if (i >= description->input_count && !given[i]) continue;
     const tegula_tensor *input = given[i] ? given[i] : &(tegula_tensor){.type = TEGULA_NONE};
-    if (!add_input(arena, &description->inputs[i], input, &demand->inputs, failure)) return false;
+    if (!add_input(arena, model->device, &description->inputs[i], input, &demand->inputs, failure)) return false;
   }
   for (int i = 0; i < demand->inputs.count; i++) {
     const tegula_tensor *input = &demand->inputs.items[i];
-    LIST_PUSH(arena, &demand->facts, (InputFact){input->name, input->rank, input->dims, input->data});
+    bool is_on_device;
+    if (!device_locate(model->device, input->data, &is_on_device, failure)) return false;
+    LIST_PUSH(arena, &demand->facts,
+              (InputFact){input->name, input->rank, input->dims, input->data, is_on_device ? read_from_device : NULL,
+                          model->device});
   }
   return true;
 }

@@ -86,5 +86,6 @@ void model_describe(tegula_model *model, const Module *module) {
       .operation_count = module->operations.count,
       .weight_bytes = -1,
       .workspace_bytes = -1,
+      .device = -1,
   };
 }

@@ -6,6 +6,7 @@
 #include "api/inputs.h"
 #include "api/targets.h"
 #include "api/variants.h"
+#include "tegula/cuda.h"
 
 // A run, or if `profile` is set the runs of a profile.
 typedef struct {
@@ -84,7 +85,10 @@ static tegula_status *run_variant(Context *context, tegula_model *variant, Tenso
   products->flat = flatten_outputs(arena, variant, outputs, products->kinds);
   context_defer(context, release_products, products);
   Feedback own = feedback ? *feedback : (Feedback){.keeps_dense = true};
-  for (int i = 0; i < outputs.count; i++) own.keeps_dense |= products->kinds[i] != PORT_TENSOR;
+  for (int i = 0; i < outputs.count; i++) {
+    own.keeps_dense |= products->kinds[i] != PORT_TENSOR;
+    own.stays_on_device &= products->kinds[i] == PORT_TENSOR;
+  }
   tegula_status *status =
       model_run(variant, inputs.items, inputs.count, products->flat.items, products->flat.count, &own);
   Failure failure;
@@ -180,10 +184,27 @@ tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs
   return run(model, inputs, input_count, outputs, output_count, NULL);
 }
 
-tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs, int input_count,
-                                 tegula_tensor *outputs, int output_count) {
+static Feedback start_feedback(const tegula_model *model, const tegula_tensor *outputs, int output_count) {
   Feedback feedback = {.owner = model};
   for (int i = 0; outputs && i < output_count; i++) feedback.keeps_dense |= outputs[i].data != NULL;
+  return feedback;
+}
+
+tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                                 tegula_tensor *outputs, int output_count) {
+  Feedback feedback = start_feedback(model, outputs, output_count);
+  return run(model, inputs, input_count, outputs, output_count, &feedback);
+}
+
+tegula_status *tegula_cuda_run(tegula_model *model, const tegula_tensor *inputs, int input_count,
+                               tegula_tensor *outputs, int output_count, void *stream) {
+  if (!model || model->description.device < 0)
+    return status_create(TEGULA_BAD_ARGUMENT, "expected a model that was opened for target \"cuda\"");
+  Failure failure;
+  if (!model->device->methods->synchronize(model->device, stream, &failure))
+    return status_from_failure(TEGULA_DEVICE_FAILURE, &failure);
+  Feedback feedback = start_feedback(model, outputs, output_count);
+  feedback.stays_on_device = true;
   return run(model, inputs, input_count, outputs, output_count, &feedback);
 }
 

@@ -21,10 +21,12 @@ typedef struct {
 static tegula_status *check_kind(const Request *request, const Target *target) {
   const char *kind = request->kind;
   if (!strcmp(kind, "ir")) return NULL;
-  bool is_code = !strcmp(kind, "llvm") || !strcmp(kind, "asm");
+  bool is_ptx = !strcmp(kind, "ptx"), is_code = is_ptx || !strcmp(kind, "llvm") || !strcmp(kind, "asm");
   if (!is_code && strcmp(kind, "linalg") != 0) {
-    return status_create(TEGULA_BAD_ARGUMENT, "cannot emit \"%s\"; expected one of: ir, linalg, llvm, asm", kind);
+    return status_create(TEGULA_BAD_ARGUMENT, "cannot emit \"%s\"; expected one of: ir, linalg, llvm, asm, ptx", kind);
   }
+  if (is_ptx && !target->open)
+    return status_create(TEGULA_BAD_ARGUMENT, "expected target \"cuda\" for ptx, found \"%s\"", target->name);
   if (is_code && !target->emit_code) {
     return status_create(TEGULA_BAD_ARGUMENT, "target \"%s\" can emit only ir and linalg, not %s", target->name, kind);
   }
@@ -47,7 +49,7 @@ static tegula_status *list_ir(Compilation *compilation, const Request *request) 
 static tegula_status *list_linalg(Compilation *compilation, Listing *listing) {
   Context *context = compilation->context;
   Function *function = compilation->module.function;
-  if (!pipeline_run(context, function, &compilation->cpu.machine, linalg_pipeline, NULL) ||
+  if (!pipeline_run(context, function, &compilation->machine, linalg_pipeline, NULL) ||
       !linalg_write(listing, context, function)) {
     return status_from_context(TEGULA_BAD_MODEL, context);
   }
@@ -59,7 +61,7 @@ static tegula_status *list_lowered(Compilation *compilation, const Request *requ
   if (status) return status;
   if (!strcmp(request->kind, "ir")) return list_ir(compilation, request);
   Failure failure;
-  CodeForm form = strcmp(request->kind, "asm") ? CODE_LLVM_IR : CODE_ASSEMBLY;
+  CodeForm form = strcmp(request->kind, "llvm") ? CODE_ASSEMBLY : CODE_LLVM_IR;
   const char *text = compilation->target->emit_code(compilation, form, &failure);
   if (!text) return status_from_failure(TEGULA_BAD_MODEL, &failure);
   listing_add_text(&compilation->context->arena, request->listing, text);

@@ -42,7 +42,7 @@ bool guard_accepts(const Guard *guard, Facts facts) {
   if (!signature_accepts(&guard->shapes, facts)) return false;
   // The conditions have kept these within their tensors.
   FOR_EACH (element, guard->elements) {
-    if (bits_load(element.type, facts.items[element.input].data, element.offset) != element.bits) return false;
+    if (fact_element(&facts.items[element.input], element.type, element.offset) != element.bits) return false;
   }
   return true;
 }

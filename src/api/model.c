@@ -32,6 +32,12 @@ static void mark_complex_ports(PortList ports, DeclaredPortList declared) {
   FOR_EACH (port, declared) ports.items[port_index].is_complex = port.is_complex;
 }
 
+tegula_status *model_start(tegula_model *model, Compilation *compilation, bool only_inspects) {
+  model->target = compilation->target;
+  model->threads = compilation->options.threads;
+  return only_inspects || !model->target->open ? NULL : model->target->open(compilation, model);
+}
+
 tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects) {
   const Module *module = &compilation->module;
   mark_complex_ports(module->function->inputs, module->inputs);
@@ -76,6 +82,7 @@ static tegula_status *build_imported(tegula_model *model, Compilation *compilati
                                      bool only_inspects) {
   const Module *module = &compilation->module;
   model_describe(model, module);
+  if (model->device && model->device->methods->locate) model->description.device = compilation->options.device;
   if (deferred && !model->target->has_variants) {
     const char *refusal =
         arena_format(&model->arena, "%s, which target \"%s\" cannot do", deferred, model->target->name);
@@ -99,8 +106,8 @@ static tegula_status *build_model(tegula_model *model, void *state) {
   if (status) return status;
   compilation.test_case = request->test_case;
   compilation.onnx.separates_dimensions = request->separates_dimensions;
-  model->target = compilation.target;
-  model->threads = compilation.options.threads;
+  status = model_start(model, &compilation, request->only_inspects);
+  if (status) return status;
   model->files.arena = &model->arena;
   if (model->target->has_variants && !request->only_inspects) compilation.onnx.kept = &model->files;
 
@@ -172,6 +179,8 @@ void tegula_model_destroy(tegula_model *model) {
   kept_files_release(&model->files);
   context_release(&model->context);
   cpu_image_destroy(&model->cpu_image);
+  cuda_image_destroy(&model->cuda_image, model->device);
+  heap_release(model->heap);
   arena_release(&model->arena);
   free(model);
 }

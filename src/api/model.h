@@ -9,6 +9,9 @@
 #include "api/compilation.h"
 #include "api/guard.h"
 #include "api/state.h"
+#include "runtime/device_heap.h"
+#include "target/cpu/program.h"
+#include "target/cuda/program.h"
 
 enum { MAX_IDLE_WORKSPACES = 256 };
 
@@ -26,6 +29,9 @@ struct tegula_model {
   Plan plan;
   State state;
   CpuImage cpu_image;
+  Device *device;  // NULL unless the target has one.
+  Heap *heap;      // Owns it.
+  CudaImage cuda_image;
   Context context;           // Released after loading, unless `function` or `pim` is set.
   const Function *function;  // For a target that runs the IR itself.
   PimModel *pim;
@@ -39,6 +45,8 @@ struct tegula_model {
 // Has `build` fill an empty model, guarded as by status_guard. `*result` is NULL after a failure.
 MUST_USE tegula_status *model_create(tegula_status *(*build)(tegula_model *model, void *state), void *state,
                                      tegula_model **result);
+// Gives an empty model its target, and unless it `only_inspects` its device, for which `compilation` then compiles.
+MUST_USE tegula_status *model_start(tegula_model *model, Compilation *compilation, bool only_inspects);
 // Fills the description and the maps from what the file says. Memory is left unknown.
 void model_describe(tegula_model *model, const Module *module);
 // Adds what only further variants can offer: intermediate values and overridable inputs.

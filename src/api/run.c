@@ -1,6 +1,5 @@
 // Running and profiling. A run borrows a workspace from its model, so runs share nothing that they write but its state.
 #include <stdlib.h>
-#include <string.h>
 
 #include "api/caches.h"
 #include "api/inputs.h"
@@ -14,7 +13,8 @@ typedef struct {
   int port;
   void *data;
   size_t bytes;
-  tegula_cache *cache;  // Instead of the above.
+  tegula_cache
+      *cache;  // That the caller gets instead. It holds `data`, or if that is NULL the store of a cache's output.
 } Destination;
 
 typedef struct {
@@ -41,14 +41,6 @@ static void return_workspace(tegula_model *model, Workspace *workspace) {
   workspace_destroy(workspace);
 }
 
-static bool make_room(const Workspace *workspace, const tegula_tensor *output, Destination *destination,
-                      Failure *failure) {
-  destination->bytes = (size_t)workspace->slots[workspace->plan->signature.outputs[destination->port].bytes];
-  if (!check_output_room(output, destination->bytes, failure)) return false;
-  if (!destination->data) destination->data = tensor_allocate(destination->bytes);
-  return destination->data || failure_out_of_memory(failure, destination->bytes, "an output");
-}
-
 static void describe_output(const Run *run, int number, tegula_tensor *output) {
   const SignaturePort *port = &run->model->plan.signature.outputs[number];
   output->type = run->model->description.outputs[number].type;
@@ -56,16 +48,32 @@ static void describe_output(const Run *run, int number, tegula_tensor *output) {
   for (int i = 0; i < port->rank; i++) output->dims[i] = run->workspace->slots[port->extents[i]];
 }
 
-static bool share_cache(const Run *run, Destination *destination, Failure *failure) {
-  int port = destination->port;
+static bool share_store(const Run *run, RowStore *store, int axis, Destination *destination, Failure *failure) {
   tegula_tensor tensor = {0};
-  describe_output(run, port, &tensor);
-  destination->cache = cache_create(run->feedback->owner, run->caches.stores[port], &tensor,
-                                    run->model->plan.signature.outputs[port].cache->axis);
+  describe_output(run, destination->port, &tensor);
+  destination->cache = cache_create(run->feedback->owner, store, &tensor, axis);
   return destination->cache || failure_out_of_memory(failure, 0, "a cache");
 }
 
-// A late output is computed into the first destination that asks for it.
+static bool make_room_on_device(const Run *run, Destination *destination, Failure *failure) {
+  RowStore *store = row_store_create(run->model->heap, (Rows){NULL, 1, 1, (int64_t)destination->bytes}, 1, failure);
+  bool succeeded = store && share_store(run, store, -1, destination, failure);
+  if (succeeded) destination->data = store->rows.data;
+  row_store_release(store);
+  return succeeded;
+}
+
+static bool make_room(const Run *run, const tegula_tensor *output, Destination *destination, Failure *failure) {
+  const Workspace *workspace = run->workspace;
+  destination->bytes = (size_t)workspace->slots[workspace->plan->signature.outputs[destination->port].bytes];
+  if (!check_output_room(output, destination->bytes, failure)) return false;
+  if (destination->data) return true;
+  if (run->feedback && run->feedback->stays_on_device) return make_room_on_device(run, destination, failure);
+  destination->data = tensor_allocate(destination->bytes);
+  return destination->data || failure_out_of_memory(failure, destination->bytes, "an output");
+}
+
+// On the host, a late output is computed into the first destination that asks for it.
 static bool choose_destination(const Run *run, const tegula_tensor *output, int guess, Destination *destination,
                                Failure *failure) {
   const tegula_model *model = run->model;
@@ -73,11 +81,13 @@ static bool choose_destination(const Run *run, const tegula_tensor *output, int 
   int port = find_output(model, output->name, guess, failure);
   if (port < 0) return false;
   *destination = (Destination){.port = port, .data = output->data};
-  if (run->caches.stores && run->caches.stores[port]) return share_cache(run, destination, failure);
+  const SignaturePort *planned = &model->plan.signature.outputs[port];
+  if (run->caches.stores && run->caches.stores[port])
+    return share_store(run, run->caches.stores[port], planned->cache->axis, destination, failure);
   Growth *growth = &workspace->growths[port];
-  if (!model->plan.signature.outputs[port].is_late) {
-    if (!make_room(workspace, output, destination, failure)) return false;
-  } else if (growth->owner == OWNER_WORKSPACE) {
+  if (!planned->is_late) {
+    if (!make_room(run, output, destination, failure)) return false;
+  } else if (growth->owner == OWNER_WORKSPACE && !workspace->queue) {
     growth->owner = output->data ? OWNER_CALLER : OWNER_RESULT;
     growth->room_bytes = output->bytes;
   } else {
@@ -87,14 +97,20 @@ static bool choose_destination(const Run *run, const tegula_tensor *output, int 
   return true;
 }
 
-// Takes the memory of a late output back from the workspace, whether or not the run has succeeded so far.
-static bool settle_destination(Workspace *workspace, const tegula_tensor *output, Destination *destination,
-                               bool succeeded, Failure *failure) {
-  if (!workspace->plan->signature.outputs[destination->port].is_late) return succeeded;
-  Growth *growth = &workspace->growths[destination->port];
-  if (growth->owner != OWNER_WORKSPACE) destination->data = workspace->outputs[destination->port];
-  growth->owner = OWNER_WORKSPACE;
-  return succeeded && make_room(workspace, output, destination, failure);
+// Takes the memory of a late output back from the workspace, whether or not the run has succeeded so far. Then fills a
+// destination that the output was not computed into.
+static bool settle_destination(const Run *run, const tegula_tensor *output, Destination *destination, bool succeeded,
+                               Failure *failure) {
+  Workspace *workspace = run->workspace;
+  int port = destination->port;
+  if (workspace->plan->signature.outputs[port].is_late) {
+    Growth *growth = &workspace->growths[port];
+    if (growth->owner != OWNER_WORKSPACE) destination->data = workspace->outputs[port];
+    growth->owner = OWNER_WORKSPACE;
+    succeeded = succeeded && make_room(run, output, destination, failure);
+  }
+  if (!succeeded || !destination->data || destination->data == workspace->outputs[port]) return succeeded;
+  return workspace_read_output(workspace, port, destination->data, failure);
 }
 
 static void deliver(const Run *run, Destination destination, tegula_tensor *output) {
@@ -102,18 +118,13 @@ static void deliver(const Run *run, Destination destination, tegula_tensor *outp
     *output = (tegula_tensor){output->name, TEGULA_CACHE, .data = destination.cache};
     return;
   }
-  // An output that was asked for twice was computed into one of its destinations.
-  const char *computed = run->workspace->outputs[destination.port];
-  if (computed != destination.data) memcpy(destination.data, computed, destination.bytes);
   describe_output(run, destination.port, output);
   output->data = destination.data;
   output->bytes = destination.bytes;
 }
 
 static bool prepare_memory(const Run *run, Failure *failure) {
-  if (!workspace_place(run->workspace, failure)) return false;
-  caches_fill(&run->caches, run->workspace);
-  return true;
+  return workspace_place(run->workspace, failure) && caches_fill(&run->caches, run->workspace, failure);
 }
 
 static bool execute(const Run *run, Failure *failure) {
@@ -131,13 +142,14 @@ static bool produce_outputs(const Run *run, tegula_tensor *outputs, int count, F
   while (chosen < count && choose_destination(run, &outputs[chosen], chosen, &destinations[chosen], failure)) chosen++;
   bool succeeded = chosen == count && execute(run, failure);
   for (int i = 0; i < chosen; i++)
-    succeeded = settle_destination(run->workspace, &outputs[i], &destinations[i], succeeded, failure);
+    succeeded = settle_destination(run, &outputs[i], &destinations[i], succeeded, failure);
   for (int i = 0; i < chosen; i++) {
     if (succeeded) {
       deliver(run, destinations[i], &outputs[i]);
+    } else if (destinations[i].cache) {
+      tegula_cache_destroy(destinations[i].cache);
     } else if (!outputs[i].data) {
       free(destinations[i].data);
-      tegula_cache_destroy(destinations[i].cache);
     }
   }
   if (destinations != few) free(destinations);
@@ -162,21 +174,31 @@ tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int i
   return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
 }
 
-// The profile and its kernels are one allocation.
+static tegula_kernel_counters mean_counters(DeviceCounters sum, int run_count) {
+  return (tegula_kernel_counters){sum.instructions / run_count, sum.shared_accesses / run_count,
+                                  sum.bank_conflicts / run_count, sum.global_accesses / run_count,
+                                  sum.global_transactions / run_count};
+}
+
+// The profile, its kernels and their counters are one allocation.
 static tegula_profile *summarize(const Plan *plan, const StepTotals *totals, int run_count) {
-  tegula_profile *profile = calloc(1, sizeof(tegula_profile) + plan->step_count * sizeof(tegula_kernel_profile));
+  tegula_profile *profile = calloc(
+      1, sizeof(tegula_profile) + plan->step_count * (sizeof(tegula_kernel_profile) + sizeof(tegula_kernel_counters)));
   if (!profile) return NULL;
   tegula_kernel_profile *kernels = (tegula_kernel_profile *)(profile + 1);
+  tegula_kernel_counters *counters = (tegula_kernel_counters *)(kernels + plan->step_count);
   profile->kernels = kernels;
+  if (plan->device && plan->device->has_counters) profile->counters = counters;
   for (int i = 0; i < plan->step_count; i++) {
     const Step *step = &plan->steps[i];
     if (step->kind != STEP_LAUNCH) continue;
+    counters[profile->kernel_count] = mean_counters(totals[i].counters, run_count);
     kernels[profile->kernel_count++] = (tegula_kernel_profile){
         .name = step->name,
         .nodes = step->nodes,
         .node_count = step->node_count,
         .launches = totals[i].launches / run_count,
-        .seconds = (double)totals[i].nanoseconds * 1e-9 / run_count,
+        .seconds = (double)totals[i].counters.nanoseconds * 1e-9 / run_count,
         .flops = totals[i].flops / run_count,
     };
   }

@@ -26,6 +26,7 @@ tegula_status *status_create(tegula_code code, const char *format, ...) {
 }
 
 tegula_status *status_from_failure(tegula_code code, const Failure *failure) {
+  if (failure->is_of_device) code = TEGULA_DEVICE_FAILURE;
   return status_create(failure->is_out_of_memory ? TEGULA_OUT_OF_MEMORY : code, "%s", failure->message);
 }
 

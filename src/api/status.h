@@ -7,7 +7,7 @@
 
 MUST_USE tegula_status *status_create(tegula_code code, const char *format, ...) PRINTF_LIKE(2, 3);
 MUST_USE tegula_status *status_out_of_memory(void);
-// `code` is for a failure that is not for lack of memory.
+// `code` is for a failure that is not for lack of memory, nor a device's.
 MUST_USE tegula_status *status_from_failure(tegula_code code, const Failure *failure);
 MUST_USE tegula_status *status_from_context(tegula_code code, const Context *context);
 

@@ -2,16 +2,32 @@
 
 #include <string.h>
 
+#include "api/cuda.h"
 #include "api/pim.h"
 #include "target/cpu/pipeline.h"
+#include "target/cuda/pipeline.h"
 #include "target/pim/lower/lower.h"
+#include "target/plan_builder.h"
 #include "target/reference.h"
 
-static tegula_status *plan_for_cpu(Compilation *compilation, tegula_model *model) {
-  CpuProgram *program = &compilation->cpu_program;
-  cpu_program_plan(compilation->context, &model->arena, compilation->module.function, program, &model->plan);
+static bool choose_cpu(Compilation *compilation) {
+  Context *context = compilation->context;
+  const tegula_options *options = &compilation->options;
+  const char *name = compilation->target->name;
+  if (options->precision)
+    return error_at(context, NULL,
+                    "target \"%s\" computes in the declared types: only the CUDA targets take a precision", name);
+  if (options->device) return error_at(context, NULL, "target \"%s\" has no devices to choose from", name);
+  if (!cpu_find(context, options->cpu, &compilation->cpu)) return false;
+  compilation->machine = compilation->cpu.machine;
+  return true;
+}
+
+static tegula_status *plan_kernels(Compilation *compilation, tegula_model *model) {
+  Program *program = &compilation->program;
+  *program = program_create(compilation->context, compilation->module.function, model->target->open);
   model->description.weight_bytes = program->weights.bytes;
-  model->description.workspace_bytes = program->workspace_bytes;
+  model->description.workspace_bytes = plan_build(compilation->context, &model->arena, program, &model->plan);
   return NULL;
 }
 
@@ -22,12 +38,12 @@ static tegula_status *load_on_cpu(Compilation *compilation, tegula_model *model)
                          compilation->options.cpu, cpu->missing_features);
   }
   Failure failure;
-  bool loaded = cpu_program_load(compilation->context, &model->arena, &compilation->cpu_program, &cpu->codegen,
+  bool loaded = cpu_program_load(compilation->context, &model->arena, &compilation->program, &cpu->codegen,
                                  model->threads, &model->plan, &model->cpu_image, &failure);
   return loaded ? NULL : status_from_failure(TEGULA_BAD_MODEL, &failure);
 }
 
-static bool execute_on_cpu(const tegula_model *model, Workspace *workspace, StepTotals *totals, Failure *failure) {
+static bool execute_plan(const tegula_model *model, Workspace *workspace, StepTotals *totals, Failure *failure) {
   (void)model;
   return plan_execute(workspace, totals, failure);
 }
@@ -58,9 +74,15 @@ static const Pipeline no_passes = {0};
 
 // The first is the default.
 static const Target targets[] = {
-    {"cpu", &cpu_pipeline, plan_for_cpu, load_on_cpu, execute_on_cpu, .emit_code = emit_cpu_code, .has_variants = true},
-    {"reference", &no_passes, plan_reference, load_reference, .execute = execute_reference, .has_variants = true},
-    {"pim", &pim_pipeline, pim_model_plan, .print = pim_model_print, .run = pim_model_run},
+    {"cpu", &cpu_pipeline, choose_cpu, NULL, plan_kernels, load_on_cpu, execute_plan, emit_cpu_code,
+     .has_variants = true},
+    {"reference", &no_passes, choose_cpu, NULL, plan_reference, load_reference, execute_reference,
+     .has_variants = true},
+    {"pim", &pim_pipeline, choose_cpu, NULL, pim_model_plan, .print = pim_model_print, .run = pim_model_run},
+    {"cuda", &cuda_pipeline, cuda_choose_machine, cuda_open_driver, plan_kernels, cuda_load, execute_plan,
+     cuda_emit_code, .has_variants = true},
+    {"cuda-emulated", &cuda_pipeline, cuda_choose_machine, cuda_open_emulator, plan_kernels, cuda_load, execute_plan,
+     cuda_emit_code, .has_variants = true},
 };
 
 const Target *target_find(Context *context, const char *name) {

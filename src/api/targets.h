@@ -9,6 +9,10 @@
 struct Target {
   const char *name;
   const Pipeline *pipeline;
+  // Checks the options that describe the processor, and sets the compilation's machine.
+  bool (*choose_machine)(Compilation *compilation);
+  // Optional: gives the model its device, and fits the machine to that.
+  tegula_status *(*open)(Compilation *compilation, tegula_model *model);
   // Sets the model's plan, and the memory in its description.
   tegula_status *(*plan)(Compilation *compilation, tegula_model *model);
   // Optional: makes a planned model ready to run, and independent of its source.

@@ -36,7 +36,8 @@ Variants *variants_create(Arena *arena, const Compilation *first) {
   Variants variants = {
       .source = {.path = arena_copy_text(arena, first->source->path)},
       .options = {first->target->name, arena_copy_text(arena, options->cpu), options->threads, dims,
-                  .dim_count = options->dim_count},
+                  .dim_count = options->dim_count, .precision = arena_copy_text(arena, options->precision),
+                  .device = options->device},
       .onnx = {.separates_dimensions = first->onnx.separates_dimensions, .kept = first->onnx.kept},
       .list_lock = PTHREAD_MUTEX_INITIALIZER,
       .compile_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -103,9 +104,8 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
   Context *context = &model->context;
   Compilation compilation;
   tegula_status *status = compilation_start(&compilation, context, &variants->source, &variants->options);
+  if (!status) status = model_start(model, &compilation, false);
   if (status) return status;
-  model->target = compilation.target;
-  model->threads = compilation.options.threads;
   compilation.onnx = variants->onnx;
   compilation.onnx.facts = &demand->facts;
   compilation.onnx.is_wary = order->variant->is_wary = demand->is_wary;

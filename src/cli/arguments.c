@@ -24,6 +24,8 @@ typedef enum {
   DIM,
   THREADS,
   CPU,
+  PRECISION,
+  DEVICE,
   CHIP,
   CORES,
   CROSSBARS,
@@ -55,7 +57,7 @@ static const Option options[OPTION_COUNT] = {
     [INPUT] = {"input", "[NAME=]FILE", "a .npy, .npz or ONNX .pb file; may be repeated",
                RUN | BENCH | SIMULATE | COMPARE, 0},
     [OUTPUT_DIR] = {"output-dir", "DIR", "write each output to DIR/NAME.npy", RUN | SIMULATE, 0},
-    [EMIT] = {"emit", "KIND", "what to write: ir, linalg, llvm or asm", COMPILE, 0},
+    [EMIT] = {"emit", "KIND", "what to write: ir, linalg, llvm, asm or ptx", COMPILE, 0},
     [STOP_AFTER] = {"stop-after", "PASS", "with --emit ir, the last pass to run; 'import' runs none", COMPILE, 0},
     [OUTPUT] = {"output", "PATH|NAME",
                 "compile: where to write (default: standard output); run: a value to give; may be repeated",
@@ -63,14 +65,17 @@ static const Option options[OPTION_COUNT] = {
     [RUNS] = {"runs", "N", "how many runs to time (default: a second's worth)", BENCH, 0},
     [PROFILE] = {"profile", NULL, "also give time, GFLOP/s and source nodes for each kernel", BENCH, 0},
     [JSON] = {"json", NULL, "print the results as JSON", BENCH | SIMULATE, 0},
-    [TARGET] = {"target", "NAME", "cpu (the default), pim, or reference for the interpreter", WITH_MODEL, 0},
+    [TARGET] = {"target", "NAME", "cpu (the default), cuda, cuda-emulated, pim, or reference for the interpreter",
+                WITH_MODEL, 0},
     [AGAINST] = {"against", "NAME", "the target to compare with (default: reference)", COMPARE, 0},
     [TOLERANCE] = {"tolerance", "T", "the relative difference that floats may have (default: by type)", COMPARE, 0},
     [FUNCTION] = {"function", "NAME", "the MLIR function to use (default: main, or the only public one)", WITH_MODEL,
                   0},
     [DIM] = {"dim", "NAME=N", "fix a named dimension at compile time; may be repeated", WITH_MODEL, 0},
     [THREADS] = {"threads", "N", "default: the cores that this process may use", WITH_MODEL, 0},
-    [CPU] = {"cpu", "NAME", "LLVM's name for the CPU to compile for (default: this one)", WITH_MODEL, 0},
+    [CPU] = {"cpu", "NAME", "LLVM's name for the CPU or GPU to compile for (default: this one)", WITH_MODEL, 0},
+    [PRECISION] = {"precision", "TYPE", "cuda: let f32 products round their factors to tf32 or bf16", WITH_MODEL, 0},
+    [DEVICE] = {"device", "N", "cuda: the number of the GPU (default: 0)", WITH_MODEL, 0},
     [CHIP] = {"chip", "FILE", "pim: pimsim-nn's configuration (default: 64 cores, or the folder's own)", FOR_CHIP, 0},
     [CORES] = {"cores", "N", "pim: change the chip's core count, and with it the mesh", FOR_CHIP, 0},
     [CROSSBARS] = {"crossbars", "N", "pim: change the crossbars of each core", FOR_CHIP, 0},
@@ -106,13 +111,17 @@ static bool parse_integer(const char *text, int64_t least, int64_t most, int64_t
   return end != text && !*end && !errno && least <= *value && *value <= most;
 }
 
-static ExitStatus parse_count(OptionId id, const char *text, int most, int *count) {
+static ExitStatus parse_number(OptionId id, const char *text, int least, int most, int *number) {
   int64_t value;
-  if (!parse_integer(text, 1, most, &value)) {
-    return fail_usage("--%s: expected a whole number from 1 to %d, found \"%s\"", options[id].name, most, text);
+  if (!parse_integer(text, least, most, &value)) {
+    return fail_usage("--%s: expected a whole number from %d to %d, found \"%s\"", options[id].name, least, most, text);
   }
-  *count = (int)value;
+  *number = (int)value;
   return SUCCESS;
+}
+
+static ExitStatus parse_count(OptionId id, const char *text, int most, int *count) {
+  return parse_number(id, text, 1, most, count);
 }
 
 static ExitStatus parse_dim(Arguments *arguments, char *text) {
@@ -166,6 +175,8 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
     case DIM: return parse_dim(arguments, value);
     case THREADS: return parse_count(id, value, INT_MAX, &arguments->options.threads);
     case CPU: arguments->options.cpu = value; break;
+    case PRECISION: arguments->options.precision = value; break;
+    case DEVICE: return parse_number(id, value, 0, INT_MAX, &arguments->options.device);
     case CHIP: pim->chip.path = value; break;
     case CORES: return parse_count(id, value, INT_MAX, &pim->chip.core_count);
     case CROSSBARS: return parse_count(id, value, INT_MAX, &pim->chip.crossbars_per_core);

@@ -7,6 +7,18 @@
 
 static double gflops(double flops, double seconds) { return seconds > 0 ? flops / seconds * 1e-9 : 0; }
 
+static void print_counters(const tegula_profile *profile) {
+  putchar('\n');
+  say("%14s %16s %14s %16s %14s  %s", "instructions", "shared accesses", "bank conflicts", "global accesses",
+      "transactions", "kernel");
+  for (int i = 0; i < profile->kernel_count; i++) {
+    const tegula_kernel_counters *counters = &profile->counters[i];
+    say("%14" PRId64 " %16" PRId64 " %14" PRId64 " %16" PRId64 " %14" PRId64 "  %s", counters->instructions,
+        counters->shared_accesses, counters->bank_conflicts, counters->global_accesses, counters->global_transactions,
+        profile->kernels[i].name);
+  }
+}
+
 static void print_kernel(const tegula_kernel_profile *kernel, double total_seconds) {
   enum { SHOWN_NODES = 8 };
   char *nodes = format_text("%s", kernel->node_count ? "" : "-");
@@ -31,6 +43,7 @@ static void print_profile(const tegula_profile *profile) {
   say("%10s %6s %8s %8s  %-16s %s", "ms", "share", "GFLOP/s", "launches", "kernel", "nodes");
   for (int i = 0; i < profile->kernel_count; i++) print_kernel(&profile->kernels[i], total.seconds);
   print_kernel(&total, total.seconds);
+  if (profile->counters) print_counters(profile);
 }
 
 void bench_report_print(const BenchReport *report) {
@@ -60,6 +73,13 @@ static json_t *inputs_json(const Tensors *inputs) {
   return list;
 }
 
+static json_t *counters_json(const tegula_kernel_counters *counters) {
+  return json_pack("{sI sI sI sI sI}", "instructions", (json_int_t)counters->instructions, "shared_accesses",
+                   (json_int_t)counters->shared_accesses, "bank_conflicts", (json_int_t)counters->bank_conflicts,
+                   "global_accesses", (json_int_t)counters->global_accesses, "global_transactions",
+                   (json_int_t)counters->global_transactions);
+}
+
 static json_t *kernels_json(const tegula_profile *profile) {
   json_t *list = json_array();
   for (int i = 0; i < profile->kernel_count; i++) {
@@ -70,6 +90,7 @@ static json_t *kernels_json(const tegula_profile *profile) {
         list, json_pack("{so sf sf sf sI so}", "name", name_json(kernel->name), "ms", kernel->seconds * 1e3, "flops",
                         kernel->flops, "gflops", gflops(kernel->flops, kernel->seconds), "launches",
                         (json_int_t)kernel->launches, "nodes", nodes));
+    if (profile->counters) json_object_update_new(json_array_get(list, i), counters_json(&profile->counters[i]));
   }
   return list;
 }

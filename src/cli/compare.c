@@ -1,4 +1,6 @@
 // `tegula compare`
+#include <string.h>
+
 #include "commands.h"
 #include "job.h"
 
@@ -13,9 +15,16 @@ static ExitStatus compare(Job *job, const Arguments *arguments, tegula_model *ag
   return SUCCESS;
 }
 
+static bool is_cuda(const char *target) { return target && !strncmp(target, "cuda", strlen("cuda")); }
+
+// Options that describe a processor pass only to a target of the same kind.
 ExitStatus command_compare(const Arguments *arguments) {
   tegula_options options = arguments->options;
   options.target = arguments->against ? arguments->against : "reference";
+  if (is_cuda(options.target) != is_cuda(arguments->options.target)) {
+    options.cpu = options.precision = NULL;
+    options.device = 0;
+  }
   Job job;
   tegula_model *against = NULL;
   ExitStatus status = job_prepare(&job, arguments);

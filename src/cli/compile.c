@@ -31,7 +31,7 @@ static ExitStatus write_pim_program(const Arguments *arguments) {
 ExitStatus command_compile(const Arguments *arguments) {
   if (!arguments->emit && arguments_target_pim(arguments)) return write_pim_program(arguments);
   if (!arguments->emit) {
-    return fail_usage("compile needs --emit ir, linalg, llvm or asm: it writes no libraries or objects");
+    return fail_usage("compile needs --emit ir, linalg, llvm, asm or ptx: it writes no libraries or objects");
   }
   bool has_path = arguments->output && strcmp(arguments->output, "-") != 0;
   if (!has_path && isatty(STDOUT_FILENO)) return show_on_terminal(arguments);

@@ -12,7 +12,17 @@ typedef struct {
   int rank;
   const int64_t *extents;
   const void *data;
+  // For data that the host cannot reach: copies some of it, given `reader`.
+  void (*read)(void *reader, void *target, const void *source, size_t bytes);
+  void *reader;
 } InputFact;
+
+static inline Bits fact_element(const InputFact *fact, ElementType type, int64_t offset) {
+  if (!fact->read) return bits_load(type, fact->data, offset);
+  uint64_t element = 0;
+  fact->read(fact->reader, &element, (const char *)fact->data + offset * type_bytes(type), (size_t)type_bytes(type));
+  return bits_load(type, &element, 0);
+}
 
 // The inputs in the model's order, and then the overridable ones that are fed, which is also the variant's order.
 // Each has the type, the rank and the fixed sizes that its port declares.

@@ -96,7 +96,7 @@ static Scalar *read_input(Specializer *specializer, Value *input, int number, Ex
   Expr *is_inside = settle_condition(specializer, expr_condition_less(context, offset, count));
   if (!is_inside) return NULL;
   if (offset->value < 0 || is_inside->value < 0) return scalar_bits(context, input->type, 0);
-  Bits bits = bits_load(input->type, guards->facts->items[number].data, offset->value);
+  Bits bits = fact_element(&guards->facts->items[number], input->type, offset->value);
   LIST_PUSH(&context->arena, &guards->elements, (ElementGuard){number, input->type, offset->value, bits});
   return scalar_bits(context, input->type, bits);
 }

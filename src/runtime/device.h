@@ -18,6 +18,7 @@ typedef struct DeviceGraph DeviceGraph;
 
 // Memory is named by `char *`, so that addresses within it are computed as on the host. The host must not follow one.
 enum { DEVICE_ALIGNMENT = 256 };
+enum { DEVICE_MAX_PARAMETERS = 512 };
 
 typedef struct {
   int architecture;  // The compute capability: 90 for sm_90.
@@ -55,6 +56,7 @@ typedef struct {
 
 // What a launch did, summed over its warps. An access is one instruction of one warp.
 typedef struct {
+  int64_t nanoseconds;  // Only from a device with streams.
   int64_t instructions;
   int64_t shared_accesses, bank_conflicts;       // A conflict is a pass beyond the fewest that an access's width needs.
   int64_t global_accesses, global_transactions;  // A transaction is one 32-byte sector.
@@ -76,7 +78,7 @@ typedef struct {
   void (*free)(Device *device, char *memory);
 
   // The command and its parameters need not outlive the call; host memory must last until the stream is synchronised.
-  // A device that counts adds a launch's events to `counters`, unless that is NULL.
+  // A launch adds what the device counts to `counters`, unless that is NULL.
   bool (*submit)(Device *device, DeviceStream *stream, const DeviceCommand *command, DeviceCounters *counters,
                  Failure *failure);
 
@@ -94,16 +96,28 @@ typedef struct {
                          Failure *failure);
   bool (*replay)(Device *device, DeviceStream *stream, DeviceGraph *graph, Failure *failure);
   void (*graph_destroy)(Device *device, DeviceGraph *graph);
+
+  // For memory that others own or use. Memory on another device is a failure.
+  bool (*locate)(Device *device, const void *memory, bool *is_on_device, Failure *failure);
+  bool (*synchronize_all)(Device *device, Failure *failure);
 } DeviceMethods;
 
 // The start of each implementation's own structure.
 struct Device {
   const DeviceMethods *methods;
   DeviceLimits limits;
-  bool has_counters;
+  bool has_counters;  // Beyond the time.
 };
 
 // The GPU with that number. NULL if there is no driver or no such device.
 Device *driver_open(int ordinal, Failure *failure);
 // A new device with memory of its own, and the limits of that architecture. It may use `threads` of the pool.
 Device *emulator_open(int architecture, int threads, Failure *failure);
+
+// In these a NULL device stands for the host. `bytes` may be 0.
+char *device_allocate(Device *device, size_t bytes, const char *purpose, Failure *failure);
+void device_free(Device *device, char *memory);
+MUST_USE bool device_locate(Device *device, const void *memory, bool *is_on_device, Failure *failure);
+
+// Waits for bytes from memory that was located on the device.
+MUST_USE bool device_read(Device *device, void *target, const void *source, size_t bytes, Failure *failure);

@@ -34,19 +34,48 @@ static void run_launch(Workspace *workspace, const Step *step) {
   pool_run(workspace->threads, workspace->slots[step->count], run_tasks, &launch);
 }
 
-static void time_launch(Workspace *workspace, const Step *step, StepTotals *totals) {
-  int64_t start = clock_nanoseconds();
-  run_launch(workspace, step);
-  totals->nanoseconds += clock_nanoseconds() - start;
+static bool queue_step(Workspace *workspace, const Step *step, DeviceCounters *counters, Failure *failure) {
+  int64_t blocks = workspace->slots[step->count];
+  if (!blocks) return true;
+  DeviceLaunch launch = workspace->plan->launches[step->kernel];
+  launch.parameter_count = step->argument_count + step->symbol_count;
+  uint64_t *parameter = queue_launch(workspace->queue, launch, blocks, failure);
+  if (!parameter) return false;
+  for (int i = 0; i < step->argument_count; i++) *parameter++ = (uintptr_t)resolve(workspace, step->arguments[i]);
+  for (int i = 0; i < step->symbol_count; i++) *parameter++ = (uint64_t)workspace->slots[step->symbols[i]];
+  return !counters || queue_measure(workspace->queue, counters, failure);
+}
+
+static bool time_launch(Workspace *workspace, const Step *step, StepTotals *totals, Failure *failure) {
   totals->launches++;
   totals->flops += (double)workspace->slots[step->flops];
+  if (workspace->queue) return queue_step(workspace, step, &totals->counters, failure);
+  int64_t start = clock_nanoseconds();
+  run_launch(workspace, step);
+  totals->counters.nanoseconds += clock_nanoseconds() - start;
+  return true;
+}
+
+static bool read_argument(const Workspace *workspace, const Step *step, void *value, size_t bytes, Failure *failure) {
+  const char *source = resolve(workspace, step->arguments[0]);
+  if (workspace->queue) return queue_read(workspace->queue, value, source, bytes, failure);
+  memcpy(value, source, bytes);
+  return true;
+}
+
+static bool run_check(const Workspace *workspace, const Step *step, Failure *failure) {
+  const char *flag = resolve(workspace, step->arguments[0]);
+  if (workspace->queue) return queue_check(workspace->queue, flag, step->flag_lasts, step->message, failure);
+  return *flag || failure_report(failure, "%s", step->message);
 }
 
 static bool run_steps(Workspace *workspace, const Step *steps, int count, StepTotals *totals, Failure *failure);
 
 static bool run_loop(Workspace *workspace, const Step *loop, StepTotals *totals, Failure *failure) {
   for (int64_t trip = 0, trip_count = workspace->slots[loop->count]; trip < trip_count; trip++) {
-    if (loop->argument_count && !*resolve(workspace, loop->arguments[0])) break;
+    char goes_on = 1;
+    if (loop->argument_count && !read_argument(workspace, loop, &goes_on, 1, failure)) return false;
+    if (!goes_on) break;
     workspace->slots[loop->symbol] = trip;
     if (!run_steps(workspace, loop + 1, loop->body_length, totals, failure)) return false;
   }
@@ -55,7 +84,7 @@ static bool run_loop(Workspace *workspace, const Step *loop, StepTotals *totals,
 
 static bool run_bind(Workspace *workspace, const Step *step, Failure *failure) {
   int64_t *value = &workspace->slots[step->symbol];
-  memcpy(value, resolve(workspace, step->arguments[0]), sizeof(*value));
+  if (!read_argument(workspace, step, value, sizeof(*value), failure)) return false;
   return (*value >= step->least && *value <= step->greatest) ||
          failure_report(failure, "%s, found %" PRId64, step->message, *value);
 }
@@ -71,14 +100,12 @@ static bool run_step(Workspace *workspace, const Step *step, StepTotals *totals,
   int64_t *slots = workspace->slots;
   switch (step->kind) {
     case STEP_LAUNCH:
-      if (totals) {
-        time_launch(workspace, step, &totals[step - workspace->plan->steps]);
-      } else {
-        run_launch(workspace, step);
-      }
+      if (totals) return time_launch(workspace, step, &totals[step - workspace->plan->steps], failure);
+      if (workspace->queue) return queue_step(workspace, step, NULL, failure);
+      run_launch(workspace, step);
       break;
     case STEP_LOOP: return run_loop(workspace, step, totals, failure);
-    case STEP_CHECK: return *resolve(workspace, step->arguments[0]) || failure_report(failure, "%s", step->message);
+    case STEP_CHECK: return run_check(workspace, step, failure);
     case STEP_REQUIRE: return slots[step->count] >= 0 || report_requirement(workspace, step, failure);
     case STEP_BIND: return run_bind(workspace, step, failure);
     case STEP_SIZES:
@@ -97,6 +124,19 @@ static bool run_steps(Workspace *workspace, const Step *steps, int count, StepTo
   return true;
 }
 
+// The queue finishes even after a failure, which a failed check that came before it then replaces.
+static bool execute_on_device(Workspace *workspace, StepTotals *totals, Failure *failure) {
+  const Ports *ports = workspace->ports;
+  Queue *queue = workspace->queue;
+  bool succeeded = (!ports || ports_send(ports, queue, failure)) &&
+                   run_steps(workspace, workspace->plan->steps, workspace->plan->step_count, totals, failure) &&
+                   (!ports || ports_fetch(ports, queue, failure));
+  if (!queue_finish(queue, failure) || !succeeded) return false;
+  if (ports) ports_deliver(ports);
+  return true;
+}
+
 bool plan_execute(Workspace *workspace, StepTotals *totals, Failure *failure) {
+  if (workspace->queue) return execute_on_device(workspace, totals, failure);
   return run_steps(workspace, workspace->plan->steps, workspace->plan->step_count, totals, failure);
 }

@@ -15,7 +15,7 @@ bool failure_report(Failure *failure, const char *format, ...) {
   va_start(arguments, format);
   write_from(failure, 0, format, arguments);
   va_end(arguments);
-  failure->is_out_of_memory = false;
+  failure->is_out_of_memory = failure->is_of_device = false;
   return false;
 }
 
@@ -23,6 +23,11 @@ bool failure_out_of_memory(Failure *failure, size_t bytes, const char *purpose) 
   failure_report(failure, "out of memory for %s", purpose);
   if (bytes) failure_append(failure, ": cannot allocate %zu bytes", bytes);
   failure->is_out_of_memory = true;
+  return false;
+}
+
+bool failure_blame_device(Failure *failure) {
+  failure->is_of_device = !failure->is_out_of_memory;
   return false;
 }
 

@@ -1,6 +1,7 @@
 // A compiled model as plain, read-only data: a signature, and a list of steps over numbered kernels and memory regions.
 #pragma once
 
+#include "runtime/device.h"
 #include "runtime/signature.h"
 
 // Runs one task. `scratch` belongs to the calling thread.
@@ -35,6 +36,7 @@ typedef struct {
   const SizeInstruction *instructions;
   const Slot *symbols;
   int64_t least, greatest;
+  bool flag_lasts;  // Of a check: nothing writes its byte again, and it lies with the others of which that is so.
   const char *message;
   // For profiles: the name of the kernel, and the nodes of the model that it computes.
   const char *name, *const *nodes;
@@ -48,5 +50,9 @@ typedef struct {
   Slot workspace_bytes;
   Slot scratch_bytes;  // For each thread.
   KernelFunction *const *kernels;
+  // Instead of those: the device that holds all of the plan's memory, and a launch for each kernel, less its blocks and
+  // its parameters.
+  Device *device;
+  const DeviceLaunch *launches;
   const char *weights;
 } Plan;

@@ -3,21 +3,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/pages.h"
 #include "runtime/pool.h"
 #include "support/integers.h"
 
 enum { MIN_SHARED_COPY_BYTES = 128 << 10 };
 
-RowStore *row_store_create(Rows layout, int64_t filled) {
-  RowStore *store = malloc(sizeof(RowStore));
-  int64_t bytes = saturating_multiply(saturating_multiply(layout.outer, layout.row_bytes), layout.capacity);
-  layout.data = store ? tensor_allocate((size_t)bytes) : NULL;
-  if (!layout.data) {
-    free(store);
-    return NULL;
+static void free_rows(char *data, HeapBlock *block) {
+  if (block) {
+    heap_free(block);
+  } else {
+    free(data);
   }
-  *store = (RowStore){layout, layout.capacity > filled, filled, 1};
+}
+
+RowStore *row_store_create(Heap *heap, Rows layout, int64_t filled, Failure *failure) {
+  size_t bytes = (size_t)saturating_multiply(saturating_multiply(layout.outer, layout.row_bytes), layout.capacity);
+  HeapBlock *block = heap ? heap_allocate(heap, bytes, "an output", failure) : NULL;
+  layout.data = block ? block->data : heap ? NULL : device_allocate(NULL, bytes, "a cache", failure);
+  if (!layout.data) return NULL;
+  RowStore *store = malloc(sizeof(RowStore));
+  if (store) {
+    *store = (RowStore){layout, block, layout.capacity > filled, filled, 1};
+  } else {
+    free_rows(layout.data, block);
+    failure_out_of_memory(failure, 0, "an output");
+  }
   return store;
 }
 
@@ -28,7 +38,7 @@ RowStore *row_store_retain(RowStore *store) {
 
 void row_store_release(RowStore *store) {
   if (!store || --store->user_count) return;
-  free(store->rows.data);
+  free_rows(store->rows.data, store->block);
   free(store);
 }
 
@@ -51,8 +61,18 @@ static void copy_runs(void *state, int thread, int64_t first, int64_t end) {
   }
 }
 
-void rows_copy(Rows target, Rows source, int64_t count, int threads) {
+bool rows_copy(const Workspace *workspace, Rows target, Rows source, int64_t count, Failure *failure) {
   Copy copy = {target, source, count * target.row_bytes};
-  if (copy.bytes)
-    pool_run(copy.bytes * target.outer < MIN_SHARED_COPY_BYTES ? 1 : threads, target.outer, copy_runs, &copy);
+  if (workspace->queue) {
+    DeviceCopy runs = {target.data,
+                       source.data,
+                       (size_t)copy.bytes,
+                       (size_t)target.outer,
+                       (size_t)(target.capacity * target.row_bytes),
+                       (size_t)(source.capacity * source.row_bytes)};
+    return queue_copy_located(workspace->queue, runs, true, failure);
+  }
+  int threads = copy.bytes * target.outer < MIN_SHARED_COPY_BYTES ? 1 : workspace->threads;
+  if (copy.bytes) pool_run(threads, target.outer, copy_runs, &copy);
+  return true;
 }

@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "support/arena.h"
+#include "runtime/device_heap.h"
+#include "runtime/workspace.h"
 
 typedef struct {
   char *data;
@@ -16,18 +17,20 @@ typedef struct {
 
 typedef struct {
   Rows rows;
-  bool is_shared;  // It was made with room to spare.
+  HeapBlock *block;  // Holds the rows if they are on a device.
+  bool is_shared;    // It was made with room to spare.
   _Atomic int64_t filled;
   atomic_int user_count;
 } RowStore;
 
-// With one user, and `filled` rows yet to be written. `layout.data` is ignored. NULL if there is no memory.
-RowStore *row_store_create(Rows layout, int64_t filled);
+// With one user, and `filled` rows yet to be written. `layout.data` is ignored. Without a heap it is on the host. NULL
+// on failure.
+RowStore *row_store_create(Heap *heap, Rows layout, int64_t filled, Failure *failure);
 RowStore *row_store_retain(RowStore *store);
 // Accepts NULL.
 void row_store_release(RowStore *store);
 // Gives the caller rows [from, to) to write, unless another has them already.
 MUST_USE bool row_store_claim(RowStore *store, int64_t from, int64_t to);
 
-// The first `count` rows of each run. The two differ only in capacity.
-void rows_copy(Rows target, Rows source, int64_t count, int threads);
+// The first `count` rows of each run. The two differ only in capacity. The target is where the workspace's memory is.
+MUST_USE bool rows_copy(const Workspace *workspace, Rows target, Rows source, int64_t count, Failure *failure);

@@ -8,6 +8,22 @@
 
 static int growth_count(const Plan *plan) { return plan->signature.output_count + plan->growing_region_count; }
 
+// `generous` bytes if that is more and they can be had.
+static bool create_memory(Workspace *workspace, Pages *pages, size_t bytes, size_t generous, const char *purpose,
+                          Failure *failure) {
+  if (generous > bytes && create_memory(workspace, pages, generous, 0, purpose, failure)) return true;
+  if (workspace->queue) return queue_allocate(workspace->queue, pages, bytes, purpose, failure);
+  return pages_create(pages, bytes) || failure_out_of_memory(failure, bytes, purpose);
+}
+
+static void destroy_memory(Workspace *workspace, Pages *pages) {
+  if (workspace->queue) {
+    queue_free(workspace->queue, pages);
+  } else {
+    pages_destroy(pages);
+  }
+}
+
 Workspace *workspace_create(const Plan *plan, int threads) {
   const Signature *signature = &plan->signature;
   size_t slot_count = (size_t)signature->sizes.slot_count;
@@ -23,23 +39,26 @@ Workspace *workspace_create(const Plan *plan, int threads) {
   workspace->arguments = tensor_allocate(plan->max_argument_count * sizeof(char *));
   workspace->symbols = tensor_allocate(slot_count * sizeof(int64_t));
   workspace->growths = calloc((size_t)growth_count(plan) + 1, sizeof(Growth));
-  if (!workspace->growths || !workspace->shapes || !workspace->slots || !workspace->regions || !workspace->arguments ||
-      !workspace->symbols) {
+  if (plan->device) workspace->ports = ports_create(plan);
+  if ((plan->device && !workspace->ports) || !workspace->growths || !workspace->shapes || !workspace->slots ||
+      !workspace->regions || !workspace->arguments || !workspace->symbols) {
     workspace_destroy(workspace);
     return NULL;
   }
   memcpy(workspace->slots, signature->sizes.initial_slots, slot_count * sizeof(int64_t));
-  workspace->inputs = workspace->regions + REGION_PORTS;
+  workspace->inputs = workspace->ports ? workspace->ports->tensors : workspace->regions + REGION_PORTS;
   workspace->outputs = workspace->inputs + signature->input_count;
   return workspace;
 }
 
 void workspace_destroy(Workspace *workspace) {
   if (!workspace) return;
-  pages_destroy(&workspace->memory);
-  pages_destroy(&workspace->grown_scratch);
+  destroy_memory(workspace, &workspace->memory);
+  destroy_memory(workspace, &workspace->grown_scratch);
   for (int i = 0; workspace->growths && i < growth_count(workspace->plan); i++)
-    pages_destroy(&workspace->growths[i].pages);
+    destroy_memory(workspace, &workspace->growths[i].pages);
+  ports_destroy(workspace->ports, workspace->queue);
+  if (workspace->ports) queue_destroy(workspace->queue);
   free(workspace->growths);
   free(workspace->shapes);
   free(workspace->slots);
@@ -52,6 +71,8 @@ void workspace_destroy(Workspace *workspace) {
 bool workspace_bind(Workspace *workspace, Failure *failure) {
   const Signature *signature = &workspace->plan->signature;
   if (workspace->is_bound && signature_matches(signature, workspace->shapes, workspace->slots)) return true;
+  if (workspace->ports && !workspace->queue && !(workspace->queue = queue_create(workspace->plan->device, failure)))
+    return false;
   workspace->is_bound = signature_bind(signature, workspace->shapes, workspace->slots, failure);
   return workspace->is_bound;
 }
@@ -65,20 +86,19 @@ static bool reserve(Workspace *workspace, int64_t bytes, Failure *failure) {
   if (workspace->memory.start && (size_t)bytes <= workspace->memory.bytes) return true;
   // Sizes that creep up, as a decoder's do, would otherwise fault in fresh memory on every run.
   size_t generous = workspace->memory.bytes + workspace->memory.bytes / 4;
-  pages_destroy(&workspace->memory);
-  if (generous > (size_t)bytes && pages_create(&workspace->memory, generous)) return true;
-  return pages_create(&workspace->memory, (size_t)bytes) ||
-         failure_out_of_memory(failure, (size_t)bytes, "intermediate tensors");
+  destroy_memory(workspace, &workspace->memory);
+  return create_memory(workspace, &workspace->memory, (size_t)bytes, generous, "intermediate tensors", failure);
 }
 
 bool workspace_place(Workspace *workspace, Failure *failure) {
   const Plan *plan = workspace->plan;
   const Signature *signature = &plan->signature;
   const int64_t *slots = workspace->slots;
+  char **inputs = workspace->regions + REGION_PORTS, **outputs = inputs + signature->input_count;
+  if (workspace->ports && !ports_place(workspace->ports, workspace->queue, slots, inputs, failure)) return false;
   int64_t planned = end_of(0, slots[plan->workspace_bytes]), shared = planned;
   for (int i = 0; i < signature->output_count; i++) {
-    if (!workspace->outputs[i] && !signature->outputs[i].is_late)
-      shared = end_of(shared, slots[signature->outputs[i].bytes]);
+    if (!outputs[i] && !signature->outputs[i].is_late) shared = end_of(shared, slots[signature->outputs[i].bytes]);
   }
   // Scratch areas lie on separate pages, because hardware prefetchers run on to the end of a page.
   size_t scratch_start = pages_round_up((size_t)shared), stride = pages_round_up((size_t)slots[plan->scratch_bytes]);
@@ -94,27 +114,35 @@ bool workspace_place(Workspace *workspace, Failure *failure) {
   workspace->scratch = memory + scratch_start;
   workspace->scratch_stride = stride;
   for (int i = 0; i < signature->input_count; i++) {
-    if (!workspace->inputs[i]) workspace->inputs[i] = memory;
+    if (!inputs[i]) inputs[i] = memory;
   }
   for (int i = 0; i < signature->output_count; i++) {
-    if (workspace->outputs[i] || signature->outputs[i].is_late) continue;
-    workspace->outputs[i] = memory + planned;
+    if (outputs[i] || signature->outputs[i].is_late) continue;
+    outputs[i] = memory + planned;
     planned = end_of(planned, slots[signature->outputs[i].bytes]);
   }
   return true;
 }
 
+static bool copy_pages(const Workspace *workspace, char *target, Pages source, Failure *failure) {
+  Queue *queue = workspace->queue;
+  if (queue) {
+    return queue_copy(queue, COMMAND_COPY, plain_copy(target, source.start, source.bytes), failure) &&
+           queue_finish(queue, failure);
+  }
+  memcpy(target, source.start, source.bytes);
+  return true;
+}
+
 // Growing by half each time copies no more than three times the final size.
-static bool grow_pages(Pages *pages, size_t bytes, const char *purpose, Failure *failure) {
+static bool grow_pages(Workspace *workspace, Pages *pages, size_t bytes, const char *purpose, Failure *failure) {
   if (pages->start && bytes <= pages->bytes) return true;
   Pages grown = {0};
-  size_t generous = pages->bytes + pages->bytes / 2;
-  if (!(generous > bytes && pages_create(&grown, generous)) && !pages_create(&grown, bytes))
-    return failure_out_of_memory(failure, bytes, purpose);
-  if (pages->start) memcpy(grown.start, pages->start, pages->bytes);
-  pages_destroy(pages);
+  if (!create_memory(workspace, &grown, bytes, pages->bytes + pages->bytes / 2, purpose, failure)) return false;
+  bool is_kept = !pages->start || copy_pages(workspace, grown.start, *pages, failure);
+  destroy_memory(workspace, pages);
   *pages = grown;
-  return true;
+  return is_kept;
 }
 
 bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *purpose, Failure *failure) {
@@ -123,7 +151,7 @@ bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *
   Growth *growth = &workspace->growths[number];
   char **address = &workspace->regions[region];
   if (growth->owner == OWNER_WORKSPACE) {
-    if (!grow_pages(&growth->pages, bytes, purpose, failure)) return false;
+    if (!grow_pages(workspace, &growth->pages, bytes, purpose, failure)) return false;
     *address = growth->pages.start;
     return true;
   }
@@ -143,8 +171,18 @@ bool workspace_grow_scratch(Workspace *workspace, size_t bytes, const char *purp
   if (bytes <= workspace->scratch_stride) return true;
   size_t stride = pages_round_up(bytes);
   int64_t total = stride < INT64_MAX ? saturating_multiply((int64_t)stride, workspace->threads) : INT64_MAX;
-  if (!grow_pages(&workspace->grown_scratch, (size_t)total, purpose, failure)) return false;
+  if (!grow_pages(workspace, &workspace->grown_scratch, (size_t)total, purpose, failure)) return false;
   workspace->scratch = workspace->grown_scratch.start;
   workspace->scratch_stride = stride;
+  return true;
+}
+
+bool workspace_read_output(const Workspace *workspace, int output, char *target, Failure *failure) {
+  const char *source = workspace_output_region(workspace, output);
+  size_t bytes = (size_t)workspace->slots[workspace->plan->signature.outputs[output].bytes];
+  Queue *queue = workspace->queue;
+  if (queue)
+    return queue_copy_located(queue, plain_copy(target, source, bytes), false, failure) && queue_finish(queue, failure);
+  memcpy(target, source, bytes);
   return true;
 }

@@ -1,9 +1,10 @@
 // All that one run of a plan writes, apart from its outputs. It only grows, so running again allocates nothing.
 // A run is `workspace_bind`, then setting each of `inputs` and `outputs`, `workspace_place`, and `plan_execute`.
+//
+// For a plan with a device its memory is there, and late outputs are its own: `workspace_read_output` copies them out.
 #pragma once
 
-#include "runtime/pages.h"
-#include "runtime/plan.h"
+#include "runtime/device_ports.h"
 
 typedef enum {
   OWNER_WORKSPACE,  // An unwanted output, or a growing region.
@@ -25,7 +26,7 @@ typedef struct {
   int64_t *slots;
   bool is_bound;
   char **regions;
-  char **inputs, **outputs;  // Within `regions`. NULL stands for an empty input or an unwanted output.
+  char **inputs, **outputs;  // Within `regions`, or else `ports`. NULL stands for an empty input or an unwanted output.
   char **arguments;          // Of the current launch.
   int64_t *symbols;          // Likewise.
   Pages memory;              // Planned buffers, then unwanted outputs, then a scratch area for each thread.
@@ -33,11 +34,18 @@ typedef struct {
   size_t scratch_stride;
   Growth *growths;  // For each output, and then each growing region.
   Pages grown_scratch;
+  // For a plan with a device. Or whoever creates the workspace lends it a queue, and gives it only the device's memory.
+  Ports *ports;
+  Queue *queue;
 } Workspace;
 
 // NULL if there is no memory. The plan must outlive the workspace.
 Workspace *workspace_create(const Plan *plan, int threads);
 void workspace_destroy(Workspace *workspace);
+
+static inline char *workspace_output_region(const Workspace *workspace, int output) {
+  return workspace->regions[REGION_PORTS + workspace->plan->signature.input_count + output];
+}
 
 // Checks `shapes` and computes the slots, unless the shapes are those of the last run.
 MUST_USE bool workspace_bind(Workspace *workspace, Failure *failure);
@@ -47,3 +55,5 @@ MUST_USE bool workspace_place(Workspace *workspace, Failure *failure);
 // `purpose` is for errors.
 MUST_USE bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *purpose, Failure *failure);
 MUST_USE bool workspace_grow_scratch(Workspace *workspace, size_t bytes, const char *purpose, Failure *failure);
+// Copies an output once the plan has run.
+MUST_USE bool workspace_read_output(const Workspace *workspace, int output, char *target, Failure *failure);

@@ -5,10 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// What a product of f32 tensors may round its factors to.
+typedef enum { PRECISION_DECLARED, PRECISION_TF32, PRECISION_BF16 } Precision;
+
 typedef struct {
   int vector_bytes;
   int vector_registers;
   int cores;
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
+  Precision precision;         // The one thing that the user chooses.
 } Machine;

@@ -169,7 +169,7 @@ def test_bad_models(tmp_path, write, words):
     assert_mentions(str(raised.value), words)
 
 
-@pytest.mark.parametrize("keywords", [{"target": "cuda"}, {"cpu": "abacus"}, {"threads": -1}, {"dims": {"batch": -1}}])
+@pytest.mark.parametrize("keywords", [{"target": "tpu"}, {"cpu": "abacus"}, {"threads": -1}, {"dims": {"batch": -1}}])
 def test_bad_options(keywords):
     with pytest.raises(tegula.InvalidArgument):
         open_model(dense(), **keywords)

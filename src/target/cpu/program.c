@@ -2,16 +2,10 @@
 
 #include <malloc.h>
 
-#include "target/cpu/setup.h"
+#include "target/setup.h"
 
-void cpu_program_plan(Context *context, Arena *kept, const Function *function, CpuProgram *program, Plan *plan) {
-  *program = (CpuProgram){.function = function, .kernels = kernel_table_build(context, function)};
-  program->weights = weight_layout(context, function);
-  plan_build(context, kept, function, &program->kernels, &program->weights, plan, &program->workspace_bytes);
-}
-
-bool cpu_program_load(Context *context, Arena *kept, const CpuProgram *program, const CodegenTarget *target,
-                      int threads, Plan *plan, CpuImage *image, Failure *failure) {
+bool cpu_program_load(Context *context, Arena *kept, const Program *program, const CodegenTarget *target, int threads,
+                      Plan *plan, CpuImage *image, Failure *failure) {
   KernelFunction **functions = NEW_ARRAY(kept, KernelFunction *, program->kernels.distinct.count);
   if (!jit_create(&image->code, context, &program->kernels, target, functions, failure)) return false;
   // What LLVM has freed would otherwise stay resident beside the weights.
@@ -20,8 +14,7 @@ bool cpu_program_load(Context *context, Arena *kept, const CpuProgram *program, 
   if (!pages_create(&image->weights, weight_bytes)) return failure_out_of_memory(failure, weight_bytes, "weights");
   plan->kernels = functions;
   plan->weights = image->weights.start;
-  Setup setup = {program->function, &program->kernels, &program->weights, functions, image->weights.start, threads};
-  return setup_run(context, &setup, failure);
+  return setup_run(context, program, plan, threads, failure);
 }
 
 void cpu_image_destroy(CpuImage *image) {

@@ -1,6 +1,7 @@
 #include "jit_fixture.h"
 
 #include "target/cpu/cpu.h"
+#include "target/plan_builder.h"
 
 static void unload(void *resource) {
   Loaded *loaded = resource;
@@ -13,7 +14,8 @@ Loaded *load_function(Context *context, Function *function) {
   context_defer(context, unload, loaded);
   Cpu cpu;
   assert_true(cpu_find(context, NULL, &cpu));
-  cpu_program_plan(context, &context->arena, function, &loaded->program, &loaded->plan);
+  loaded->program = program_create(context, function, false);
+  loaded->workspace_bytes = plan_build(context, &context->arena, &loaded->program, &loaded->plan);
   if (!cpu_program_load(context, &context->arena, &loaded->program, &cpu.codegen, 3, &loaded->plan, &loaded->image,
                         &loaded->failure)) {
     fail_msg("%s", loaded->failure.message);

@@ -6,7 +6,8 @@
 #include "target/cpu/program.h"
 
 typedef struct {
-  CpuProgram program;
+  Program program;
+  int64_t workspace_bytes;
   CpuImage image;
   Plan plan;
   Workspace *workspace;

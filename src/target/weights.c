@@ -1,4 +1,4 @@
-#include "target/cpu/weights.h"
+#include "target/weights.h"
 
 #include "runtime/pages.h"
 #include "support/integers.h"

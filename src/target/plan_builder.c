@@ -1,8 +1,9 @@
-#include "target/cpu/plan_builder.h"
+#include "target/plan_builder.h"
 
 #include <assert.h>
 
 #include "ir/rewrite.h"
+#include "runtime/device_queue.h"
 #include "support/integers.h"
 #include "target/buffer_layout.h"
 #include "target/size_builder.h"
@@ -10,7 +11,7 @@
 typedef struct {
   Context *context;
   Arena *kept;
-  const KernelTable *kernels;
+  const Program *program;
   SizeBuilder sizes;
   Map addresses;
   LIST(Step) steps;
@@ -18,6 +19,7 @@ typedef struct {
   Map settled;             // From a growing buffer or a condition to the SizeScope in which a step has seen to it.
   ExprList scratch_sizes;  // In bytes, each once.
   Map known_scratch_sizes;
+  Map lasting_flags;
 } Planner;
 
 static void set_address(Planner *planner, const Value *value, int region, Expr *offset_bytes) {
@@ -26,23 +28,43 @@ static void set_address(Planner *planner, const Value *value, int region, Expr *
   map_put(arena, &planner->addresses, value, COPY_ARRAY(arena, Address, &address, 1));
 }
 
+// Reading from a device stalls it, so the flags that are checked outside loops share their memory with nothing, and are
+// all read at once. Returns the bytes that they take at the start of the workspace.
+static int64_t place_flags(Planner *planner) {
+  int64_t bytes = 0;
+  FOR_EACH (op, planner->program->function->body) {
+    if (op->opcode != OP_CHECK || bytes == QUEUE_LASTING_BYTES) continue;
+    Value *flag = op->operands.items[0];
+    if (!value_is(flag, OP_BUFFER) || buffer_storage(flag) != flag || map_get(&planner->addresses, flag)) continue;
+    set_address(planner, flag, REGION_WORKSPACE, expr_constant(planner->context, bytes));
+    map_put(&planner->context->arena, &planner->lasting_flags, flag, flag);
+    bytes += BUFFER_ALIGNMENT;
+  }
+  return bytes;
+}
+
 // Returns the size of the workspace region.
-static Expr *assign_addresses(Planner *planner, const Function *function, const WeightLayout *weights) {
+static Expr *assign_addresses(Planner *planner) {
   Context *context = planner->context;
+  const Function *function = planner->program->function;
   int region = REGION_PORTS;
   FOR_EACH (input, function->inputs) set_address(planner, input.value, region++, expr_constant(context, 0));
   FOR_EACH (output, function->outputs)
     set_address(planner, buffer_storage(output.value), region++, expr_constant(context, 0));
-  FOR_EACH (weight, weights->weights) {
+  FOR_EACH (weight, planner->program->weights.weights) {
     set_address(planner, weight.value, REGION_WEIGHTS, expr_constant(context, weight.offset_bytes));
   }
+  Expr *flag_bytes = expr_constant(context, planner->program->is_for_device ? place_flags(planner) : 0);
   BufferLayout layout = buffer_layout_growing(context, function->body, &planner->addresses);
   FOR_EACH (placed, layout.buffers) {
-    int own = placed.growing_span < 0 ? REGION_WORKSPACE : region + placed.growing_span;
-    set_address(planner, placed.buffer, own, placed.offset_bytes);
+    if (placed.growing_span < 0) {
+      set_address(planner, placed.buffer, REGION_WORKSPACE, expr_add(context, flag_bytes, placed.offset_bytes));
+    } else {
+      set_address(planner, placed.buffer, region + placed.growing_span, placed.offset_bytes);
+    }
   }
   planner->growing_region_count = layout.growing_span_count;
-  return layout.bytes;
+  return expr_add(context, flag_bytes, layout.bytes);
 }
 
 static void add_late_sizes(Planner *planner, const Location *location) {
@@ -141,11 +163,11 @@ static void require_scratch(Planner *planner, Expr *bytes, const Location *locat
 
 static void add_launch(Planner *planner, const Op *op) {
   Context *context = planner->context;
-  const Kernel *kernel = kernel_table_find(planner->kernels, op);
+  const Kernel *kernel = kernel_table_find(&planner->program->kernels, op);
   Step step = {.kind = STEP_LAUNCH, .kernel = kernel->number, .name = arena_format(planner->kept, "%s", kernel->name)};
   set_arguments(planner, &step, kernel->frame.arguments, op->location);
   set_symbols(planner, &step, kernel->frame.symbols);
-  require_scratch(planner, kernel->frame.scratch_bytes, op->location);
+  if (!planner->program->is_for_device) require_scratch(planner, kernel->frame.scratch_bytes, op->location);
   step.count = size_builder_slot(&planner->sizes, task_count(context, &op->domain));
   step.flops = size_builder_slot(&planner->sizes, op->expr ? op->expr : expr_constant(context, 0));
   set_nodes(planner, &step, op->location);
@@ -157,6 +179,11 @@ static void add_reading(Planner *planner, const Op *op, Step step) {
   step.message = op_failure_message(planner->kept, op);
   set_arguments(planner, &step, op->operands, op->location);
   add_step(planner, op->location, step);
+}
+
+static void add_check(Planner *planner, const Op *op, bool is_in_loop) {
+  bool lasts = !is_in_loop && map_get(&planner->lasting_flags, op->operands.items[0]);
+  add_reading(planner, op, (Step){.kind = STEP_CHECK, .flag_lasts = lasts});
 }
 
 static void add_bind(Planner *planner, const Op *op) {
@@ -194,19 +221,19 @@ static void add_loop(Planner *planner, const Op *op) {
 static void add_steps(Planner *planner, Block block, bool is_in_loop) {
   FOR_EACH (op, block) {
     if (op->opcode == OP_KERNEL) add_launch(planner, op);
-    if (op->opcode == OP_CHECK) add_reading(planner, op, (Step){.kind = STEP_CHECK});
+    if (op->opcode == OP_CHECK) add_check(planner, op, is_in_loop);
     if (op->opcode == OP_BIND) add_bind(planner, op);
     if (op->opcode == OP_REQUIRE && (is_in_loop || !op_is_checked_first(op))) add_requirement(planner, op);
     if (op->opcode == OP_LOOP) add_loop(planner, op);
   }
 }
 
-void plan_build(Context *context, Arena *kept, const Function *function, const KernelTable *kernels,
-                const WeightLayout *weights, Plan *plan, int64_t *fixed_bytes) {
+int64_t plan_build(Context *context, Arena *kept, const Program *program, Plan *plan) {
+  const Function *function = program->function;
   Planner planner = {
-      .context = context, .kept = kept, .kernels = kernels, .sizes = size_builder_start(context, kept, function)};
+      .context = context, .kept = kept, .program = program, .sizes = size_builder_start(context, kept, function)};
   require_scratch(&planner, expr_constant(context, 0), NULL);
-  Expr *workspace_bytes = assign_addresses(&planner, function, weights);
+  Expr *workspace_bytes = assign_addresses(&planner);
   add_steps(&planner, function->body, false);
   FOR_EACH (output, function->outputs) {
     if (output_is_late(&output)) grow(&planner, output.value, NULL);
@@ -223,5 +250,5 @@ void plan_build(Context *context, Arena *kept, const Function *function, const K
   arena_release(&context->scratch);
 
   Expr *total = expr_add(context, workspace_bytes, scratch_bytes);
-  if (fixed_bytes) *fixed_bytes = expr_is_constant(total) && !plan->growing_region_count ? total->value : -1;
+  return expr_is_constant(total) && !plan->growing_region_count ? total->value : -1;
 }
