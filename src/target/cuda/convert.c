@@ -14,13 +14,12 @@ TransferOptions tile_transfer_options(ElementType type) {
 
 static Scalar **new_tile(Context *context, int64_t count) { return NEW_ARRAY(&context->scratch, Scalar *, count); }
 
-// The position within a register, and all of it as one vector.
-static Expr *each_element(Context *context, const Value *packed) {
+Expr *tile_lane(Context *context, const Value *packed) {
   return expr_variable(context, LANE_VARIABLE, packed->shape.extents[0]);
 }
 
-static Scalar *read_whole(Context *context, Value *packed) {
-  return scalar_read(context, packed, (Expr *[]){each_element(context, packed)});
+Scalar *tile_vector(Context *context, Value *packed) {
+  return scalar_read(context, packed, (Expr *[]){tile_lane(context, packed)});
 }
 
 Value *tile_pack(Threads *threads, Scalar *const *values, int count) {
@@ -68,8 +67,8 @@ static void store_round(Threads threads, const SharedAccess *access, Value *buff
   threads_enter_if(&threads, tile_is_first(&threads, access->idle_lanes | access->idle_warps * WARP_THREADS));
   for (int64_t i = 0; i < access->count; i++) {
     Value *packed = tile_pack(&threads, slots + i * access->width, access->width);
-    Expr *offset = expr_add(context, shared_offset(&threads, access, base, i), each_element(context, packed));
-    op_add_store(context, build_op(&threads.builder, OP_ASSIGN), buffer, offset, read_whole(context, packed), NULL);
+    Expr *offset = expr_add(context, shared_offset(&threads, access, base, i), tile_lane(context, packed));
+    op_add_store(context, build_op(&threads.builder, OP_ASSIGN), buffer, offset, tile_vector(context, packed), NULL);
   }
 }
 
@@ -77,7 +76,7 @@ static void load_round(Threads *threads, const SharedAccess *access, Value *buff
   Context *context = threads->builder.context;
   for (int64_t i = 0; i < access->count; i++) {
     Value *packed = build_register(&threads->builder, buffer->type, access->width);
-    Expr *offset = shared_offset(threads, access, base, i), *element = each_element(context, packed);
+    Expr *offset = shared_offset(threads, access, base, i), *element = tile_lane(context, packed);
     if (access->kind == ACCESS_VECTOR) {
       Scalar *read = scalar_read(context, buffer, (Expr *[]){expr_add(context, offset, element)});
       op_add_store(context, build_op(&threads->builder, OP_ASSIGN), packed, element, read, NULL);
@@ -148,7 +147,7 @@ static Scalar **pass_through_shuffles(Threads *threads, const Shuffles *shuffles
     if (!shuffles_value_stays(shuffles, i)) {
       Op *shuffle = build_op(&threads->builder, OP_SHUFFLE);
       shuffle->expr = thread_index(threads, &shuffles->source_lane, LAYOUT_REGISTER, i);
-      op_add_store(context, shuffle, packed, each_element(context, packed), read_whole(context, packed), NULL);
+      op_add_store(context, shuffle, packed, tile_lane(context, packed), tile_vector(context, packed), NULL);
     }
     tile_unpack(context, packed, sent + i);
   }

@@ -24,3 +24,6 @@ Scalar **tile_convert(Threads *threads, Layout source, Layout target, Scalar *co
 Value *tile_pack(Threads *threads, Scalar *const *values, int count);
 // Reads each element of a register into `values`.
 void tile_unpack(Context *context, Value *packed, Scalar **values);
+// LANE_VARIABLE over the elements of a register, and the read of them all.
+Expr *tile_lane(Context *context, const Value *packed);
+Scalar *tile_vector(Context *context, Value *packed);

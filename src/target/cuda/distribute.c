@@ -3,6 +3,7 @@
 #include "support/integers.h"
 #include "target/cuda/pipeline.h"
 #include "target/cuda/spread.h"
+#include "target/cuda/transpose.h"
 #include "transform/generic.h"
 
 static void distribute_group(Context *context, Function *function, Op *kernel, Block ops) {
@@ -24,7 +25,7 @@ static void distribute_kernel(Context *context, Function *function, Op *kernel) 
   rebuild_block(context, function, &kernel->body, &ops);
   if (ops.count > 1) {
     distribute_group(context, function, kernel, ops);
-  } else {
+  } else if (!transpose_over_grid(context, function, kernel, ops.items[0])) {
     spread_over_grid(context, function, kernel, ops.items[0]);
   }
 }
