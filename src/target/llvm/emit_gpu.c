@@ -88,6 +88,26 @@ LLVMValueRef build_shuffle(Emitter *emitter, LLVMValueRef value, Expr *source) {
   return from_words(emitter, words, LLVMTypeOf(value));
 }
 
+LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type) {
+  if (LLVMGetTypeKind(type) != LLVMVectorTypeKind || LLVMGetElementType(type) != element_type(emitter, TYPE_U8))
+    return type;
+  unsigned bytes = LLVMGetVectorSize(type);
+  return bytes % (2 * WORD_BYTES) ? type : LLVMVectorType(element_type(emitter, TYPE_I32), bytes / WORD_BYTES);
+}
+
+// One word passes through an instruction that the optimiser cannot see into.
+LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type) {
+  if (LLVMTypeOf(value) == type) return value;
+  static const char move[] = "mov.b32 $0, $1;", constraints[] = "=r,r";
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMValueRef words = to_words(emitter, value), first = LLVMBuildExtractElement(builder, words, word(emitter, 0), "");
+  LLVMTypeRef word_type = LLVMTypeOf(first), signature = LLVMFunctionType(word_type, &word_type, 1, false);
+  LLVMValueRef code = LLVMGetInlineAsm(signature, move, sizeof(move) - 1, constraints, sizeof(constraints) - 1, false,
+                                       false, LLVMInlineAsmDialectATT, false);
+  first = LLVMBuildCall2(builder, signature, code, &first, 1, "");
+  return from_words(emitter, LLVMBuildInsertElement(builder, words, first, word(emitter, 0), ""), type);
+}
+
 static LLVMValueRef first_address(Emitter *emitter, Value *buffer, Expr *offset) {
   return emit_address(emitter, buffer, expr_subtract(emitter->context, offset, lane_terms(emitter->context, offset)));
 }

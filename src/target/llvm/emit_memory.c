@@ -51,15 +51,16 @@ static Access prepare_access(Emitter *emitter, Value *buffer, Expr *offset, Expr
 // In these, `value` is what to store, or NULL to read.
 static LLVMValueRef build_plain_access(Emitter *emitter, Access access, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
-  LLVMValueRef done =
-      value ? LLVMBuildStore(builder, value, access.address) : LLVMBuildLoad2(builder, access.type, access.address, "");
+  LLVMTypeRef type = emitter->is_gpu ? gpu_access_type(emitter, access.type) : access.type;
+  LLVMValueRef done = value ? LLVMBuildStore(builder, build_lasting_cast(emitter, value, type), access.address)
+                            : LLVMBuildLoad2(builder, type, access.address, "");
   LLVMSetAlignment(done, access.alignment);
   if (!value && access.is_invariant) {
     static const char kind[] = "invariant.load";
     LLVMSetMetadata(done, LLVMGetMDKindIDInContext(emitter->llvm, kind, sizeof(kind) - 1),
                     LLVMMetadataAsValue(emitter->llvm, LLVMMDNodeInContext2(emitter->llvm, NULL, 0)));
   }
-  return done;
+  return value ? done : build_lasting_cast(emitter, done, access.type);
 }
 
 static LLVMValueRef build_skipped_access(Emitter *emitter, Access access, LLVMValueRef value) {

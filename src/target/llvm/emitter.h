@@ -83,6 +83,10 @@ void emit_prefetch(Emitter *emitter, const Op *prefetch);
 LLVMValueRef begin_gpu_kernel(Emitter *emitter, const char *name, const Op *kernel, const KernelFrame *frame);
 // The value that thread `source` of the warp has.
 LLVMValueRef build_shuffle(Emitter *emitter, LLVMValueRef value, Expr *source);
+// The back end splits an access to many bytes, but not one to the same bytes as words. A lasting cast is one that the
+// optimiser does not fold back into the access.
+LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type);
+LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type);
 // Any op for a GPU that has no body and makes no ordinary store.
 void emit_gpu_op(Emitter *emitter, const Op *op);
 // The back end's own remainder is not exact.
