@@ -143,7 +143,12 @@ Expr *expr_variable(Context *context, int number, Expr *extent) {
 static bool always_at_most(Context *context, Expr *left, Expr *right) {
   if (left->bounds.max <= right->bounds.min) return true;
   if (left->bounds.min > right->bounds.max) return false;
-  return expr_always_holds(context, expr_subtract(context, right, left));
+  if (!expr_always_holds(context, expr_subtract(context, right, left))) return false;
+  // The proof holds wherever `left` is used. Without this, dropping the constant of a minimum would lose its bound.
+  if (expr_is_constant(right) && left->kind != EXPR_SYMBOL && left->magnitude < INT64_MAX >> 10) {
+    left->bounds.max = right->value;
+  }
+  return true;
 }
 
 static Expr *extremum(Context *context, ExprKind kind, Expr *left, Expr *right) {

@@ -6,8 +6,8 @@ void nest_strip(LoopNest *nest, int loop, int64_t size) {
   Context *context = nest->builder.context;
   const Domain *domain = &nest->generic->domain;
   Expr *extent = domain->extents[loop], *length = expr_constant(context, size);
-  // By proof, as expr_min judges below: bounds alone would leave a strip whose own bounds exceed `size`.
-  bool fits = expr_always_holds(context, expr_subtract(context, length, extent));
+  // Where only a proof shows it, this also narrows the extent's bounds, from which scratch is sized.
+  bool fits = expr_min(context, extent, length) == extent;
   if (fits && (size > 1 || expr_is_constant(extent))) return;
   // Tasks form a box, so a strip of a strip may be empty.
   bool is_ragged = nest->kernel && extent->variables;

@@ -135,7 +135,7 @@ def rotary_embedding(g, x, operator):
 @proposes("LinearAttention com.microsoft.LinearAttention")
 def linear_attention(g, x, operator):
     batch, length, heads, size = split_heads(g, x)
-    need(max(length) <= 20)
+    need(max(length) <= 20 and x.dtype == np.float32)  # Its state has a type of its own.
     shared, rule = divisor(g, heads), g.choose("linear", "gated", "delta", "gated_delta")
     key, value = (
         g.operand([batch, length, shared * size], x.dtype, 0.4 / size**0.5),

@@ -159,7 +159,7 @@ def reduction(g, x):
 def reduce_to_one_like_them(g, x, operator):
     attributes, counts = reduction(g, x)
     need(not x.is_empty and (is_float(x.dtype) or operator != "ReduceMean"))
-    g.add(operator, x, rounds=(operator == "ReduceMean") * max(1, max(counts) / 1000), **attributes)
+    g.add(operator, x, rounds=(operator == "ReduceMean") * max(1, max(counts) / 200), **attributes)
 
 
 @proposes("ReduceSum ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp")

@@ -81,3 +81,11 @@ def test_a_product_of_the_last_few_rows_has_few_tasks():
     rows = graph.add("Slice", graph.input(floats(3, 3), ["rows", "depth"]), [-3], [-1], [0])
     graph.add("MatMul", rows, graph.input(floats(3, 7), ["depth", 7]))
     check(graph, [floats(8, 9), floats(9, 7)])
+
+
+def test_scratch_for_the_last_few_columns_is_small():
+    """It was sized for the 2^40 columns that their bounds allowed."""
+    graph = Graph()
+    columns = graph.add("Slice", graph.input(floats(15, 32), ["depth", "columns"]), [-3], [2**63 - 1], [1])
+    graph.add("Elu", graph.add("Gemm", columns, graph.input(floats(15, 7), ["depth", 7]), transA=1))
+    check(graph)
