@@ -45,6 +45,9 @@ file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(tegula_core STATIC ${CORE_SOURCES})
 target_include_directories(tegula_core PUBLIC src include)
+# Whole models run through the PTX emulator in every kind of build, and its loops over lanes have to be vectorised.
+file(GLOB EMULATOR_SOURCES CONFIGURE_DEPENDS src/runtime/emulator/*.c)
+set_source_files_properties(${EMULATOR_SOURCES} PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
 set(CORE_DEPENDENCIES llvm ${NANOPB_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_libraries(tegula_core PUBLIC ${CORE_DEPENDENCIES})
 
