@@ -59,9 +59,7 @@ tegula_status *cuda_open_driver(Compilation *compilation, tegula_model *model) {
   return NULL;
 }
 
-#pragma weak emulator_open
 tegula_status *cuda_open_emulator(Compilation *compilation, tegula_model *model) {
-  if (!emulator_open) return status_create(TEGULA_DEVICE_FAILURE, "the emulator has not landed");
   Failure failure;
   return adopt_device(model, emulator_open(compilation->architecture, model->threads, &failure), &failure);
 }
