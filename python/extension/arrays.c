@@ -27,7 +27,7 @@ static const char *const ml_dtypes_names[TEGULA_TYPE_COUNT] = {
     [TEGULA_F4E2M1FN] = "float4_e2m1fn",
 };
 
-static PyArray_Descr *dtype_of(tegula_type type) {
+PyArray_Descr *dtype_of(tegula_type type) {
   if (!ml_dtypes_names[type]) return PyArray_DescrFromType(type_numbers[type]);
   PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes");
   PyObject *scalar_type = ml_dtypes ? PyObject_GetAttrString(ml_dtypes, ml_dtypes_names[type]) : NULL;

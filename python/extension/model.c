@@ -109,6 +109,7 @@ typedef struct {
   tegula_tensor *inputs, *outputs;
   int input_count, output_count;
   PyObject **names, **values;  // One of each for every input.
+  bool is_on_gpu;              // Some input is, so the outputs stay there.
 } Call;
 
 static bool call_allocate(Call *call, Py_ssize_t input_count, Py_ssize_t output_count) {
@@ -117,7 +118,8 @@ static bool call_allocate(Call *call, Py_ssize_t input_count, Py_ssize_t output_
   tegula_tensor *tensors = PyMem_Calloc(1, tensor_count * sizeof(tegula_tensor) + input_count * sizeof(PyObject *[2]));
   if (!tensors) return PyErr_NoMemory();
   PyObject **names = (PyObject **)(tensors + tensor_count);
-  *call = (Call){tensors, tensors + input_count, (int)input_count, (int)output_count, names, names + input_count};
+  *call =
+      (Call){tensors, tensors + input_count, (int)input_count, (int)output_count, names, names + input_count, false};
   return true;
 }
 
@@ -147,6 +149,21 @@ static bool name_tensor(PyObject *name, PyObject *indices, const tegula_port *po
   return *port || PyArg_Parse(name, "s", &tensor->name);
 }
 
+// Returns what holds the tensor's elements.
+static PyObject *bind_input(const Model *self, Call *call, PyObject *value, const tegula_port *port,
+                            tegula_tensor *tensor) {
+  bool is_plain = port && !port->is_sequence && !port->is_optional;
+  if (is_plain && tensor_from_cache(self->model, value, tensor)) return Py_NewRef(value);
+  int device, wanted = self->description->device;
+  if (!find_gpu(value, &device)) return NULL;
+  if (device < 0) return tensor_from_value(value, port, tensor);
+  call->is_on_gpu = true;
+  if (device == wanted) return tensor_from_gpu(self->model, value, tensor);
+  raise_invalid_argument("input \"%s\" is on GPU %d, which needs a session with target=\"cuda\" and device=%d",
+                         tensor->name, device, device);
+  return NULL;
+}
+
 static bool bind_inputs(const Model *self, Call *call, PyObject *feed) {
   // Converting a value can run code that changes the dictionary, so it is read to the end first.
   PyObject *name, *value;
@@ -159,9 +176,7 @@ static bool bind_inputs(const Model *self, Call *call, PyObject *feed) {
     if (!name_tensor(call->names[i], self->input_indices, self->description->inputs, &call->inputs[i], &port)) {
       return false;
     }
-    bool is_plain = port && !port->is_sequence && !port->is_optional;
-    if (is_plain && tensor_from_cache(self->model, call->values[i], &call->inputs[i])) continue;
-    Py_SETREF(call->values[i], tensor_from_value(call->values[i], port, &call->inputs[i]));
+    Py_SETREF(call->values[i], bind_input(self, call, call->values[i], port, &call->inputs[i]));
     if (!call->values[i]) return false;
   }
   return true;
@@ -181,17 +196,28 @@ static bool bind_outputs(const Model *self, Call *call, PyObject *wanted) {
 }
 
 // A `calibration`, even an empty one, asks for the declared widths of a PIM program.
+static tegula_status *call_model(tegula_model *model, const Call *call, const Call *calibration) {
+  if (calibration) {
+    return tegula_pim_run_quantized(model, calibration->inputs, calibration->input_count, call->inputs,
+                                    call->input_count, call->outputs, call->output_count);
+  }
+  if (call->is_on_gpu)
+    return tegula_cuda_run(model, call->inputs, call->input_count, call->outputs, call->output_count, NULL);
+  return tegula_model_step(model, call->inputs, call->input_count, call->outputs, call->output_count);
+}
+
+static PyObject *take_output(const tegula_model *model, const Call *call, tegula_tensor *output) {
+  if (output->type != TEGULA_CACHE) return value_from_tensor(output);
+  return call->is_on_gpu ? device_tensor_from_cache(model, output) : array_from_cache(model, output);
+}
+
 static PyObject *execute(const Model *self, Call *call, const Call *calibration) {
   PyThreadState *thread = PyEval_SaveThread();
-  tegula_status *status =
-      calibration ? tegula_pim_run_quantized(self->model, calibration->inputs, calibration->input_count, call->inputs,
-                                             call->input_count, call->outputs, call->output_count)
-                  : tegula_model_step(self->model, call->inputs, call->input_count, call->outputs, call->output_count);
+  tegula_status *status = call_model(self->model, call, calibration);
   PyEval_RestoreThread(thread);
   PyObject *results = check_status(status) ? PyList_New(call->output_count) : NULL;
   for (int i = 0; results && i < call->output_count; i++) {
-    tegula_tensor *output = &call->outputs[i];
-    PyObject *array = output->type == TEGULA_CACHE ? array_from_cache(self->model, output) : value_from_tensor(output);
+    PyObject *array = take_output(self->model, call, &call->outputs[i]);
     if (!array || PyList_SetItem(results, i, array)) Py_CLEAR(results);
   }
   return results;

@@ -41,8 +41,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tegula._nativ
 PyMODINIT_FUNC PyInit__native(void) {
   import_array();
   PyObject *module = PyModule_Create(&definition);
-  if (module &&
-      (PyModule_AddType(module, &model_type) || PyModule_AddStringConstant(module, "version", TEGULA_VERSION))) {
+  if (module && (PyModule_AddType(module, &model_type) || PyModule_AddType(module, &device_tensor_type) ||
+                 PyModule_AddStringConstant(module, "version", TEGULA_VERSION))) {
     Py_CLEAR(module);
   }
   return module;

@@ -13,6 +13,7 @@
 #include <numpy/arrayobject.h>
 #include <stdbool.h>
 
+#include "tegula/cuda.h"
 #include "tegula/pim.h"
 
 // Functions that return a pointer or a bool give NULL or false with an exception set.
@@ -37,6 +38,7 @@ PyObject *array_from_tensor(tegula_tensor *tensor);
 PyObject *owner_of_data(tegula_tensor *tensor);
 // Without `strides_bytes` it is dense.
 PyObject *array_within(PyObject *owner, const tegula_tensor *tensor, const int64_t *strides_bytes);
+PyArray_Descr *dtype_of(tegula_type type);
 bool array_has_type(PyArrayObject *array, tegula_type type);
 
 // caches.c
@@ -46,9 +48,18 @@ PyObject *array_from_cache(const tegula_model *model, tegula_tensor *tensor);
 // Makes `tensor` the cache of `model` that `value` shows. False, with no exception, if it shows none.
 bool tensor_from_cache(const tegula_model *model, PyObject *value, tegula_tensor *tensor);
 
+// dlpack.c
+
+extern PyTypeObject device_tensor_type;
+// Sets `*device` to the number of the GPU that holds `value`, or to -1.
+bool find_gpu(PyObject *value, int *device);
+// As tensor_from_array and array_from_cache, on a GPU.
+PyObject *tensor_from_gpu(const tegula_model *model, PyObject *value, tegula_tensor *tensor);
+PyObject *device_tensor_from_cache(const tegula_model *model, tegula_tensor *tensor);
+
 // values.c
 
-// As the two above, but a sequence is a list of arrays, and an absent optional is None.
+// As those for arrays, but a sequence is a list of arrays, and an absent optional is None.
 PyObject *tensor_from_value(PyObject *value, const tegula_port *port, tegula_tensor *tensor);
 PyObject *value_from_tensor(tegula_tensor *tensor);
 

@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from tegula._native import DeviceTensor
 from tegula._native import version as __version__
 from tegula.errors import DeviceError, Error, InvalidArgument, InvalidModel, OutOfMemory
 from tegula.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -18,6 +19,7 @@ from tegula.session import (
 
 __all__ = [
     "DeviceError",
+    "DeviceTensor",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

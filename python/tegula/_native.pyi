@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
+from numpy import dtype as DType
 from numpy.typing import ArrayLike, NDArray
 
 from tegula.options import RunOptions
@@ -24,6 +25,24 @@ class _Description(TypedDict):
     version: int
     pim: dict[str, Any] | None
 
+class _SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+class DeviceTensor:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> DType[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
 class Model:
     def __init__(
         self,
@@ -41,7 +60,7 @@ class Model:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike | Sequence[ArrayLike] | None],
+        input_feed: Mapping[str, ArrayLike | _SupportsDLPack | Sequence[ArrayLike] | None],
         run_options: RunOptions | None = None,
     ) -> list[Any]: ...
     def _run_quantized(

@@ -30,6 +30,19 @@ foreach(source ${UNIT_TESTS})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+set_tests_properties(driver_api_test PROPERTIES SKIP_RETURN_CODE 77)
+find_path(CUDA_HEADERS cuda.h PATHS /usr/local/cuda/include /opt/cuda/include)
+if(CUDA_HEADERS)
+  target_include_directories(driver_api_test SYSTEM PRIVATE ${CUDA_HEADERS})
+endif()
+
+# A libcuda.so.1 for the Python tests. It takes only the emulator from the core, and so needs no LLVM.
+add_library(mock_driver SHARED mock_driver.c)
+target_include_directories(mock_driver PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(mock_driver PRIVATE $<TARGET_FILE:tegula_core> Threads::Threads m)
+add_dependencies(mock_driver tegula_core)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+
 add_executable(operators_page operators_page.c)
 target_link_libraries(operators_page tegula_core)
 add_test(NAME operators_page COMMAND operators_page check ${PROJECT_SOURCE_DIR}/docs/operators.md)
