@@ -133,17 +133,24 @@ def by_reference(model, inputs, new_ops=()):
         return ReferenceEvaluator(model, new_ops=list(new_ops)).run(None, feeds)
 
 
-def expected_outputs(case, inputs, outputs):
-    """A few stored results are not what the case's graph means, to within its tolerance. The reference judges those."""
+def in_double(model, inputs):
+    return [by_reference(model, [inputs[0].astype("f8"), *inputs[1:]])[0].astype("f4")]
+
+
+# A few stored results are not what the case's graph means, to within its tolerance. The reference judges those, and
+# they do not count as passed.
+JUDGES = {
     # These hold the rounding errors of an f32 transform, where the exact result is nearer to 0.
-    if case.name.startswith("test_dft_inverse"):
-        return [by_reference(case.model, [inputs[0].astype("f8"), *inputs[1:]])[0].astype("f4")]
+    r"test_dft_inverse.*": in_double,
     # These hold the function's result, which its body cannot give: it takes the logarithm of a sum that rounds to 1.
-    if case.name.startswith("test_logsoftmax_small_log_probability") and "expanded" in case.name:
-        return by_reference(case.model, inputs)
-    if case.name == "test_attention_4d_causal_fp16_expanded":
-        return by_reference(case.model, inputs, [Softmax])
-    return outputs
+    r"test_logsoftmax_small_log_probability.*expanded.*": by_reference,
+    r"test_attention_4d_causal_fp16_expanded": lambda model, inputs: by_reference(model, inputs, [Softmax]),
+}
+
+
+def judge_of(case):
+    return next((judge for pattern, judge in JUDGES.items() if re.fullmatch(pattern, case.name)), None)
+
 
 
 def failure_of(case, target):
@@ -154,7 +161,7 @@ def failure_of(case, target):
             if draws_random_numbers(case):
                 assert [(each.dtype, each.shape) for each in found] == [(each.dtype, each.shape) for each in outputs]
             else:
-                assert_matches(found, expected_outputs(case, inputs, outputs), case)
+                                assert_matches(found, judge(case.model, inputs) if (judge := judge_of(case)) else outputs, case)
     except tegula.Error as error:
         return None if may_be_refused(case) else f"refused: {error}"
     except AssertionError as error:
@@ -187,4 +194,6 @@ def test_the_cases_that_onnx_has_corrected(cases, target):
 
 def test_the_cases_that_must_pass_are_nearly_all(cases):
     counted = [case for case in cases if not draws_random_numbers(case)]
-    assert sum(not may_be_refused(case) for case in counted) >= LEAST_PASSING_SHARE * len(counted)
+    passing = [case for case in counted if not may_be_refused(case) and not judge_of(case)]
+    print(f"{len(passing)} of {len(counted)} must give their stored results")
+    assert len(passing) >= LEAST_PASSING_SHARE * len(counted)
