@@ -44,7 +44,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`tegula.backend` is imported on first use, because it needs `onnx`."""
-    if name != "backend":
+    """These modules are imported on first use: `tegula.backend` needs `onnx`, and running a model needs neither."""
+    if name not in ("backend", "layout"):
         raise AttributeError(f"module 'tegula' has no attribute {name!r}")
-    return importlib.import_module("tegula.backend")
+    return importlib.import_module(f"tegula.{name}")

@@ -126,7 +126,18 @@ class InferenceSession(_native.Model):
         pim = os.fsencode(chip or ""), cores, crossbars, rows, cells, optimize, weight_bits, activation_bits, sum_bits
         if any(pim) and target != "pim":
             raise InvalidArgument('a chip, a goal and widths need target="pim"')
-        open_model = partial(super().__init__, source, is_path, target, cpu, function, threads, pim=pim, precision=precision, device=device)
+        open_model = partial(
+            super().__init__,
+            source,
+            is_path,
+            target,
+            cpu,
+            function,
+            threads,
+            pim=pim,
+            precision=precision,
+            device=device,
+        )
         overrides, dims = options.free_dimension_overrides, dims or {}
         try:
             open_model(tuple({**overrides, **dims}.items()))
