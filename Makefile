@@ -23,7 +23,7 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=erro
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
-	$(call compile,build,-DCMAKE_BUILD_TYPE=Release,tegula tegula_cli _native)
+	$(call compile,build,-DCMAKE_BUILD_TYPE=Release,tegula tegula_layout tegula_cli _native)
 
 run: build
 	build/venv/bin/python examples/small_cnn.py build/example

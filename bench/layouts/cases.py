@@ -5,6 +5,7 @@ A case is an operation's name and its arguments. A layout is the arguments of `f
 
 import random
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 Case = tuple[str, list[Any]]
@@ -25,7 +26,7 @@ def shuffled(draw: random.Random, dims: Dims, growth: int = 0) -> Dims:
 
 def split_bits(draw: random.Random, bits: int, count: int) -> list[int]:
     cuts = [0, *sorted(draw.randint(0, bits) for _ in range(count - 1)), bits]
-    return [high - low for low, high in zip(cuts, cuts[1:], strict=False)]
+    return [high - low for low, high in pairwise(cuts)]
 
 
 def draw_sizes(draw: random.Random, bits: int, count: int) -> list[int]:

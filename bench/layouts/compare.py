@@ -76,9 +76,18 @@ def known_fault(case: Case, ours: Any, theirs: Any) -> str | None:
         shares_input = any(pair in second.transpose_outs(first.get_out_dim_names()).bases for pair in first.bases)
         if shares_input and is_solution(first.invert_and_compose(second), first, second):
             return "Triton aborts after setting a common input aside"
-    if name == "bank_conflicts" and arguments[2] < 32 and theirs is not None and theirs < ours:
-        return "Triton misses conflicts of accesses under 4 bytes"
-    return None
+    return explain_conflicts(*arguments, theirs=theirs) if name == "bank_conflicts" else None
+
+
+def explain_conflicts(blocked: list[Any], swizzle: list[Any], bits: int, theirs: int | None) -> str | None:
+    if theirs is None:
+        return "Triton aborts on a tensor under 128 bytes" if math.prod(blocked[0]) * bits < 1024 else None
+    layouts = layout.blocked(*blocked), layout.swizzled_shared(*swizzle)
+    best = layout.plan_access(*layouts, bits)
+    if best.conflicts > theirs:
+        return "Triton misses conflicts within a word" if best.width * bits < 32 else None
+    narrower = [layout.bank_conflicts(*layouts, bits, vector_bits=width) for width in (8, 16, 32, 64)]
+    return "same count at Triton's width, but tegula finds a wider vector" if theirs in narrower else None
 
 
 def identity_on_outputs(other: LinearLayout) -> LinearLayout:

@@ -1,9 +1,10 @@
 """Triton's side, run by a Python that has Triton 3.6.0. It answers the cases on standard input, or with `time` times.
 
-Triton aborts on bad input, so the answers come from a child, which is replaced when it dies. That case's answer is null.
+Triton aborts on bad input, so the answers come from a child, which is replaced when it dies. That answer is null.
 """
 
 import json
+import math
 import os
 import resource
 import sys
@@ -33,10 +34,8 @@ def shared_bases(encoding: Any, shape: list[int], bits: int) -> Any:
     memory = builder.create_local_alloc(
         gl.shared_memory_descriptor_type(element, shape, encoding, shape).to_ir(builder)
     )
-    count = 1
-    for size in shape:
-        count *= size
-    return builder.get_gluon_layout_from_memdesc(builder.create_memdesc_reshape(memory, [count])).offset_bases
+    flat = builder.create_memdesc_reshape(memory, [math.prod(shape)])
+    return builder.get_gluon_layout_from_memdesc(flat).offset_bases
 
 
 def mma(warps: list[int], version: int, columns: int) -> Any:

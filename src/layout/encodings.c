@@ -108,7 +108,7 @@ Layout layout_mma_shared(const int64_t shape[2], int swizzle_bytes, int element_
   int along = !is_transposed, down = is_transposed;
   int64_t panel[2];
   panel[along] = swizzle_bytes * 8 / element_bits;
-  panel[down] = max_of(shape[down], 8);
+  panel[down] = min_of(max_of(shape[down], 8), 256);  // The most that one TMA copy brings.
   if (shape[0] < panel[0] || shape[1] < panel[1])
     return layout_failure("mma shared: expected at least %" PRId64 "x%" PRId64 ", found %" PRId64 "x%" PRId64, panel[0],
                           panel[1], shape[0], shape[1]);

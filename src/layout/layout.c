@@ -164,8 +164,10 @@ int64_t layout_consecutive_count(const Layout *layout) {
 
 int64_t layout_consecutive_along(const Layout *layout, const char *input, const char *output) {
   int first = layout_bases(layout, input) - layout->bases, run = 0;
-  while (run < layout_input_bits(layout, input) && layout_basis(layout, input, run, output) == (int64_t)bit_at(run))
-    run++;
+  for (uint64_t steps = dims_mask(&layout->outputs, output); steps && run < layout_input_bits(layout, input); run++) {
+    if (layout->bases[first + run] != (steps & -steps)) break;
+    steps &= steps - 1;
+  }
   uint64_t touched = bit_at(run);
   for (int i = 0, count = dims_bits(&layout->inputs); i < count; i++)
     if (i < first || i >= first + run) touched |= dims_value(&layout->outputs, layout->bases[i], output);
