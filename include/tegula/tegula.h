@@ -236,6 +236,8 @@ typedef struct {
   int64_t instructions;
   int64_t shared_accesses, bank_conflicts;       // A conflict is a pass beyond the fewest that an access's width needs.
   int64_t global_accesses, global_transactions;  // A transaction is one sector of 32 bytes.
+  int64_t loop_bank_conflicts;                   // Those of instructions that lie in a loop of the kernel.
+  int64_t global_bytes;                          // That the threads asked for.
 } tegula_kernel_counters;
 
 typedef struct {

@@ -175,9 +175,10 @@ tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int i
 }
 
 static tegula_kernel_counters mean_counters(DeviceCounters sum, int run_count) {
-  return (tegula_kernel_counters){sum.instructions / run_count, sum.shared_accesses / run_count,
-                                  sum.bank_conflicts / run_count, sum.global_accesses / run_count,
-                                  sum.global_transactions / run_count};
+  return (tegula_kernel_counters){sum.instructions / run_count,        sum.shared_accesses / run_count,
+                                  sum.bank_conflicts / run_count,      sum.global_accesses / run_count,
+                                  sum.global_transactions / run_count, sum.loop_bank_conflicts / run_count,
+                                  sum.global_bytes / run_count};
 }
 
 // The profile, its kernels and their counters are one allocation.

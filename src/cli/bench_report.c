@@ -9,13 +9,13 @@ static double gflops(double flops, double seconds) { return seconds > 0 ? flops 
 
 static void print_counters(const tegula_profile *profile) {
   putchar('\n');
-  say("%14s %16s %14s %16s %14s  %s", "instructions", "shared accesses", "bank conflicts", "global accesses",
-      "transactions", "kernel");
+  say("%14s %16s %14s %10s %16s %14s  %s", "instructions", "shared accesses", "bank conflicts", "in loops",
+      "global accesses", "transactions", "kernel");
   for (int i = 0; i < profile->kernel_count; i++) {
     const tegula_kernel_counters *counters = &profile->counters[i];
-    say("%14" PRId64 " %16" PRId64 " %14" PRId64 " %16" PRId64 " %14" PRId64 "  %s", counters->instructions,
-        counters->shared_accesses, counters->bank_conflicts, counters->global_accesses, counters->global_transactions,
-        profile->kernels[i].name);
+    say("%14" PRId64 " %16" PRId64 " %14" PRId64 " %10" PRId64 " %16" PRId64 " %14" PRId64 "  %s",
+        counters->instructions, counters->shared_accesses, counters->bank_conflicts, counters->loop_bank_conflicts,
+        counters->global_accesses, counters->global_transactions, profile->kernels[i].name);
   }
 }
 
@@ -74,10 +74,11 @@ static json_t *inputs_json(const Tensors *inputs) {
 }
 
 static json_t *counters_json(const tegula_kernel_counters *counters) {
-  return json_pack("{sI sI sI sI sI}", "instructions", (json_int_t)counters->instructions, "shared_accesses",
+  return json_pack("{sI sI sI sI sI sI sI}", "instructions", (json_int_t)counters->instructions, "shared_accesses",
                    (json_int_t)counters->shared_accesses, "bank_conflicts", (json_int_t)counters->bank_conflicts,
                    "global_accesses", (json_int_t)counters->global_accesses, "global_transactions",
-                   (json_int_t)counters->global_transactions);
+                   (json_int_t)counters->global_transactions, "loop_bank_conflicts",
+                   (json_int_t)counters->loop_bank_conflicts, "global_bytes", (json_int_t)counters->global_bytes);
 }
 
 static json_t *kernels_json(const tegula_profile *profile) {

@@ -66,15 +66,15 @@ static void synchronize(Warp *warp, const Instruction *op, LaneMask lanes) {
 }
 
 const PtxOpcode warp_opcodes[] = {
-    {"shfl.sync.up", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_UP, .step = STEP_GATHER},
-    {"shfl.sync.down", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_DOWN, .step = STEP_GATHER},
-    {"shfl.sync.bfly", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_BUTTERFLY, .step = STEP_GATHER},
-    {"shfl.sync.idx", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_INDEX, .step = STEP_GATHER},
-    {"vote.sync.all", "pred", 1, "dps", .act = vote, .variant = VOTE_ALL, .step = STEP_GATHER},
-    {"vote.sync.any", "pred", 1, "dps", .act = vote, .variant = VOTE_ANY, .step = STEP_GATHER},
-    {"vote.sync.uni", "pred", 1, "dps", .act = vote, .variant = VOTE_UNIFORM, .step = STEP_GATHER},
-    {"vote.sync.ballot", "b32", 1, "dps", .act = vote, .variant = VOTE_BALLOT, .step = STEP_GATHER},
+    {"shfl.sync.up", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_UP, .flow = FLOW_GATHER},
+    {"shfl.sync.down", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_DOWN, .flow = FLOW_GATHER},
+    {"shfl.sync.bfly", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_BUTTERFLY, .flow = FLOW_GATHER},
+    {"shfl.sync.idx", "b32", 1, "qssss", .act = shuffle, .variant = SHUFFLE_INDEX, .flow = FLOW_GATHER},
+    {"vote.sync.all", "pred", 1, "dps", .act = vote, .variant = VOTE_ALL, .flow = FLOW_GATHER},
+    {"vote.sync.any", "pred", 1, "dps", .act = vote, .variant = VOTE_ANY, .flow = FLOW_GATHER},
+    {"vote.sync.uni", "pred", 1, "dps", .act = vote, .variant = VOTE_UNIFORM, .flow = FLOW_GATHER},
+    {"vote.sync.ballot", "b32", 1, "dps", .act = vote, .variant = VOTE_BALLOT, .flow = FLOW_GATHER},
     {"activemask", "b32", 1, "d", .act = tell_active_lanes},
-    {"bar.warp.sync", "", 0, "s", .act = synchronize, .step = STEP_GATHER},
+    {"bar.warp.sync", "", 0, "s", .act = synchronize, .flow = FLOW_GATHER},
     {0},
 };

@@ -38,8 +38,8 @@ static inline int ptx_type_bytes(PtxType type) { return type.bits * type.count /
 typedef enum { SPACE_GENERIC, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_GLOBAL, SPACE_CONST } Space;
 
 // A generic address is a window's number and an offset in it. The first windows are the spaces above, in that order,
-// and each allocation has one of the rest. Global and constant addresses are generic ones.
-enum { WINDOW_SHIFT = 40, FIRST_ALLOCATION_WINDOW = 16 };
+// and each allocation has one above the host's addresses. Global and constant addresses are generic ones.
+enum { WINDOW_SHIFT = 40, FIRST_ALLOCATION_WINDOW = 256 };
 
 static inline uint64_t space_base(Space space) { return space < SPACE_GLOBAL ? (uint64_t)space << WINDOW_SHIFT : 0; }
 
@@ -76,14 +76,14 @@ typedef enum {
 } Needs;
 
 typedef enum {
-  STEP_COMPUTE,  // Each lane's results are a function of its sources.
-  STEP_ACT,      // Touches memory.
-  STEP_GATHER,   // Acts once the lanes that its last source names have arrived.
-  STEP_ALIGNED,  // Acts once the whole warp has arrived.
-  STEP_BARRIER,
-  STEP_BRANCH,
-  STEP_EXIT,
-} StepKind;
+  FLOW_COMPUTE,  // Each lane's results are a function of its sources.
+  FLOW_ACT,      // Touches memory.
+  FLOW_GATHER,   // Acts once the lanes that its last source names have arrived.
+  FLOW_ALIGNED,  // Acts once the whole warp has arrived.
+  FLOW_BARRIER,
+  FLOW_BRANCH,
+  FLOW_EXIT,
+} Flow;
 
 typedef struct Instruction Instruction;
 typedef struct Warp Warp;
@@ -99,7 +99,7 @@ struct Instruction {
   WarpFunction *act;
   const int *results, *sources;  // Rows. `sources` is padded with ZERO_ROW to MIN_SOURCE_SLOTS.
   uint8_t result_count, source_count;
-  uint8_t step, needs;
+  uint8_t flow, needs;
   uint8_t variant;  // Tells apart the opcodes that share a function.
   bool is_guard_negated, is_in_loop;
   int guard;  // ZERO_ROW if there is none.

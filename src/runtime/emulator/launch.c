@@ -94,7 +94,7 @@ static void run_block(Launch *launch) {
 // Without a barrier each warp ends before the next starts, so one set of registers serves all, and stays in the cache.
 static void create_warps(Launch *launch, Pages *registers) {
   bool has_barrier = false;
-  FOR_EACH (instruction, launch->kernel->instructions) has_barrier |= instruction.step == STEP_BARRIER;
+  FOR_EACH (instruction, launch->kernel->instructions) has_barrier |= instruction.flow == FLOW_BARRIER;
   int64_t threads = launch->shape->threads, row_count = launch->kernel->rows.count;
   launch->warp_count = (int)ceil_divide(threads, WARP_LANES);
   size_t file_bytes = round_up(row_count * (sizeof(Row) + sizeof(LaneMask)), sizeof(Row));

@@ -202,14 +202,14 @@ static const char *prepare_fragment(Instruction *op, const PtxKernel *kernel) {
 #define WMMA ELEMENTS " m16n16k16 m32n8k16 m8n32k16 m16n16k8 "
 #define WMMA_MOVE(name, operands, role)                                                                        \
   {name ".sync.aligned", WMMA "global shared shared::cta", 1, operands, .act = move_fragment, .variant = role, \
-   .step = STEP_ALIGNED, .prepare = prepare_fragment}
+   .flow = FLOW_ALIGNED, .prepare = prepare_fragment}
 #define PRODUCT(name, words, type_count, is_wmma)                          \
   {name ".sync.aligned", words "satfinite",  type_count,           "DSSS", \
-   .act = multiply,      .variant = is_wmma, .step = STEP_ALIGNED, .prepare = prepare_product}
+   .act = multiply,      .variant = is_wmma, .flow = FLOW_ALIGNED, .prepare = prepare_product}
 
 const PtxOpcode matrix_opcodes[] = {
     {"ldmatrix.sync.aligned.m8n8", "x1 x2 x4 trans shared shared::cta b16", 1, "Da", .act = load_tiles,
-     .step = STEP_ALIGNED, .prepare = prepare_tiles},
+     .flow = FLOW_ALIGNED, .prepare = prepare_tiles},
     PRODUCT("mma", ELEMENTS "m16n8k4 m16n8k8 m16n8k16 m16n8k32 ", 4, false),
     PRODUCT("wmma.mma", WMMA, 4, true),
     PRODUCT("wmma.mma", WMMA, 2, true),

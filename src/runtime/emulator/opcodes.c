@@ -164,7 +164,7 @@ static void apply_modifier(Instruction *instruction, const Modifier *modifier) {
 static Instruction instantiate(const PtxOpcode *opcode, const char *mnemonic) {
   Instruction instruction = {.compute = opcode->compute,
                              .act = opcode->act,
-                             .step = opcode->step == STEP_COMPUTE && opcode->act ? STEP_ACT : opcode->step,
+                             .flow = opcode->flow == FLOW_COMPUTE && opcode->act ? FLOW_ACT : opcode->flow,
                              .needs = opcode->needs,
                              .variant = opcode->variant,
                              .vector = 1};

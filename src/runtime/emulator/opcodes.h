@@ -16,7 +16,7 @@ typedef struct {
   WarpFunction *act;
   int variant;
   Needs needs;
-  StepKind step;  // STEP_COMPUTE with an `act` means STEP_ACT.
+  Flow flow;  // FLOW_COMPUTE with an `act` means FLOW_ACT.
   // Optional: checks what the letters cannot, and may choose another function. Returns what is wrong, or NULL.
   const char *(*prepare)(Instruction *instruction, const PtxKernel *kernel);
 } PtxOpcode;

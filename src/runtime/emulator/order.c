@@ -34,7 +34,7 @@ static int visit(Ordering *ordering, int block, bool is_in_loop);
 static int visit_successors(Ordering *ordering, int block, bool is_in_loop) {
   int last = last_of_block(ordering, block), lowest = INT_MAX;
   const Instruction *end = &ordering->kernel->instructions.items[last];
-  bool falls_through = end->guard || (end->step != STEP_BRANCH && end->step != STEP_EXIT);
+  bool falls_through = end->guard || (end->flow != FLOW_BRANCH && end->flow != FLOW_EXIT);
   for (int i = 0; i < end->target_count + falls_through; i++) {
     int next = i < end->target_count ? end->targets[i] : last + 1;
     int reached = ordering->visit_number[next] ? ordering->visit_number[next] : visit(ordering, next, is_in_loop);
@@ -66,7 +66,7 @@ void ptx_order_instructions(Arena *scratch, PtxKernel *kernel) {
                        .next_rank = count};
   for (int i = 0; i < count; i++) {
     const Instruction *instruction = &kernel->instructions.items[i];
-    if (instruction->step == STEP_BRANCH || instruction->step == STEP_EXIT) ordering.starts_block[i + 1] = true;
+    if (instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_EXIT) ordering.starts_block[i + 1] = true;
     for (int j = 0; j < instruction->target_count; j++) ordering.starts_block[instruction->targets[j]] = true;
   }
   visit(&ordering, 0, false);

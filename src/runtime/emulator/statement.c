@@ -291,7 +291,7 @@ void ptx_finish_code(PtxParser *parser) {
   Arena *arena = &parser->module->arena;
   int line = parser->lexer.line;
   LIST_PUSH(arena, &parser->kernel->instructions,
-            (Instruction){.step = STEP_EXIT, .sources = no_sources, .line = line});
+            (Instruction){.flow = FLOW_EXIT, .sources = no_sources, .line = line});
   FOR_EACH (pending, parser->branches) {
     Instruction *branch = &parser->kernel->instructions.items[pending.instruction];
     parser->lexer.line = branch->line;

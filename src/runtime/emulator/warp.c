@@ -75,7 +75,7 @@ static void add_path(Warp *warp, Path path) {
 
 // The lanes that a warp-wide instruction still waits for.
 static LaneMask missing_lanes(const Warp *warp, const Instruction *op, LaneMask lanes) {
-  if (op->step != STEP_GATHER) return (op->step == STEP_BARRIER ? warp->existing : ALL_LANES) & ~lanes;
+  if (op->flow != FLOW_GATHER) return (op->flow == FLOW_BARRIER ? warp->existing : ALL_LANES) & ~lanes;
   const Row *members = warp_use(warp, op, op->sources[op->source_count - 1], lanes);
   LaneMask needed = 0;
   FOR_EACH_LANE (lane, lanes) {
@@ -103,7 +103,7 @@ static void branch_by_index(Warp *warp, const Instruction *op, LaneMask lanes) {
 // Hands `lanes`, which branch or exit, and the rest of the path back to the scheduler.
 static void split(Warp *warp, const Instruction *op, Path path, LaneMask lanes) {
   add_path(warp, (Path){path.next + 1, path.lanes & ~lanes, false});
-  if (op->step == STEP_EXIT) {
+  if (op->flow == FLOW_EXIT) {
     warp->running &= ~lanes;
     for (int i = 0; i < warp->path_count; i++) warp->paths[i].is_waiting = false;
   } else if (op->source_count) {
@@ -119,20 +119,20 @@ VECTORIZED static void follow(Warp *warp, Path path, int rank_limit) {
   do {
     const Instruction *op = &code[path.next];
     LaneMask lanes = guarded_lanes(warp, op, path.lanes);
-    if (lanes && op->step >= STEP_GATHER && op->step <= STEP_BARRIER && missing_lanes(warp, op, lanes)) {
+    if (lanes && op->flow >= FLOW_GATHER && op->flow <= FLOW_BARRIER && missing_lanes(warp, op, lanes)) {
       path.is_waiting = true;
       break;
     }
     warp->launch->instructions++;
     if (!lanes) {
       path.next++;
-    } else if (op->step == STEP_COMPUTE) {
+    } else if (op->flow == FLOW_COMPUTE) {
       compute(warp, op, lanes);
       path.next++;
     } else if (op->act) {
       op->act(warp, op, lanes);
       path.next++;
-    } else if (op->step == STEP_BRANCH && lanes == path.lanes && !op->source_count) {
+    } else if (op->flow == FLOW_BRANCH && lanes == path.lanes && !op->source_count) {
       path.next = op->targets[0];
     } else {
       split(warp, op, path, lanes);
@@ -147,7 +147,7 @@ static _Noreturn void stop_divergent(const Warp *warp) {
   LaneMask lanes = guarded_lanes(warp, op, warp->paths[0].lanes);
   int lane = __builtin_ctz(lanes), absent = __builtin_ctz(missing_lanes(warp, op, lanes)),
       thread = warp->first_thread + absent;
-  const char *what = op->step == STEP_BARRIER ? "divergent barrier" : "divergent warp-wide instruction";
+  const char *what = op->flow == FLOW_BARRIER ? "divergent barrier" : "divergent warp-wide instruction";
   for (int i = 1; i < warp->path_count; i++)
     if (warp->paths[i].lanes >> absent & 1)
       warp_stop(warp, op, lane, "%s: thread %d waits at line %d", what, thread, code[warp->paths[i].next].line);
@@ -194,13 +194,13 @@ static void ignore(Warp *warp, const Instruction *op, LaneMask lanes) { (void)wa
 
 // Fences order nothing for the race check, which accepts only barriers and atomic accesses.
 const PtxOpcode control_opcodes[] = {
-    {"bra", "uni", 0, "l", .step = STEP_BRANCH},
-    {"brx.idx", "uni", 0, "sl", .step = STEP_BRANCH},
-    {"ret", "uni", 0, "", .step = STEP_EXIT},
-    {"exit", "", 0, "", .step = STEP_EXIT},
+    {"bra", "uni", 0, "l", .flow = FLOW_BRANCH},
+    {"brx.idx", "uni", 0, "sl", .flow = FLOW_BRANCH},
+    {"ret", "uni", 0, "", .flow = FLOW_EXIT},
+    {"exit", "", 0, "", .flow = FLOW_EXIT},
     {"trap", "", 0, "", .act = trap},
-    {"bar.sync", "cta", 0, "n?n", .act = arrive, .step = STEP_BARRIER},
-    {"barrier.sync", "cta aligned", 0, "n?n", .act = arrive, .step = STEP_BARRIER},
+    {"bar.sync", "cta", 0, "n?n", .act = arrive, .flow = FLOW_BARRIER},
+    {"barrier.sync", "cta aligned", 0, "n?n", .act = arrive, .flow = FLOW_BARRIER},
     {"membar", "cta gl sys", 0, "", .act = ignore},
     {"fence", "sc acq_rel acquire release cta gpu sys", 0, "", .act = ignore},
     {"prefetch", "global L1 L2 L2::evict_last L2::evict_normal", 0, "a", .act = ignore},
