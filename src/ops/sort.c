@@ -47,9 +47,14 @@ static Op *build_stage(Builder *builder, const Sorter *sorter, Value *const *ten
   indices[0][sorter->axis] = expr_data(context, earlier, length);
   indices[1][sorter->axis] = expr_data(context, later, length);
   Scalar **elements = NEW_ARRAY(&context->scratch, Scalar *, 2 * sorter->count);
-  for (int i = 0; i < 2 * sorter->count; i++)
-    elements[i] = scalar_read(context, op->results.items[i / 2], indices[i % 2]);
   Scalar *exists = apply(context, SCALAR_LESS, later, scalar_index(context, length));
+  for (int i = 0; i < 2 * sorter->count; i++) {
+    // A pair that passes the end reads nothing: the last element is another pair's to change.
+    Scalar *element = scalar_read(context, op->results.items[i / 2], indices[i % 2]);
+    elements[i] =
+        scalar_guard(context, expr_condition_true(context, exists), element, scalar_number(context, element->type, 0));
+  }
+
   Expr *swaps =
       expr_condition_true(context, apply(context, SCALAR_AND, exists, are_out_of_order(context, sorter, elements)));
   for (int i = 0; i < 2 * sorter->count; i++)

@@ -94,21 +94,23 @@ def make_case(seed):
     return Case(graph, outputs, graph.model(outputs))
 
 
-def check_seed(seed, failures, on_generated):
+def check_seed(seed, options, on_generated):
     case = make_case(seed)
     on_generated()
     try:
         case.check("reference")
         case.check("cpu", cpu="haswell" if HAS_AVX2 and seed % 3 == 0 else None, threads=1 + seed % 5 // 3)
+        if options.emulate:
+            case.check("cuda-emulated")
     except (AssertionError, tegula.Error) as error:
         message = " ".join(str(error).split())[:300]
         print(f"seed {seed} (opset {case.graph.opset}; {' '.join(sorted(case.operators))}): {message}", flush=True)
-        case.save(failures / f"seed_{seed}")
+        case.save(options.failures / f"seed_{seed}")
         return False
     return True
 
 
-def start_worker(seeds, failures, log):
+def start_worker(seeds, options, log):
     """The child writes each seed's stages to `log`, from which the parent learns how far it got."""
     if pid := os.fork():
         return pid
@@ -117,7 +119,7 @@ def start_worker(seeds, failures, log):
         for seed in seeds:
             signal.alarm(HANG_SECONDS)
             print(seed, "oracle", file=log, flush=True)
-            passed = check_seed(seed, failures, lambda seed=seed: print(seed, "tegula", file=log, flush=True))
+            passed = check_seed(seed, options, lambda seed=seed: print(seed, "tegula", file=log, flush=True))
             print(seed, "passed" if passed else "failed", file=log, flush=True)
         status = 0
     except Exception:  # noqa: BLE001 (a child must never return into its parent's loop)
@@ -126,16 +128,16 @@ def start_worker(seeds, failures, log):
         os._exit(status)
 
 
-def check_seeds(seeds, jobs, failures):
+def check_seeds(seeds, options):
     """Returns each seed's last stage: "passed", "failed", or the one that it died in."""
     stages, workers = {}, {}
 
     def start(share):
         log = os.fdopen(os.memfd_create("stages"), "w+")
-        workers[start_worker(share, failures, log)] = share, log
+        workers[start_worker(share, options, log)] = share, log
 
-    for job in range(jobs):
-        start(seeds[job::jobs])
+    for job in range(options.jobs):
+        start(seeds[job :: options.jobs])
     while workers:
         pid, status = os.wait()
         share, log = workers.pop(pid)
@@ -156,9 +158,10 @@ def main():
     parser.add_argument("seeds", type=lambda text: range(*map(int, text.split(":"))), metavar="FIRST:END[:STEP]")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--failures", type=Path, default=Path("build/random"), help="default: %(default)s")
+    parser.add_argument("--emulate", action="store_true", help="also check the target cuda-emulated")
     arguments = parser.parse_args()
     seeds = list(filter(is_known, arguments.seeds))
-    stages = list(check_seeds(seeds, arguments.jobs, arguments.failures).values())
+    stages = list(check_seeds(seeds, arguments).values())
     skipped, passed = len(arguments.seeds) - len(seeds), stages.count("passed")
     print(f"{passed} passed, {len(seeds) - passed} failed, {skipped} skipped as newer than onnx or onnxruntime")
     return 0 if passed == len(seeds) else 1

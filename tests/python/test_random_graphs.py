@@ -45,6 +45,10 @@ def test_cpu_with_the_same_bits_at_any_thread_count(case):
     assert case.check("cpu", threads=1) == case.check("cpu", threads=3)
 
 
+def test_emulated_gpu(case):
+    case.check("cuda-emulated")
+
+
 @pytest.mark.skipif(not HAS_AVX2, reason="this machine has no AVX2")
 def test_avx2(case):
     case.check("cpu", cpu="haswell", threads=2)
