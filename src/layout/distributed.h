@@ -15,6 +15,7 @@ typedef struct {
   // The writer's first registers are neighbours in global memory and must stay so, in order, as cp.async needs. There
   // are then no rounds.
   bool keeps_writer_vector;
+  int64_t writer_width;  // How many of them. 0 stands for all that fit in a vector.
 } TransferOptions;
 
 // The layout with just the inputs register, lane, warp and block, in that order. Fails if it has another input, more

@@ -98,6 +98,7 @@ static Tile first_registers_tile(const Search *search, const Side *side) {
   Basis taken = {0};
   add_threads(&taken, side);
   int bits = 0, limit = min_of(side->register_bits, transfer_vector_bits(search->options));
+  if (search->options->writer_width) limit = min_of(limit, lowest_bit(search->options->writer_width));
   while (bits < limit && basis_add(&taken, side->layout->bases[bits])) bits++;
   return vector_tile(search, side, side->layout->bases, bits);
 }

@@ -1,5 +1,8 @@
 #include "transform/integer_operand.h"
 
+#include "transform/contraction.h"
+#include "transform/outline.h"
+
 bool is_fixed_along_sum(Context *context, const Op *generic, Scalar *part) {
   if (part->variables >> generic->domain.parallel_count) return false;
   ScalarList reads = scalar_reads(context, part);
@@ -37,4 +40,30 @@ bool match_integer_operand(Context *context, const Op *generic, Scalar *operand,
   match->zero_point = is_shifted ? narrow_zero_point(context, operand->operands[1], match->code->type)
                                  : scalar_bits(context, match->code->type, 0);
   return match->zero_point && is_fixed_along_sum(context, generic, match->zero_point);
+}
+
+bool match_integer_product(Context *context, const Op *generic, Scalar *operands[2], IntegerOperand matches[2]) {
+  return match_contraction(generic, operands) && operands[0]->type == TYPE_I32 &&
+         match_integer_operand(context, generic, operands[0], &matches[0]) &&
+         match_integer_operand(context, generic, operands[1], &matches[1]);
+}
+
+// -factor * sum(part)
+static Scalar *correction(Builder *builder, const Op *op, Scalar *factor, Scalar *part, bool stores_term) {
+  Context *context = builder->context;
+  factor = scalar_unary(context, SCALAR_NEGATE, scalar_convert(context, TYPE_I32, factor));
+  if (factor == scalar_bits(context, TYPE_I32, 0)) return factor;
+  Scalar *term = scalar_binary(context, SCALAR_MULTIPLY,
+                               outline_sum(builder, op, scalar_convert(context, TYPE_I32, part)), factor);
+  bool is_no_larger = term->variables == (part->variables & term->variables);
+  return is_no_larger && (stores_term || !term->is_dynamic) ? outline(builder, op, term, 0) : term;
+}
+
+void subtract_zero_points(Builder *builder, Op *generic, Scalar *za, Scalar *a_less_za, IntegerOperand b,
+                          bool stores_terms) {
+  Context *context = builder->context;
+  Scalar *by_column = correction(builder, generic, za, b.code, stores_terms);
+  Scalar *by_row = correction(builder, generic, b.zero_point, a_less_za, stores_terms);
+  Scalar **initial = &generic->accumulators.items[0].initial;
+  *initial = scalar_binary(context, SCALAR_ADD, *initial, scalar_binary(context, SCALAR_ADD, by_column, by_row));
 }

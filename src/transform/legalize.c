@@ -1,5 +1,6 @@
 // Leaves only the scalar ops that every machine has. Special functions are expanded, and floats narrower than f32
-// become mere storage: they are computed in f32, and only f16 keeps a conversion, to and from f32.
+// become mere storage: they are computed in f32, and only f16 keeps a conversion, to and from f32. So does the
+// rounding to bf16, where the machine has it.
 #include "ops/special.h"
 #include "transform/generic.h"
 #include "transform/narrow_floats.h"
@@ -7,8 +8,12 @@
 
 static bool is_narrow(ElementType type) { return type_computed_in(type) != type; }
 
-static Scalar *legalize_conversion(Context *context, ElementType type, Scalar *operand) {
+static Scalar *legalize_conversion(const Rewriter *rewriter, ElementType type, Scalar *operand) {
+  Context *context = rewriter->context;
+  const Machine *machine = rewriter->state;
   Scalar *value = narrow_float_decode(context, operand);
+  if (type == TYPE_BF16 && value->type == TYPE_F32 && machine->converts_bf16)
+    return scalar_convert(context, type, value);
   return is_narrow(type) ? narrow_float_encode(context, type, value) : scalar_convert(context, type, value);
 }
 
@@ -16,26 +21,25 @@ static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
   Context *context = rewriter->context;
   unsigned traits = scalar_info[node->opcode].traits;
   if (traits & STRUCTURAL || node->opcode == SCALAR_BITCAST || node->opcode == SCALAR_SELECT) return node;
-  if (node->opcode == SCALAR_CONVERT) return legalize_conversion(context, node->type, node->operands[0]);
+  if (node->opcode == SCALAR_CONVERT) return legalize_conversion(rewriter, node->type, node->operands[0]);
   if (!is_narrow(node->operands[0]->type)) return traits & SPECIAL ? expand_special(context, node) : node;
   Scalar *operands[3] = {0};
   for (int i = 0; i < scalar_operand_count(node); i++) operands[i] = narrow_float_decode(context, node->operands[i]);
   return legalize_conversion(
-      context, node->type,
+      rewriter, node->type,
       legalize_node(rewriter, scalar_apply(context, node->opcode, type_computed_in(node->type), operands)));
 }
 
-static void legalize_block(Context *context, const Block *block) {
+static void legalize_block(Context *context, const Machine *machine, const Block *block) {
   FOR_EACH (op, *block) {
-    op_rewrite(op, &(Rewriter){.context = context, .after = legalize_node});
-    legalize_block(context, &op->body);
+    op_rewrite(op, &(Rewriter){.context = context, .after = legalize_node, .state = (void *)machine});
+    legalize_block(context, machine, &op->body);
   }
 }
 
 static void legalize(Context *context, Function *function, const Machine *machine) {
-  (void)machine;
-  legalize_block(context, &function->setup);
-  legalize_block(context, &function->body);
+  legalize_block(context, machine, &function->setup);
+  legalize_block(context, machine, &function->body);
 }
 
 const Pass legalize_pass = {"legalize", LEVEL_VECTOR, legalize};

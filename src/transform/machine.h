@@ -14,5 +14,6 @@ typedef struct {
   int cores;
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
+  bool converts_bf16;          // Rounding an f32 to bf16 is one instruction.
   Precision precision;         // The one thing that the user chooses.
 } Machine;

@@ -52,6 +52,16 @@ Scalar *outline(Builder *builder, const Op *generic, Scalar *part, int64_t panel
   return scalar_read(context, build_map(builder, &dimensions.shape, padded), dimensions.indices);
 }
 
+Scalar *outline_along_sum(Builder *builder, const Op *generic, Scalar *part) {
+  if (__builtin_popcountll(part->variables) > MAX_RANK) return part;
+  Context *context = builder->context;
+  Dimensions dimensions = {.context = context};
+  Rewriter rewriter = {.context = context};
+  add_loops(&dimensions, &rewriter, generic, part->variables, 0, generic->domain.count);
+  return scalar_read(context, build_map(builder, &dimensions.shape, rewrite_scalar(&rewriter, part)),
+                     dimensions.indices);
+}
+
 Scalar *outline_sum(Builder *builder, const Op *generic, Scalar *part) {
   Context *context = builder->context;
   const Domain *domain = &generic->domain;

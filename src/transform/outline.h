@@ -8,6 +8,8 @@
 // the vector loop is cut into zero-padded panels, and the panel's number comes before the reduction loops. Gives `part`
 // itself if that would take too many dimensions.
 Scalar *outline(Builder *builder, const Op *generic, Scalar *part, int64_t panel);
+// The same with the reduction loops last, so that the steps of a sum are neighbours.
+Scalar *outline_along_sum(Builder *builder, const Op *generic, Scalar *part);
 // Likewise for the sum of `part` over all the reduction loops.
 Scalar *outline_sum(Builder *builder, const Op *generic, Scalar *part);
 // Estimates how many elements that tensor would have.

@@ -1,9 +1,6 @@
 // Sums products of bytes several at a time: neighbouring steps of an outer product share a 32-bit lane, and one
 // instruction takes them all. That is four steps where the machine multiplies bytes, and else two, widened to 16 bits
-// so that nothing saturates. The rows become unsigned and the columns signed, and the zero points leave the loop:
-//
-//   sum((a - za) * (b - zb))  ->  sum(a * b) - za * sum(b) - zb * sum(a - za)
-//
+// so that nothing saturates. The rows become unsigned and the columns signed, and the zero points leave the loop.
 // The result is exact.
 #include "transform/contraction.h"
 #include "transform/integer_operand.h"
@@ -80,16 +77,6 @@ static Scalar *rows_in_memory(Builder *builder, const Grouping *grouping, Scalar
   return rows->opcode == SCALAR_READ ? rows : NULL;
 }
 
-// -factor * sum(part), with the sum in a tensor of its own.
-static Scalar *correction(Builder *builder, const Op *op, Scalar *factor, Scalar *part) {
-  Context *context = builder->context;
-  factor = scalar_unary(context, SCALAR_NEGATE, scalar_convert(context, TYPE_I32, factor));
-  if (factor == scalar_bits(context, TYPE_I32, 0)) return factor;
-  Scalar *term = scalar_binary(context, SCALAR_MULTIPLY,
-                               outline_sum(builder, op, scalar_convert(context, TYPE_I32, part)), factor);
-  return term->variables == (part->variables & term->variables) ? outline(builder, op, term, 0) : term;
-}
-
 static void group_steps(Builder *builder, Op *op, int loop, int size, Scalar *rows, Scalar *columns) {
   Context *context = builder->context;
   Grouping grouping = {context, loop, size, op->domain.extents[loop], NULL, NULL};
@@ -126,10 +113,7 @@ static void pair_steps(Builder *builder, Op *op, const void *state) {
   const Machine *machine = state;
   Scalar *operands[2];
   IntegerOperand integers[2];
-  if (!match_contraction(op, operands) || operands[0]->type != TYPE_I32 ||
-      !match_integer_operand(context, op, operands[0], &integers[0]) ||
-      !match_integer_operand(context, op, operands[1], &integers[1]))
-    return;
+  if (!match_integer_product(context, op, operands, integers)) return;
   OuterProduct product;
   int loop = generic_last_step_loop(op);
   if (loop < 0 || !match_outer_product(op, &product)) {
@@ -137,11 +121,9 @@ static void pair_steps(Builder *builder, Op *op, const void *state) {
     return;
   }
   IntegerOperand rows = integers[product.rows != operands[0]], columns = integers[product.rows == operands[0]];
-  Scalar *bytes = as_byte(context, columns.code, TYPE_I8), **initial = &op->accumulators.items[0].initial;
-  Scalar *by_column = correction(builder, op, as_byte(context, rows.zero_point, TYPE_U8), bytes);
-  Scalar *by_row = correction(builder, op, as_byte(context, columns.zero_point, TYPE_I8), product.rows);
-  *initial = scalar_binary(context, SCALAR_ADD, *initial, scalar_binary(context, SCALAR_ADD, by_column, by_row));
-  group_steps(builder, op, loop, machine->multiplies_bytes ? 4 : 2, as_byte(context, rows.code, TYPE_U8), bytes);
+  columns = (IntegerOperand){as_byte(context, columns.code, TYPE_I8), as_byte(context, columns.zero_point, TYPE_I8)};
+  subtract_zero_points(builder, op, as_byte(context, rows.zero_point, TYPE_U8), product.rows, columns, true);
+  group_steps(builder, op, loop, machine->multiplies_bytes ? 4 : 2, as_byte(context, rows.code, TYPE_U8), columns.code);
 }
 
 static void pair_integers(Context *context, Function *function, const Machine *machine) {

@@ -8,6 +8,7 @@ extern const Pass simplify_pass, simplify_around_contractions_pass;
 extern const Pass absorb_operands_pass;
 extern const Pass fuse_elementwise_pass, fuse_epilogues_pass;
 extern const Pass fold_scales_pass;
+extern const Pass round_factors_pass;
 extern const Pass round_cheaply_pass;
 extern const Pass choose_layouts_pass;
 extern const Pass split_reductions_pass;

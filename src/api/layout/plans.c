@@ -4,9 +4,9 @@
 
 static TransferOptions read_options(const tegula_transfer_options *given) {
   if (!given) return (TransferOptions){0};
-  return (TransferOptions){given->element_bits,       given->vector_bits,     given->may_load_matrix,
-                           given->may_store_matrix,   given->must_use_shared, given->buffer_bytes,
-                           given->keeps_writer_vector};
+  return (TransferOptions){
+      given->element_bits,    given->vector_bits,  given->may_load_matrix,     given->may_store_matrix,
+      given->must_use_shared, given->buffer_bytes, given->keeps_writer_vector, 0};
 }
 
 // Does nothing once `status` holds a failure.

@@ -56,9 +56,14 @@ static Expr *thread_index(const Threads *threads, const Layout *map, const char 
                   expr_constant(context, layout_apply_one(map, input, value, output)));
 }
 
-static Expr *shared_offset(const Threads *threads, const SharedAccess *access, Expr *base, int64_t instruction) {
-  return expr_add(threads->builder.context, base,
-                  thread_index(threads, &access->address, LAYOUT_INSTRUCTION, instruction));
+static Expr *shared_offset(const Threads *threads, const SharedAccess *access, Expr *base, int64_t instruction,
+                           int64_t block) {
+  Context *context = threads->builder.context;
+  int64_t moved = layout_apply_one(&access->address, LAYOUT_INSTRUCTION, instruction, LAYOUT_OFFSET) ^
+                  layout_apply_one(&access->address, LAYOUT_BLOCK, block, LAYOUT_OFFSET);
+  return expr_add(
+      context, base,
+      expr_xor(context, tile_index(threads, &access->address, 0, LAYOUT_OFFSET), expr_constant(context, moved)));
 }
 
 static void store_round(Threads threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar *const *slots) {
@@ -67,16 +72,17 @@ static void store_round(Threads threads, const SharedAccess *access, Value *buff
   threads_enter_if(&threads, tile_is_first(&threads, access->idle_lanes | access->idle_warps * WARP_THREADS));
   for (int64_t i = 0; i < access->count; i++) {
     Value *packed = tile_pack(&threads, slots + i * access->width, access->width);
-    Expr *offset = expr_add(context, shared_offset(&threads, access, base, i), tile_lane(context, packed));
+    Expr *offset = expr_add(context, shared_offset(&threads, access, base, i, 0), tile_lane(context, packed));
     op_add_store(context, build_op(&threads.builder, OP_ASSIGN), buffer, offset, tile_vector(context, packed), NULL);
   }
 }
 
-static void load_round(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar **slots) {
+static void load_round(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, int64_t block,
+                       Scalar **slots) {
   Context *context = threads->builder.context;
   for (int64_t i = 0; i < access->count; i++) {
     Value *packed = build_register(&threads->builder, buffer->type, access->width);
-    Expr *offset = shared_offset(threads, access, base, i), *element = tile_lane(context, packed);
+    Expr *offset = shared_offset(threads, access, base, i, block), *element = tile_lane(context, packed);
     if (access->kind == ACCESS_VECTOR) {
       Scalar *read = scalar_read(context, buffer, (Expr *[]){expr_add(context, offset, element)});
       op_add_store(context, build_op(&threads->builder, OP_ASSIGN), packed, element, read, NULL);
@@ -97,8 +103,12 @@ void tile_store(Threads *threads, const SharedAccess *access, Value *buffer, Exp
 }
 
 Scalar **tile_load(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base) {
+  return tile_load_block(threads, access, buffer, base, 0);
+}
+
+Scalar **tile_load_block(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, int64_t block) {
   Scalar **slots = new_tile(threads->builder.context, slots_in_round(access));
-  load_round(threads, access, buffer, base, slots);
+  load_round(threads, access, buffer, base, block, slots);
   return renamed(threads->builder.context, &access->slots, slots);
 }
 
@@ -113,7 +123,7 @@ static Scalar **pass_through_shared(Threads *threads, const Swizzle *swizzle, Sc
   for (int64_t round = 0; round < swizzle->round_count; round++) {
     store_round(*threads, &swizzle->store, buffer, zero, stored + round * slots_in_round(&swizzle->store));
     threads_barrier(threads);
-    load_round(threads, &swizzle->load, buffer, zero, loaded + round * slots_in_round(&swizzle->load));
+    load_round(threads, &swizzle->load, buffer, zero, 0, loaded + round * slots_in_round(&swizzle->load));
     threads_barrier(threads);
   }
   return renamed(context, &swizzle->load.slots, loaded);

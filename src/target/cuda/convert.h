@@ -13,6 +13,8 @@ TransferOptions tile_transfer_options(ElementType type);
 // barriers around them are the caller's.
 void tile_store(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar *const *values);
 Scalar **tile_load(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base);
+// The part that the layout gives to another value of its input `block`.
+Scalar **tile_load_block(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, int64_t block);
 
 // Follows a plan that has not failed. If that is through shared memory it declares the buffer, and has all the barriers
 // that it needs, within a loop too.

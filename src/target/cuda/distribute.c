@@ -2,6 +2,7 @@
 // its ops follow one another within the block.
 #include "support/integers.h"
 #include "target/cuda/pipeline.h"
+#include "target/cuda/product.h"
 #include "target/cuda/spread.h"
 #include "target/cuda/transpose.h"
 #include "transform/generic.h"
@@ -30,17 +31,26 @@ static void distribute_kernel(Context *context, Function *function, Op *kernel) 
   }
 }
 
-static void distribute_block(Context *context, Function *function, const Block *block) {
-  FOR_EACH (op, *block) {
-    if (op->opcode == OP_LOOP) distribute_block(context, function, &op->body);
+static void distribute_block(Context *context, Function *function, const Machine *machine, Block *block) {
+  Block ops;
+  Builder builder = rebuild_block(context, function, block, &ops);
+  FOR_EACH (op, ops) {
+    Product product;
+    if (op->opcode == OP_KERNEL && op->body.count == 1 &&
+        product_match(context, machine, op->body.items[0], &product)) {
+      builder.location = op->location;
+      product_build(&builder, machine, &product, op->expr);
+      continue;
+    }
+    if (op->opcode == OP_LOOP) distribute_block(context, function, machine, &op->body);
     if (op->opcode == OP_KERNEL) distribute_kernel(context, function, op);
+    LIST_PUSH(&context->arena, block, op);
   }
 }
 
 static void distribute(Context *context, Function *function, const Machine *machine) {
-  (void)machine;
-  distribute_block(context, function, &function->setup);
-  distribute_block(context, function, &function->body);
+  distribute_block(context, function, machine, &function->setup);
+  distribute_block(context, function, machine, &function->body);
   function->level = LEVEL_VECTOR;
 }
 

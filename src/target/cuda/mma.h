@@ -38,6 +38,7 @@ Fragments fragments_load(Threads *threads, const Multiplier *multiplier, MmaOper
 Scalar **fragments_values(Context *context, const Fragments *fragments);
 // Changes all the registers at once.
 void fragments_assign(Threads *threads, const Fragments *fragments, Scalar *const *values);
+void fragments_copy(Threads *threads, const Fragments *target, const Fragments *source);
 
 // sums += a * b
 void fragments_multiply(Threads *threads, const Multiplier *multiplier, const Fragments *sums, const Fragments *a,

@@ -7,9 +7,11 @@ static const Pass *const passes[] = {
     &absorb_operands_pass,   //
     &fuse_elementwise_pass,  //
     &fold_scales_pass,       //
+    &round_factors_pass,     //
     &round_cheaply_pass,     //
     &choose_layouts_pass,    //
     &split_reductions_pass,  //
+    &arrange_operands_pass,  //
     &hoist_constants_pass,   //
     &bufferize_pass,         //
     &fuse_rows_pass,         //
@@ -20,5 +22,9 @@ static const Pass *const passes[] = {
 
 const Pipeline cuda_pipeline = {passes, COUNT_OF(passes)};
 
-const Machine cuda_machine = {
-    .vector_bytes = 128, .vector_registers = 32, .cores = 132, .l1_bytes = 128 << 10, .l2_bytes = 256 << 10};
+const Machine cuda_machine = {.vector_bytes = 128,
+                              .vector_registers = 32,
+                              .cores = 132,
+                              .l1_bytes = 128 << 10,
+                              .l2_bytes = 256 << 10,
+                              .converts_bf16 = true};

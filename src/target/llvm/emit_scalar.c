@@ -179,6 +179,10 @@ static LLVMValueRef build_conversion(Emitter *emitter, ElementType to, ElementTy
   LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(value));
   if (from == TYPE_F16) return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, value, half, ""), type, "");
   if (to == TYPE_F16) return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), type, "");
+  if (to == TYPE_BF16) {
+    LLVMTypeRef brain = with_lanes(LLVMBFloatTypeInContext(emitter->llvm), lanes_of(value));
+    return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, brain, ""), type, "");
+  }
   if (type_is_float(from)) {
     if (to == TYPE_BOOL) return LLVMBuildFCmp(builder, LLVMRealUNE, value, zero, "");
     return type_is_float(to) ? LLVMBuildFPCast(builder, value, type, "") : build_saturation(emitter, to, from, value);
