@@ -13,7 +13,7 @@ static uint64_t hash_words(uint64_t hash, const void *words, size_t bytes) {
   for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {
     uint64_t word;
     memcpy(&word, (const char *)words + at, sizeof(word));
-    hash = ((hash << 5 | hash >> 59) ^ word) * 0x9e3779b97f4a7c15;
+    hash = hash_word(hash, word);
   }
   return hash;
 }

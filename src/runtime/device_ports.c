@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/device_graphs.h"
 #include "support/integers.h"
 
 enum {
   KERNEL_ALIGNMENT = 16,
   // Copying less costs about as much as a launch, and so less than a run without its graph.
   LEAST_UNCOPIED_BYTES = 4 << 20,
+  RUNS_TO_EARN_A_GRAPH = 8,
 };
 
 static int port_count(const Plan *plan) { return plan->signature.input_count + plan->signature.output_count; }
@@ -53,6 +55,32 @@ static bool choose_route(Ports *ports, int number, const int64_t *slots, char **
   return true;
 }
 
+static bool keeps_coming(Ports *ports, uint64_t hash) {
+  int place = 0;
+  while (place < REMEMBERED_SETS - 1 && ports->recent[place].hash != hash) place++;
+  int earlier = ports->recent[place].hash == hash ? ports->recent[place].run_count : 0;
+  memmove(ports->recent + 1, ports->recent, place * sizeof(TensorSet));
+  ports->recent[0] = (TensorSet){hash, earlier + (earlier < RUNS_TO_EARN_A_GRAPH)};
+  return earlier == RUNS_TO_EARN_A_GRAPH;
+}
+
+static bool need_not_be_copied(const Ports *ports, int number) {
+  return ports->routes[number].route == ROUTE_COPIED && !((uintptr_t)ports->tensors[number] % KERNEL_ALIGNMENT);
+}
+
+static void spare_copies(Ports *ports, char **regions) {
+  uint64_t hash = 0;
+  for (int i = 0; i < port_count(ports->plan); i++) {
+    if (need_not_be_copied(ports, i)) hash = hash_word(hash, (uintptr_t)ports->tensors[i]);
+  }
+  if (!hash || !keeps_coming(ports, hash)) return;
+  for (int i = 0; i < port_count(ports->plan); i++) {
+    if (!need_not_be_copied(ports, i)) continue;
+    ports->routes[i].route = ROUTE_NONE;
+    regions[i] = ports->tensors[i];
+  }
+}
+
 static void lay_out(Ports *ports) {
   size_t end = 0;
   for (Route route = 0; route < ROUTE_NONE; route++) {
@@ -87,6 +115,7 @@ bool ports_place(Ports *ports, Queue *queue, const int64_t *slots, char **region
   for (int i = 0; i < port_count(ports->plan); i++) {
     if (!choose_route(ports, i, slots, &regions[i], failure)) return false;
   }
+  spare_copies(ports, regions);
   lay_out(ports);
   if (!reserve(ports, queue, failure)) return false;
   for (int i = 0; i < port_count(ports->plan); i++) {

@@ -1,6 +1,7 @@
 // A run's inputs and outputs on their way to and from a device. Each has a fixed place there, so that runs repeat their
 // commands exactly wherever the caller's tensors lie. Those of the host pass through pinned memory, in one copy each
-// way. A tensor on the device is used where it is if it is aligned, and either large or a cache.
+// way. A tensor on the device is used where it is if it is aligned, and is large, or a cache, or one of a set
+// of tensors that keeps coming back and so earns a graph of its own.
 //
 // A run is `ports_place`, `ports_send`, its steps, `ports_fetch`, `queue_finish` and `ports_deliver`.
 #pragma once
@@ -16,12 +17,21 @@ typedef struct {
   size_t offset_bytes, bytes;
 } PortRoute;
 
+enum { REMEMBERED_SETS = 4 };
+
+// The addresses of the tensors that a run could use where they are.
+typedef struct {
+  uint64_t hash;
+  int run_count;
+} TensorSet;
+
 typedef struct {
   const Plan *plan;
   char **tensors;  // The caller's inputs and then its outputs, each on the host or the device. NULL if there is none.
   PortRoute *routes;
   size_t ends_bytes[ROUTE_NONE];  // Of the places of each route.
   Pages places, pinned;
+  TensorSet recent[REMEMBERED_SETS];  // The latest is first.
 } Ports;
 
 // NULL if there is no memory.

@@ -16,6 +16,21 @@ SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 MEMORY_CAP_BYTES = 2 << 30
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="open sessions on a real GPU, not on the emulator or the mock")
+
+
+def pytest_configure(config):
+    if not config.getoption("gpu"):
+        return
+    initialize = tegula.InferenceSession.__init__
+
+    def open_on_gpu(*arguments, target=None, **keywords):
+        initialize(*arguments, target="cuda" if target == "cuda-emulated" else target, **keywords)
+
+    tegula.InferenceSession.__init__ = open_on_gpu
+
+
 @pytest.fixture(scope="session")
 def program():
     built = Path(tegula.__file__).parents[2] / "tegula"

@@ -19,7 +19,9 @@ def matmul(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr, b_is_trans
     for start in range(0, k, depth):
         across, down = start + tl.arange(0, depth)[None, :], start + tl.arange(0, depth)[:, None]
         left = tl.load(a + rows * k + across, (rows < m) & (across < k), 0)
-        right = tl.load(b + (columns * k + down if b_is_transposed else down * n + columns), (down < k) & (columns < n), 0)
+        right = tl.load(
+            b + (columns * k + down if b_is_transposed else down * n + columns), (down < k) & (columns < n), 0
+        )
         total = tl.dot(left, right, total, out_dtype=c.dtype.element_ty)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 

@@ -152,7 +152,6 @@ def judge_of(case):
     return next((judge for pattern, judge in JUDGES.items() if re.fullmatch(pattern, case.name)), None)
 
 
-
 def failure_of(case, target):
     try:
         prepared = tegula.backend.prepare(case.model, target=target, threads=1)
@@ -161,7 +160,7 @@ def failure_of(case, target):
             if draws_random_numbers(case):
                 assert [(each.dtype, each.shape) for each in found] == [(each.dtype, each.shape) for each in outputs]
             else:
-                                assert_matches(found, judge(case.model, inputs) if (judge := judge_of(case)) else outputs, case)
+                assert_matches(found, judge(case.model, inputs) if (judge := judge_of(case)) else outputs, case)
     except tegula.Error as error:
         return None if may_be_refused(case) else f"refused: {error}"
     except AssertionError as error:

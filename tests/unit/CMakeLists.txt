@@ -36,12 +36,14 @@ if(CUDA_HEADERS)
   target_include_directories(driver_api_test SYSTEM PRIVATE ${CUDA_HEADERS})
 endif()
 
-# A libcuda.so.1 for the Python tests. It takes only the emulator from the core, and so needs no LLVM.
+# A libcuda.so.1 for tests. It takes only the emulator from the core, and so needs no LLVM.
 add_library(mock_driver SHARED mock_driver.c)
 target_include_directories(mock_driver PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(mock_driver PRIVATE $<TARGET_FILE:tegula_core> Threads::Threads m)
 add_dependencies(mock_driver tegula_core)
 set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+
+target_link_libraries(cuda_api_test mock_driver)
 
 add_executable(operators_page operators_page.c)
 target_link_libraries(operators_page tegula_core)
