@@ -25,7 +25,8 @@ def shared_bases(shared: LinearLayout) -> Any:
     return layout.reshape_layout(shared, [math.prod(size for _, size in shared.out_dims)]).bases[0][1]
 
 
-QUESTIONS: dict[str, Callable[..., Any]] = questions(LinearLayout) | {
+QUESTIONS: dict[str, Callable[..., Any]] = {
+    **questions(LinearLayout),
     "blocked": lambda *arguments: distributed_bases(layout.blocked(*arguments)),
     "sliced": lambda parent, axis: distributed_bases(layout.sliced(layout.blocked(*parent), axis)),
     "over_blocks": lambda share, *rest: distributed_bases(layout.over_blocks(layout.blocked(*share), *rest)),
@@ -47,7 +48,7 @@ def ask_tegula(case: Case) -> Any:
 
 
 def ask_triton(python: str, *arguments: str, cases: list[Case] | None = None) -> Any:
-    command = [python, "-E", "-m", "bench.layouts.oracle", *arguments]
+    command = [str(Path(python).absolute()), "-E", "-m", "bench.layouts.oracle", *arguments]
     root = Path(__file__).parents[2]
     result = subprocess.run(command, input=json.dumps(cases), capture_output=True, text=True, cwd=root, check=False)
     if result.returncode:
@@ -76,10 +77,10 @@ def known_fault(case: Case, ours: Any, theirs: Any) -> str | None:
         shares_input = any(pair in second.transpose_outs(first.get_out_dim_names()).bases for pair in first.bases)
         if shares_input and is_solution(first.invert_and_compose(second), first, second):
             return "Triton aborts after setting a common input aside"
-    return explain_conflicts(*arguments, theirs=theirs) if name == "bank_conflicts" else None
+    return explain_conflicts(theirs, *arguments) if name == "bank_conflicts" else None
 
 
-def explain_conflicts(blocked: list[Any], swizzle: list[Any], bits: int, theirs: int | None) -> str | None:
+def explain_conflicts(theirs: int | None, blocked: list[Any], swizzle: list[Any], bits: int) -> str | None:
     if theirs is None:
         return "Triton aborts on a tensor under 128 bytes" if math.prod(blocked[0]) * bits < 1024 else None
     layouts = layout.blocked(*blocked), layout.swizzled_shared(*swizzle)

@@ -140,6 +140,9 @@ static Layout find_offsets(Layout distributed, const Layout *shared) {
   if (others.count)
     return layout_failure("expected a shared layout with the inputs offset and block, found \"%s\"",
                           others.items[0].name);
+  if (dims_bits(&shared->inputs) > MAX_DISTRIBUTED_BITS)
+    return layout_failure("expected at most 2^%d offsets, found 2^%d", MAX_DISTRIBUTED_BITS,
+                          dims_bits(&shared->inputs));
   Layout places = layout_invert_and_compose(distributed, *shared);
   if (places.has_failed)
     return layout_failure("expected a shared layout with the same outputs that holds every element: %s", places.error);

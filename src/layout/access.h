@@ -35,7 +35,8 @@ typedef struct {
 } SharedAccess;
 
 // `shared` has the input offset. With block too, each block has the part that it needs; without, all reach one memory.
-// The tensor passes through in `round_count` rounds, usually 1, which are the top bits of the offset and must be selected by registers alone.
+// The tensor passes through in `round_count` rounds, usually 1, which are the top bits of the offset and must be
+// selected by registers alone.
 SharedAccess access_plan(Layout distributed, Layout shared, bool is_store, int64_t round_count,
                          const TransferOptions *options);
 

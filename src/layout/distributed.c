@@ -6,9 +6,6 @@
 #include "layout/arrange.h"
 #include "support/integers.h"
 
-// Far beyond any GPU, and small enough that counts of bytes and passes cannot overflow.
-enum { MAX_DISTRIBUTED_BITS = 40 };
-
 static bool is_width(int bits) { return is_power_of_2(bits) && bits >= 8 && bits <= 8 * WIDEST_ACCESS_BYTES; }
 
 Layout distributed_form(const Layout *layout, const TransferOptions *options) {

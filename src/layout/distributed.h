@@ -4,6 +4,9 @@
 #include "layout/banks.h"
 #include "layout/layout.h"
 
+// Far beyond any GPU, and small enough that counts of bytes and passes cannot overflow.
+enum { MAX_DISTRIBUTED_BITS = 40 };
+
 typedef struct {
   int element_bits;       // 8, 16, 32, 64 or 128.
   int vector_bits;        // The most that a thread's plain load or store may move. 0 stands for 128.

@@ -2,6 +2,7 @@
 // vector or testing one is a pass of Gaussian elimination: at most 64 exclusive ors.
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +11,10 @@ enum { WORD_BITS = 64 };
 static inline bool is_power_of_2(int64_t value) { return value > 0 && !(value & (value - 1)); }
 static inline int lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 static inline int highest_bit(uint64_t word) { return WORD_BITS - 1 - __builtin_clzll(word); }
-static inline uint64_t bit_at(int position) { return (uint64_t)1 << position; }
+static inline uint64_t bit_at(int position) {
+  assert(position >= 0 && position < WORD_BITS);
+  return (uint64_t)1 << position;
+}
 static inline uint64_t low_bits(int count) { return count >= WORD_BITS ? UINT64_MAX : bit_at(count) - 1; }
 // Shifts that may move everything out.
 static inline uint64_t shift_up(uint64_t word, int count) { return count >= WORD_BITS ? 0 : word << count; }

@@ -95,7 +95,7 @@ static void every_conflict_among_four_names_is_reported(void **state) {
   const char *lists[65] = {""};
   int count = 1, conflicts = 0;
   for (int i = 0; i < count; i++)
-    for (char letter = 'a'; letter <= 'd'; letter++)
+    for (int letter = 'a'; letter <= 'd'; letter++)
       if (!strchr(lists[i], letter)) lists[count++] = arena_format(&layout_arena, "%s%c", lists[i], letter);
   for (int i = 0; i < count * count; i++) {
     const char *x = lists[i / count], *y = lists[i % count], *merged = supremum(x, y);
