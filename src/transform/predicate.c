@@ -10,6 +10,11 @@ typedef struct {
 
 static Rewriter *under_mask(Predicator *predicator, Expr *mask);
 
+// INT64_MAX stands for no mask. Comparing a condition with that could overflow.
+static Expr *within_mask(Context *context, Expr *mask, Expr *condition) {
+  return expr_is(mask, INT64_MAX) ? condition : expr_min(context, mask, condition);
+}
+
 // A register is always read whole.
 static bool takes_mask(const Scalar *node) {
   return node->opcode == SCALAR_READ && !value_is(node->tensor, OP_REGISTER);
@@ -27,7 +32,7 @@ static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
   for (int i = 0; i < 2; i++) {
     Expr *taken = i ? expr_condition_not(context, condition) : condition;
     sides[i] = node->operands[i]->has_read
-                   ? rewrite_scalar(under_mask(masking->predicator, expr_min(context, masking->mask, taken)),
+                   ? rewrite_scalar(under_mask(masking->predicator, within_mask(context, masking->mask, taken)),
                                     node->operands[i])
                    : node->operands[i];
   }
@@ -41,7 +46,7 @@ static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
 static Scalar *mask_read(Rewriter *rewriter, Scalar *node) {
   const Masking *masking = rewriter->state;
   if (!takes_mask(node)) return node;
-  Expr *mask = node->expr ? expr_min(rewriter->context, node->expr, masking->mask) : masking->mask;
+  Expr *mask = node->expr ? within_mask(rewriter->context, masking->mask, node->expr) : masking->mask;
   return scalar_masked_read(rewriter->context, node->tensor, node->indices, mask);
 }
 

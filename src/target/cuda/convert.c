@@ -22,10 +22,26 @@ Scalar *tile_vector(Context *context, Value *packed) {
   return scalar_read(context, packed, (Expr *[]){tile_lane(context, packed)});
 }
 
+// Whether the values are neighbouring elements of one register.
+static bool is_run(Scalar *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    const Value *source = values[i]->tensor;
+    if (!source || source != values[0]->tensor || !value_is(source, OP_REGISTER) || values[i]->expr ||
+        !expr_is(values[i]->indices[0], values[0]->indices[0]->value + i))
+      return false;
+  }
+  return true;
+}
+
 Value *tile_pack(Threads *threads, Scalar *const *values, int count) {
   Context *context = threads->builder.context;
   Value *packed = build_register(&threads->builder, values[0]->type, count);
   Op *assign = build_op(&threads->builder, OP_ASSIGN);
+  if (is_run(values, count)) {
+    Expr *lane = tile_lane(context, packed), *source = expr_add(context, values[0]->indices[0], lane);
+    op_add_store(context, assign, packed, lane, scalar_read(context, values[0]->tensor, &source), NULL);
+    return packed;
+  }
   for (int i = 0; i < count; i++) op_add_store(context, assign, packed, expr_constant(context, i), values[i], NULL);
   return packed;
 }

@@ -32,8 +32,11 @@ static Expr *existing_step(Context *context, const Walk *walk, Expr *step) {
   return expr_min(context, step, expr_offset(context, walk->step_count, -1));
 }
 
+// The mask keeps the remainder whole. Its terms would otherwise each go into every address.
 static Expr *slot_of(Context *context, const Walk *walk, Expr *step) {
-  return expr_modulo(context, step, expr_constant(context, walk->tiling->slots));
+  int64_t slots = walk->tiling->slots;
+  if (!is_power_of_2(slots)) step = expr_modulo(context, step, expr_constant(context, slots));
+  return expr_and(context, step, expr_constant(context, (int64_t)low_bits(highest_bit((uint64_t)slots - 1) + 1)));
 }
 
 static Threads if_step_exists(Threads threads, const Walk *walk, Expr *step) {

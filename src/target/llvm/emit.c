@@ -60,7 +60,12 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   LLVMBuilderRef builder = emitter->builder;
   Expr *extent = loop->domain.extents[0];
   bool repeats = extent->bounds.max > 1, may_skip = extent->bounds.min < 1;
-  LLVMValueRef end = emit_index(emitter, extent), zero = LLVMConstNull(emitter->index_type);
+  // A GPU takes two instructions for 64 bits.
+  LLVMTypeRef type = emitter->is_gpu && extent->bounds.min >= INT32_MIN && extent->bounds.max <= INT32_MAX
+                         ? element_type(emitter, TYPE_I32)
+                         : emitter->index_type;
+  LLVMValueRef end = LLVMBuildTruncOrBitCast(builder, emit_index(emitter, extent), type, ""),
+               zero = LLVMConstNull(type);
   LLVMBasicBlockRef before = emitter->block, head = new_block(emitter), after = new_block(emitter);
   if (may_skip) {
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSGT, end, zero, ""), head, after);
@@ -73,11 +78,12 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   emitter->level = ++emitter->depth;
   emitter->scopes[emitter->depth] = (Scope){0};
   start_block(emitter, head);
-  LLVMValueRef counter = emitter->variables[loop->domain.first] = repeats ? build_phi(emitter, zero, before) : zero;
+  LLVMValueRef counter = repeats ? build_phi(emitter, zero, before) : zero;
   for (int i = 0; repeats && i < carried.count; i++) {
     carried.items[i].phi = build_phi(emitter, carried.items[i].initial, before);
     map_put(&context->scratch, &emitter->registers, carried.items[i].target, carried.items[i].phi);
   }
+  emitter->variables[loop->domain.first] = LLVMBuildZExtOrBitCast(builder, counter, emitter->index_type, "");
   emit_block(emitter, &loop->body);
   LLVMBasicBlockRef last = emitter->block;
   if (repeats) {
@@ -111,7 +117,7 @@ static void emit_block(Emitter *emitter, const Block *block) {
       case OP_PREFETCH: emit_prefetch(emitter, op); break;
       case OP_REGISTER:
         map_put(&emitter->context->scratch, &emitter->registers, op->result,
-                LLVMGetUndef(register_type(emitter, op->result)));
+                LLVMGetUndef(held_type(emitter, op->result)));
         break;
       case OP_BUFFER: break;
       default: emit_gpu_op(emitter, op);

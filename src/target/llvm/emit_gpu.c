@@ -112,7 +112,7 @@ static LLVMValueRef first_address(Emitter *emitter, Value *buffer, Expr *offset)
   return emit_address(emitter, buffer, expr_subtract(emitter->context, offset, lane_terms(emitter->context, offset)));
 }
 
-// A masked copy reads no byte, and stores zeros. Its address must still be that of an element.
+// A masked copy reads no byte, whatever its address, and stores zeros.
 static void emit_copy(Emitter *emitter, const Store *store, int bytes) {
   const Scalar *read = store->value;
   if (read->opcode != SCALAR_READ) {
@@ -122,8 +122,8 @@ static void emit_copy(Emitter *emitter, const Store *store, int bytes) {
   LLVMValueRef arguments[3] = {first_address(emitter, store->target, store->indices[0]),
                                first_address(emitter, read->tensor, read->indices[0])};
   if (read->expr) {
-    LLVMValueRef mask = emit_condition(emitter, read->expr);
-    arguments[1] = build_select(emitter, mask, arguments[1], map_get(&emitter->buffers, read->tensor));
+    // Frozen, a conjunction stays one predicate, where it would become a chain of selects.
+    LLVMValueRef mask = LLVMBuildFreeze(emitter->builder, emit_condition(emitter, read->expr), "");
     arguments[2] = build_select(emitter, mask, word(emitter, bytes), word(emitter, 0));
   }
   const char *name = arena_format(&emitter->context->scratch, "llvm.nvvm.cp.async.%s.shared.global.%d%s",
@@ -145,8 +145,7 @@ static void take_results(Emitter *emitter, const Value *target, LLVMValueRef res
     LLVMValueRef one = is_one ? results : LLVMBuildExtractValue(builder, results, first + i, "");
     words = LLVMBuildInsertElement(builder, words, LLVMBuildBitCast(builder, one, word_type, ""), word(emitter, i), "");
   }
-  map_put(&emitter->context->scratch, &emitter->registers, target,
-          LLVMBuildBitCast(builder, words, register_type(emitter, target), ""));
+  set_register(emitter, target, words);
 }
 
 static void emit_matrix_load(Emitter *emitter, const Op *op) {

@@ -163,6 +163,21 @@ static LLVMValueRef build_lane_condition(Emitter *emitter, Expr *base, Term lane
                        limits, "");
 }
 
+static bool fits_word(Context *context, Expr *expr) {
+  return expr_always_holds(context, expr_offset(context, expr, INT32_MAX)) &&
+         expr_always_holds(context, expr_subtract(context, expr_constant(context, INT32_MAX), expr));
+}
+
+// Within a loop a GPU compares the terms that change with those that do not, in 32 bits if it can: one instruction.
+static LLVMValueRef build_loop_condition(Emitter *emitter, Expr *expr) {
+  Context *context = emitter->context;
+  Expr *moving = expr_scale(context, last_part(emitter, expr_offset(context, expr, -expr_constant_term(expr))), -1);
+  Expr *fixed = expr_add(context, expr, moving);
+  unsigned bits = fits_word(context, fixed) && fits_word(context, moving) ? 32 : 64;
+  LLVMValueRef left = resize(emitter, emit_index(emitter, fixed), bits);
+  return LLVMBuildICmp(emitter->builder, LLVMIntSGE, left, resize(emitter, emit_index(emitter, moving), bits), "");
+}
+
 static LLVMValueRef build_condition(Emitter *emitter, Expr *expr, void *subject) {
   (void)subject;
   if (expr->kind == EXPR_MIN || expr->kind == EXPR_MAX) {
@@ -181,6 +196,9 @@ static LLVMValueRef build_condition(Emitter *emitter, Expr *expr, void *subject)
       term.coefficient > -INT16_MAX && term.coefficient < INT16_MAX) {
     return build_lane_condition(emitter, expr_subtract(emitter->context, expr, lanes), term);
   }
+  if (emitter->is_gpu && expr_is(lanes, 0) && !expr->has_data && level_of(emitter, expr) &&
+      expr->magnitude <= MAX_EXTENT)
+    return build_loop_condition(emitter, expr);
   LLVMValueRef value = emit_index(emitter, expr);
   return LLVMBuildICmp(emitter->builder, LLVMIntSGE, value, constant_like(emitter, value, 0), "");
 }

@@ -113,8 +113,25 @@ static bool is_whole_register(const Value *value, const Expr *index) {
   return expr_is(count, 1) || (index->kind == EXPR_VARIABLE && index->operands[0] == count);
 }
 
+// The lanes from `index` on, if they are some of the words that the register is held in; else NULL.
+static LLVMValueRef read_words(Emitter *emitter, const Value *source, Expr *index) {
+  Expr *lanes = lane_terms(emitter->context, index);
+  if (held_type(emitter, source) == register_type(emitter, source) || lanes->kind != EXPR_VARIABLE) return NULL;
+  int64_t in_word = 32 / type_bits(source->type), count = lanes->operands[0]->value;
+  if (count % in_word || index->bounds.min % in_word) return NULL;
+  LLVMValueRef words = map_get(&emitter->registers, source), places[count];
+  for (int64_t i = 0; i < count / in_word; i++)
+    places[i] = LLVMConstInt(element_type(emitter, TYPE_I32), (uint64_t)(index->bounds.min / in_word + i), false);
+  words =
+      LLVMBuildShuffleVector(emitter->builder, words, words, LLVMConstVector(places, (unsigned)(count / in_word)), "");
+  return LLVMBuildBitCast(emitter->builder, words, with_lanes(element_type(emitter, source->type), (unsigned)count),
+                          "");
+}
+
 static LLVMValueRef read_register(Emitter *emitter, const Scalar *read) {
-  LLVMValueRef whole = map_get(&emitter->registers, read->tensor);
+  LLVMValueRef words = read_words(emitter, read->tensor, read->indices[0]);
+  if (words) return words;
+  LLVMValueRef whole = get_register(emitter, read->tensor);
   if (is_whole_register(read->tensor, read->indices[0])) return whole;
   LLVMValueRef places = emit_index(emitter, read->indices[0]);
   if (!lanes_of(places)) return LLVMBuildExtractElement(emitter->builder, whole, places, "");
@@ -124,7 +141,7 @@ static LLVMValueRef read_register(Emitter *emitter, const Scalar *read) {
 
 static LLVMValueRef write_register(Emitter *emitter, const Store *store, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
-  LLVMValueRef whole = map_get(&emitter->registers, store->target);
+  LLVMValueRef whole = get_register(emitter, store->target);
   if (is_whole_register(store->target, store->indices[0])) return splat(emitter, value, lanes_of(whole));
   LLVMValueRef places = emit_index(emitter, store->indices[0]);
   if (!lanes_of(places)) return LLVMBuildInsertElement(builder, whole, value, places, "");
@@ -152,7 +169,7 @@ void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {
       LLVMValueRef old = read_register(emitter, &(Scalar){.tensor = store->target, .indices = store->indices});
       value = build_select(emitter, emit_condition(emitter, store->condition), value, old);
     }
-    map_put(&emitter->context->scratch, &emitter->registers, store->target, write_register(emitter, store, value));
+    set_register(emitter, store->target, write_register(emitter, store, value));
     return;
   }
   Access access = prepare_access(emitter, store->target, store->indices[0], store->condition, emitter->sink);

@@ -20,6 +20,21 @@ LLVMTypeRef register_type(const Emitter *emitter, const Value *value) {
   return with_lanes(element_type(emitter, value->type), count > 1 ? (unsigned)count : 0);
 }
 
+LLVMTypeRef held_type(const Emitter *emitter, const Value *value) {
+  int64_t bits = type_bits(value->type), all = bits * value->shape.extents[0]->value;
+  if (!emitter->is_gpu || (bits != 8 && bits != 16) || all % 32) return register_type(emitter, value);
+  return LLVMVectorType(element_type(emitter, TYPE_I32), (unsigned)(all / 32));
+}
+
+LLVMValueRef get_register(Emitter *emitter, const Value *value) {
+  return LLVMBuildBitCast(emitter->builder, map_get(&emitter->registers, value), register_type(emitter, value), "");
+}
+
+void set_register(Emitter *emitter, const Value *target, LLVMValueRef value) {
+  map_put(&emitter->context->scratch, &emitter->registers, target,
+          LLVMBuildBitCast(emitter->builder, value, held_type(emitter, target), ""));
+}
+
 unsigned lanes_of(LLVMValueRef value) {
   LLVMTypeRef type = LLVMTypeOf(value);
   return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetVectorSize(type) : 0;

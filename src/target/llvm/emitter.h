@@ -41,6 +41,10 @@ LLVMTypeRef element_type(const Emitter *emitter, ElementType type);
 // The same, widened to whole bytes.
 LLVMTypeRef memory_type(const Emitter *emitter, ElementType type);
 LLVMTypeRef register_type(const Emitter *emitter, const Value *value);
+// What `registers` holds it as. A GPU has narrow elements in words, since regrouping them any other way leaves moves.
+LLVMTypeRef held_type(const Emitter *emitter, const Value *value);
+LLVMValueRef get_register(Emitter *emitter, const Value *value);
+void set_register(Emitter *emitter, const Value *target, LLVMValueRef value);
 // 0 for a value that is not a vector.
 unsigned lanes_of(LLVMValueRef value);
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
