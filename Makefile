@@ -19,7 +19,7 @@ compile = $(call configure,$(1),$(2)) && ninja -C $(1) -j $(JOBS) $(3)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: build run test lint format docs sanitize bench bench-pim clean packages test-packages lint-packages
+.PHONY: build run test lint format docs sanitize bench bench-pim bench-conversions clean packages test-packages lint-packages
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
@@ -64,6 +64,11 @@ bench: build build/venv/bench.installed
 
 bench-pim: build build/venv/bench.installed
 	build/venv/bin/python -m bench.pim $(BENCH_FLAGS)
+
+# TRITON_PYTHON names an interpreter that has Triton 3.6.0.
+bench-conversions: build/venv/tests.installed
+	$(call compile,build/test,-DTEGULA_ASSERTS=ON,conversion_trials)
+	$(or $(TRITON_PYTHON),$(PYTHON)) bench/conversions.py build/test/conversion_trials $(BENCH_FLAGS)
 
 clean:
 	rm -rf build

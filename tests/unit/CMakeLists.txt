@@ -51,3 +51,6 @@ add_test(NAME operators_page COMMAND operators_page check ${PROJECT_SOURCE_DIR}/
 
 add_executable(run_ptx run_ptx.c)
 target_link_libraries(run_ptx tegula_core)
+
+add_executable(conversion_trials conversion_trials.c)
+target_link_libraries(conversion_trials test_support)
