@@ -1,6 +1,6 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-file(GLOB CLI_SOURCES CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE CLI_SOURCES CONFIGURE_DEPENDS *.c)
 add_executable(tegula_cli ${CLI_SOURCES})
 target_compile_definitions(tegula_cli PRIVATE TEGULA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tegula_cli PRIVATE tegula_static ${JANSSON_LIBRARY} ${ZIP_LIBRARY})

@@ -39,6 +39,13 @@ typedef enum {
   CALIBRATE,
   NO_VALUES,
   REPORT,
+  SHAPE,
+  TYPE,
+  VIEW,
+  SVG,
+  IR,
+  STMATRIX,
+  BUFFER_BYTES,
   HELP,
   OPTION_COUNT
 } OptionId;
@@ -60,8 +67,8 @@ static const Option options[OPTION_COUNT] = {
     [EMIT] = {"emit", "KIND", "what to write: ir, linalg, llvm, asm or ptx", COMPILE, 0},
     [STOP_AFTER] = {"stop-after", "PASS", "with --emit ir, the last pass to run; 'import' runs none", COMPILE, 0},
     [OUTPUT] = {"output", "PATH|NAME",
-                "compile: where to write (default: standard output); run: a value to give; may be repeated",
-                COMPILE | RUN, 'o'},
+                "where to write (default: standard output); run: a value to give; may be repeated",
+                COMPILE | RUN | LAYOUT, 'o'},
     [RUNS] = {"runs", "N", "how many runs to time (default: a second's worth)", BENCH, 0},
     [PROFILE] = {"profile", NULL, "also give time, GFLOP/s and source nodes for each kernel", BENCH, 0},
     [JSON] = {"json", NULL, "print the results as JSON", BENCH | SIMULATE, 0},
@@ -90,6 +97,15 @@ static const Option options[OPTION_COUNT] = {
                    RUN | SIMULATE, 0},
     [NO_VALUES] = {"no-values", NULL, "pim: only time the program, as without --input", SIMULATE, 0},
     [REPORT] = {"report", "FILE", "pim: write an HTML page on where the time goes", RUN | SIMULATE, 0},
+    [SHAPE] = {"shape", "RxC", "layout: the tensor's shape, in powers of two", LAYOUT, 0},
+    [TYPE] = {"type", "TYPE", "layout: its elements, such as f16 or i8 (default: f32)", LAYOUT, 0},
+    [VIEW] = {"view", "KIND", "layout: tensor (who holds each element), hardware (what each holds) or bases", LAYOUT,
+              0},
+    [SVG] = {"svg", NULL, "layout: draw in colour, as -o FILE.svg does", LAYOUT, 0},
+    [IR] = {"ir", "FILE", "layout: Triton's IR, for its aliases; with no layout, explain all its moves", LAYOUT, 0},
+    [STMATRIX] = {"stmatrix", NULL, "layout: let plans use stmatrix, as on sm_90", LAYOUT, 0},
+    [BUFFER_BYTES] = {"buffer-bytes", "N", "layout: the shared memory that a conversion may take (default: the least)",
+                      LAYOUT, 0},
     [HELP] = {"help", NULL, "show this help", ANY_COMMAND, 'h'},
 };
 
@@ -193,6 +209,13 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
       break;
     case NO_VALUES: arguments->no_values = true; break;
     case REPORT: arguments->report = value; break;
+    case SHAPE: arguments->layout.shape = value; break;
+    case TYPE: arguments->layout.type = value; break;
+    case VIEW: arguments->layout.view = value; break;
+    case SVG: arguments->layout.svg = true; break;
+    case IR: arguments->layout.ir = value; break;
+    case STMATRIX: arguments->layout.stmatrix = true; break;
+    case BUFFER_BYTES: return parse_count(id, value, INT_MAX, &arguments->layout.buffer_bytes);
     case HELP: arguments->help = true; break;
     case OPTION_COUNT: break;
   }
@@ -201,7 +224,7 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
 
 static ExitStatus add_path(Arguments *arguments, CommandSet command, const char *path) {
   arguments->paths[arguments->path_count++] = path;
-  if (command == CHECK) return SUCCESS;
+  if (command == CHECK || command == LAYOUT) return SUCCESS;
   if (arguments->source.path) {
     return fail_usage("expected one model, found \"%s\" and \"%s\"", arguments->source.path, path);
   }
@@ -247,7 +270,8 @@ ExitStatus arguments_parse(Arguments *arguments, CommandSet command, int argc, c
   if (arguments->pim_option && !arguments_target_pim(arguments)) {
     return fail_usage("--%s needs --target pim", arguments->pim_option);
   }
-  if (arguments->path_count) return SUCCESS;
+  if (arguments->path_count || arguments->layout.ir) return SUCCESS;
+  if (command == LAYOUT) return fail_usage("layout needs a layout, or --ir FILE");
   if (command == SIMULATE) return fail_usage("simulate needs a folder that compile --target pim wrote");
   return fail_usage("%s needs %s", argv[0], command == CHECK ? "a file or a folder" : "a model file");
 }

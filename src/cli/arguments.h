@@ -13,9 +13,16 @@ typedef enum {
   CHECK = 16,
   SIMULATE = 32,
   COMPARE = 64,
+  LAYOUT = 128,
   WITH_MODEL = RUN | COMPILE | BENCH | INSPECT | CHECK | COMPARE,
-  ANY_COMMAND = WITH_MODEL | SIMULATE,
+  ANY_COMMAND = WITH_MODEL | SIMULATE | LAYOUT,
 } CommandSet;
+
+typedef struct {
+  const char *shape, *type, *view, *ir;
+  int buffer_bytes;
+  bool svg, stmatrix;
+} LayoutArguments;
 
 // Strings point into argv.
 typedef struct {
@@ -26,9 +33,10 @@ typedef struct {
   tegula_pim_options pim;  // What `options.pim` points to.
   const char **inputs, **calibrations;
   const char **outputs;  // For `run`, the values to give. For `compile`, the last is `output`.
-  const char **paths;    // Only `check` takes several paths, and it has no `source`.
+  const char **paths;    // Several for `check`, and the layouts for `layout`. These two have no `source`.
   int input_count, calibration_count, output_count, path_count;
   const char *output_dir, *output, *emit, *stop_after, *report, *against;
+  LayoutArguments layout;
   double tolerance;  // Negative if not given.
   tegula_pim_encoding encoding;
   const char *pim_option;  // The name of the last one given that only that target takes.

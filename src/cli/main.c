@@ -25,6 +25,8 @@ static const Command commands[] = {
      "model.onnx"},
     {"simulate", SIMULATE, command_simulate, "Run and time a folder that compile --target pim wrote.",
      "program --input x.npy --report program.html"},
+    {"layout", LAYOUT, command_layout, "Show a GPU layout, or explain how data moves from one to another.",
+     "'register:[1,2] lane:[4,8,16,32,64]' --shape 8x16 -o layout.svg"},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 
@@ -41,11 +43,20 @@ static void print_help(void) {
   puts("\nExit status: 0 success, 1 bad model, bad data or failed check, 2 bad usage.");
 }
 
+static const char *operands_of(const Command *command) {
+  switch (command->id) {
+    case CHECK: return "PATH...";
+    case SIMULATE: return "DIR";
+    case LAYOUT: return "LAYOUT [[SHARED] LAYOUT]";
+    default: return "MODEL";
+  }
+}
+
 static void print_command_help(const Command *command) {
-  const char *operand = command->id == CHECK ? "PATH..." : command->id == SIMULATE ? "DIR" : "MODEL";
-  printf("Usage: tegula %s %s [OPTION]...\n%s\n\nOptions:\n", command->name, operand, command->summary);
+  printf("Usage: tegula %s %s [OPTION]...\n%s\n\nOptions:\n", command->name, operands_of(command), command->summary);
   arguments_print_help(command->id);
   printf("\nExample:\n  tegula %s %s\n", command->name, command->example);
+  if (command->id == LAYOUT) fputs(layout_help, stdout);
 }
 
 static ExitStatus execute(const Command *command, int argc, char **argv) {
@@ -61,7 +72,8 @@ static ExitStatus execute(const Command *command, int argc, char **argv) {
 }
 
 static ExitStatus dispatch(int argc, char **argv) {
-  if (argc < 2) return fail_usage("expected a command: run, compile, bench, check, compare, inspect or simulate");
+  if (argc < 2)
+    return fail_usage("expected a command: run, compile, bench, check, compare, inspect, simulate or layout");
   const char *name = argv[1];
   for (int i = 0; i < COMMAND_COUNT; i++) {
     if (!strcmp(name, commands[i].name)) return execute(&commands[i], argc - 1, argv + 1);
@@ -71,8 +83,8 @@ static ExitStatus dispatch(int argc, char **argv) {
   } else if (!strcmp(name, "--version")) {
     puts("tegula " TEGULA_VERSION);
   } else {
-    return fail_usage("expected a command (run, compile, bench, check, compare, inspect or simulate), found \"%s\"",
-                      name);
+    return fail_usage(
+        "expected a command (run, compile, bench, check, compare, inspect, simulate or layout), found \"%s\"", name);
   }
   return SUCCESS;
 }
