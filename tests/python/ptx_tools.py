@@ -1,4 +1,4 @@
-"""Runs PTX under the emulator, through the `run_ptx` program of the unit tests, and compiles PTX with other compilers."""
+"""Runs PTX under the emulator, through the unit tests' `run_ptx` program, and gets PTX from other compilers."""
 
 import json
 import shutil
@@ -52,10 +52,11 @@ def run_ptx(text, *arguments, kernel="k", blocks=1, threads=32, shared_bytes=0):
 
 
 def compile_to_ptx(program, options, source):
-    """What a compiler that reads standard input writes to standard output."""
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
-    command = [*CLEAN_ENVIRONMENT, program, *options, "-o", "/dev/stdout", "-"]
-    result = subprocess.run(command, input=source, capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "source").write_text(source)
+        command = [*CLEAN_ENVIRONMENT, program, *options, "-o", "k.ptx", "source"]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, check=False)
+        assert result.returncode == 0, result.stderr
+        return Path(folder, "k.ptx").read_text()

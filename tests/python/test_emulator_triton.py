@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from ptx_tools import StoppedError, Unwritten, run_ptx
 
 triton = pytest.importorskip("triton")
@@ -37,6 +38,7 @@ def softmax(x, y, n, width: tl.constexpr):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "triton"))
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
 
 
 def compile_kernel(function, types, constants, multiples_of_16):
