@@ -19,7 +19,8 @@ compile = $(call configure,$(1),$(2)) && ninja -C $(1) -j $(JOBS) $(3)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: build run test lint format docs sanitize bench bench-pim bench-conversions clean packages test-packages lint-packages
+.PHONY: build run test lint format docs sanitize bench bench-conversions bench-gpu bench-pim bench-ptx clean gpu \
+        packages test-packages lint-packages
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
@@ -62,6 +63,12 @@ docs: build/venv/tests.installed
 bench: build build/venv/bench.installed
 	PYTHONPATH="$(CURDIR)/build/python" build/venv/bin/python -m bench $(BENCH_FLAGS)
 
+bench-gpu: gpu build build/venv/tests.installed build/venv/bench.installed
+	PYTHONPATH="$(CURDIR)/build/python" build/venv/bin/python -m bench.gpu $(BENCH_FLAGS)
+
+bench-ptx: build build/venv/bench.installed
+	build/venv/bin/python -m bench.gpu.registers $(BENCH_FLAGS)
+
 bench-pim: build build/venv/bench.installed
 	build/venv/bin/python -m bench.pim $(BENCH_FLAGS)
 
@@ -72,6 +79,9 @@ bench-conversions: build/venv/tests.installed
 
 clean:
 	rm -rf build
+
+gpu:
+	@$(PYTHON) -m bench.gpu.probe
 
 packages:
 	@scripts/install-packages $(BUILD_PACKAGES)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/map.h"
+
 // Fewer are submitted as quickly one by one.
 enum { LEAST_RECORDED_COMMANDS = 3 };
 
@@ -13,7 +15,7 @@ static uint64_t hash_words(uint64_t hash, const void *words, size_t bytes) {
   for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {
     uint64_t word;
     memcpy(&word, (const char *)words + at, sizeof(word));
-    hash = hash_word(hash, word);
+    hash = hash_combine(hash, word);
   }
   return hash;
 }

@@ -24,10 +24,6 @@ typedef struct {
   KeptGraph entries[KEPT_GRAPHS];
 } Graphs;
 
-static inline uint64_t hash_word(uint64_t hash, uint64_t word) {
-  return ((hash << 5 | hash >> 59) ^ word) * 0x9e3779b97f4a7c15;
-}
-
 // Submits the commands, as a graph if they have come lately.
 MUST_USE bool graphs_submit(Graphs *graphs, Device *device, DeviceStream *stream, CommandList list, Failure *failure);
 void graphs_forget(Graphs *graphs, Device *device);

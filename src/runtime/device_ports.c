@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/device_graphs.h"
 #include "support/integers.h"
+#include "support/map.h"
 
 enum {
   KERNEL_ALIGNMENT = 16,
@@ -71,7 +71,7 @@ static bool need_not_be_copied(const Ports *ports, int number) {
 static void spare_copies(Ports *ports, char **regions) {
   uint64_t hash = 0;
   for (int i = 0; i < port_count(ports->plan); i++) {
-    if (need_not_be_copied(ports, i)) hash = hash_word(hash, (uintptr_t)ports->tensors[i]);
+    if (need_not_be_copied(ports, i)) hash = hash_combine(hash, (uintptr_t)ports->tensors[i]);
   }
   if (!hash || !keeps_coming(ports, hash)) return;
   for (int i = 0; i < port_count(ports->plan); i++) {
