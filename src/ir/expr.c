@@ -139,10 +139,12 @@ Expr *expr_variable(Context *context, int number, Expr *extent) {
   return expr_intern(context, &(Expr){.kind = EXPR_VARIABLE, .value = number, .count = 1, .operands = &extent});
 }
 
-// Bounds come first: they also settle constants so large that the difference would wrap.
 static bool always_at_most(Context *context, Expr *left, Expr *right) {
   if (left->bounds.max <= right->bounds.min) return true;
   if (left->bounds.min > right->bounds.max) return false;
+  // A difference whose constant wrapped would prove anything.
+  if (saturating_add(left->magnitude, right->magnitude) == INT64_MAX) return false;
+
   if (!expr_always_holds(context, expr_subtract(context, right, left))) return false;
   // The proof holds wherever `left` is used. Without this, dropping the constant of a minimum would lose its bound.
   if (expr_is_constant(right) && left->kind != EXPR_SYMBOL && left->magnitude < INT64_MAX >> 10) {
@@ -207,6 +209,11 @@ Expr *expr_condition_equal(Context *context, Expr *left, Expr *right) {
 
 Expr *expr_condition_not(Context *context, Expr *condition) {
   return expr_subtract(context, expr_constant(context, -1), condition);
+}
+
+Expr *expr_condition_both(Context *context, Expr *left, Expr *right) {
+  if (!left || !right) return left ? left : right;
+  return expr_min(context, left, right);
 }
 
 Expr *expr_condition_true(Context *context, Scalar *truth) {

@@ -102,6 +102,8 @@ Expr *expr_product(Context *context, int count, Expr *const *factors);
 Expr *expr_condition_less(Context *context, Expr *left, Expr *right);
 Expr *expr_condition_equal(Context *context, Expr *left, Expr *right);
 Expr *expr_condition_not(Context *context, Expr *condition);
+// "And", where NULL stands for no condition.
+Expr *expr_condition_both(Context *context, Expr *left, Expr *right);
 // The condition that a bool from data is true.
 Expr *expr_condition_true(Context *context, Scalar *truth);
 // True only if `condition` is >= 0 for all values of its variables and symbols. False means "not proven".

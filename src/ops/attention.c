@@ -112,11 +112,8 @@ void attention_limit_keys(Context *context, Attention *attention, Expr *first, E
   Expr *key = attention->at[ATTENTION_KEY];
   Expr *conditions[] = {first ? expr_subtract(context, key, first) : NULL,
                         end ? expr_condition_less(context, key, end) : NULL};
-  for (int i = 0; i < COUNT_OF(conditions); i++) {
-    if (!conditions[i]) continue;
-    attention->is_visible =
-        attention->is_visible ? expr_min(context, attention->is_visible, conditions[i]) : conditions[i];
-  }
+  for (int i = 0; i < COUNT_OF(conditions); i++)
+    attention->is_visible = expr_condition_both(context, attention->is_visible, conditions[i]);
 }
 
 static Value *keep_scores(void *state, ScoresStage stage, Value *scores) {

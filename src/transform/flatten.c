@@ -78,7 +78,7 @@ static Op *split_loop(Context *context, const Op *op, int loop, Expr *size) {
   rewriter.state = &overhang;
   Op *split = generic_over(op, &domain, &rewriter);
   Store *store = generic_store(split);
-  store->condition = store->condition ? expr_min(context, store->condition, overhang.condition) : overhang.condition;
+  store->condition = expr_condition_both(context, store->condition, overhang.condition);
   return split;
 }
 

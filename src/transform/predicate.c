@@ -5,15 +5,10 @@
 typedef struct {
   Rewriter rewriter;
   Predicator *predicator;
-  Expr *mask;
+  Expr *mask;  // NULL for none.
 } Masking;
 
 static Rewriter *under_mask(Predicator *predicator, Expr *mask);
-
-// INT64_MAX stands for no mask. Comparing a condition with that could overflow.
-static Expr *within_mask(Context *context, Expr *mask, Expr *condition) {
-  return expr_is(mask, INT64_MAX) ? condition : expr_min(context, mask, condition);
-}
 
 // A register is always read whole.
 static bool takes_mask(const Scalar *node) {
@@ -32,7 +27,7 @@ static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
   for (int i = 0; i < 2; i++) {
     Expr *taken = i ? expr_condition_not(context, condition) : condition;
     sides[i] = node->operands[i]->has_read
-                   ? rewrite_scalar(under_mask(masking->predicator, within_mask(context, masking->mask, taken)),
+                   ? rewrite_scalar(under_mask(masking->predicator, expr_condition_both(context, masking->mask, taken)),
                                     node->operands[i])
                    : node->operands[i];
   }
@@ -46,30 +41,27 @@ static Scalar *enter_guard(Rewriter *rewriter, Scalar *node) {
 static Scalar *mask_read(Rewriter *rewriter, Scalar *node) {
   const Masking *masking = rewriter->state;
   if (!takes_mask(node)) return node;
-  Expr *mask = node->expr ? within_mask(rewriter->context, masking->mask, node->expr) : masking->mask;
+  Expr *mask = expr_condition_both(rewriter->context, node->expr, masking->mask);
   return scalar_masked_read(rewriter->context, node->tensor, node->indices, mask);
 }
 
 static Rewriter *under_mask(Predicator *predicator, Expr *mask) {
   Context *context = predicator->context;
-  Masking *masking = map_get(&predicator->rewriters, mask);
+  const void *key = mask ? (const void *)mask : context;
+  Masking *masking = map_get(&predicator->rewriters, key);
   if (!masking) {
     masking = NEW(&context->scratch, Masking);
     *masking =
         (Masking){{.context = context, .before = enter_guard, .after = mask_read, .state = masking}, predicator, mask};
-    map_put(&context->scratch, &predicator->rewriters, mask, masking);
+    map_put(&context->scratch, &predicator->rewriters, key, masking);
   }
   return &masking->rewriter;
 }
 
-static Rewriter *unmasked(Predicator *predicator) {
-  return under_mask(predicator, expr_constant(predicator->context, INT64_MAX));
-}
-
 Scalar *predicate_reads(Predicator *predicator, Scalar *value) {
-  Scalar *result = rewrite_scalar(unmasked(predicator), value);
+  Scalar *result = rewrite_scalar(under_mask(predicator, NULL), value);
   map_put(&predicator->context->scratch, &predicator->results, result, result);
   return result;
 }
 
-Expr *predicate_index(Predicator *predicator, Expr *index) { return rewrite_expr(unmasked(predicator), index); }
+Expr *predicate_index(Predicator *predicator, Expr *index) { return rewrite_expr(under_mask(predicator, NULL), index); }

@@ -236,7 +236,7 @@ static void add_store(Op *assign, Predicator *predicator, Point *point, Store st
        *condition = point->mask;
   if (store.condition) {
     Expr *own = predicate_index(predicator, rewrite_expr(&point->rewriter, store.condition));
-    condition = condition ? expr_min(context, own, condition) : own;
+    condition = expr_condition_both(context, own, condition);
   }
   if (condition && expr_never_holds(context, condition)) return;
   store.condition = condition && !expr_always_holds(context, condition) ? condition : NULL;
@@ -314,8 +314,7 @@ static Scalar *skip_padding(Vectorizer *vectorizer, Scalar *update, ScalarOpcode
     if (inner->opcode == update->opcode) inner = skip_padding(vectorizer, inner, combiner);
     int loop = skippable_loop(vectorizer, guard->expr), row = vectorizer->schedule.row_loop;
     if (loop >= 0) {
-      vectorizer->skips[loop] =
-          vectorizer->skips[loop] ? expr_min(context, vectorizer->skips[loop], guard->expr) : guard->expr;
+      vectorizer->skips[loop] = expr_condition_both(context, vectorizer->skips[loop], guard->expr);
       return inner;
     }
     vectorizer->peels_rows |= row >= 0 && uses_loop(guard->expr->variables, vectorizer->op, row);

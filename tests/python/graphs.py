@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 import tegula
 
-TARGETS = ["reference", "cpu"]
+TARGETS = ["reference", "cpu", "cuda-emulated"]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 # Of the largest magnitude in a result, or of 1 if that is larger. Other types must be equal.

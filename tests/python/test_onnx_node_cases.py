@@ -179,7 +179,7 @@ def assert_none_fails(cases, target):
     assert not failures, "\n".join(failures)
 
 
-@pytest.mark.parametrize("target", [*TARGETS, "cuda-emulated"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("shard", range(SHARD_COUNT))
 def test_no_case_is_wrong_or_refused_without_reason(cases, shard, target):
     assert_none_fails([case for case in cases[shard::SHARD_COUNT] if not CORRECTED.fullmatch(case.name)], target)

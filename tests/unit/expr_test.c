@@ -195,6 +195,7 @@ static void quotients_cancel_and_merge(void **state) {
 static void ranges_decide_minima_and_selections(void **state) {
   expect_form(*state, "(d0 < n): min(d0, n - 1)", "d0");
   expect_form(*state, "(d0 < n): min(d0, n - 2)", "min(d0, n - 2)");
+  expect_form(*state, "(): min(9223372036854775807, m*n - 2)", "n*m - 2");
   expect_form(*state, "(d0 < (n + 3)/4, d1 < min(4, n - 4*d0)): select(n - 1 >= 4*d0 + d1, 1, 2)", "1");
   expect_form(*state, "(d0 < (n + 3)/4, d1 < 4): select(n - 1 >= 4*d0 + d1, 1, 2)",
               "select(-4*d0 - d1 + n - 1 >= 0, 1, 2)");
