@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "support/integers.h"
 #include "target/cuda/pipeline.h"
 #include "target/cuda/ptx.h"
 
@@ -24,6 +25,11 @@ static bool choose_architecture(Compilation *compilation) {
   return error_at(context, NULL, "unknown GPU \"%s\"; expected one of: %s", name, text_string(&known));
 }
 
+// The chips made for graphics have less shared memory than an A100.
+static void fit_shared_memory(Compilation *compilation) {
+  if (compilation->architecture == 86 || compilation->architecture == 89) compilation->machine.block_bytes = 99 << 10;
+}
+
 bool cuda_choose_machine(Compilation *compilation) {
   const char *precision = compilation->options.precision;
   Machine *machine = &compilation->machine;
@@ -34,7 +40,9 @@ bool cuda_choose_machine(Compilation *compilation) {
     return error_at(compilation->context, NULL, "unknown precision \"%s\"; expected one of: tf32, bf16", precision);
   if (compilation->options.device < 0)
     return error_at(compilation->context, NULL, "expected the number of a GPU, found %d", compilation->options.device);
-  return choose_architecture(compilation);
+  if (!choose_architecture(compilation)) return false;
+  fit_shared_memory(compilation);
+  return true;
 }
 
 static tegula_status *adopt_device(tegula_model *model, Device *device, const Failure *failure) {
@@ -49,6 +57,7 @@ tegula_status *cuda_open_driver(Compilation *compilation, tegula_model *model) {
   tegula_status *status = adopt_device(model, driver_open(compilation->options.device, &failure), &failure);
   if (status) return status;
   int found = model->device->limits.architecture;
+  compilation->machine.block_bytes = min_of(compilation->machine.block_bytes, model->device->limits.max_shared_bytes);
   if (found < compilation->architecture) {
     return status_create(TEGULA_DEVICE_FAILURE, "expected a GPU of sm_%d or later, found sm_%d",
                          compilation->architecture, found);

@@ -13,6 +13,7 @@ typedef struct {
   int vector_registers;
   int cores;
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
+  int64_t block_bytes;         // The shared memory that one block of a GPU may have.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
   bool converts_bf16;          // Rounding an f32 to bf16 is one instruction.
   Precision precision;         // The one thing that the user chooses.

@@ -16,6 +16,7 @@ extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pack_operands_pass;
 extern const Pass hoist_constants_pass;
+extern const Pass stack_products_pass;
 // From the graph level to the tile level.
 extern const Pass bufferize_pass;
 // Tile level.

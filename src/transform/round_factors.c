@@ -29,7 +29,11 @@ static void round_operands(Builder *builder, Op *op, const void *state) {
       operands[0]->variables == operands[1]->variables ||
       (is_narrow_already(operands[0]) && is_narrow_already(operands[1])))
     return;
-  for (int i = 0; i < 2; i++) operands[i] = scalar_convert(context, TYPE_F32, rounded(context, operands[i]));
+  for (int i = 0; i < 2; i++) {
+    // The few weights of a depthwise convolution cost nothing to keep.
+    if (operands[i]->is_dynamic || operands[i]->variables & ~operands[!i]->variables)
+      operands[i] = scalar_convert(context, TYPE_F32, rounded(context, operands[i]));
+  }
   set_contraction_operands(context, op, operands[0], operands[1]);
 }
 

@@ -13,6 +13,7 @@ static const Pass *const passes[] = {
     &split_reductions_pass,  //
     &arrange_operands_pass,  //
     &hoist_constants_pass,   //
+    &stack_products_pass,    //
     &bufferize_pass,         //
     &fuse_rows_pass,         //
     &flatten_pass,           //
@@ -27,4 +28,5 @@ const Machine cuda_machine = {.vector_bytes = 128,
                               .cores = 132,
                               .l1_bytes = 128 << 10,
                               .l2_bytes = 256 << 10,
+                              .block_bytes = 163 << 10,
                               .converts_bf16 = true};

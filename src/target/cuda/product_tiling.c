@@ -8,16 +8,16 @@
 #include "support/integers.h"
 
 enum {
-  MAX_BLOCK_BYTES = 96 << 10,  // Of shared memory: what every GPU from sm_80 on allows.
+  SMALL_SLOT_BYTES = 8 << 10,
   SHARED_BYTES = 224 << 10,
   REGISTERS = 1 << 16,
   MAX_THREAD_REGISTERS = 240,
   SCHEDULERS = 4,
   MULTIPLY_ADDS_PER_CYCLE = 128,
-  TENSOR_BYTES_PER_CYCLE = 5120,  // Products, times the bytes of a factor.
+  TENSOR_BYTES_PER_CYCLE = 2560,  // Products, times the bytes of a factor.
   SHARED_BYTES_PER_CYCLE = 128,
   CACHE_BYTES_PER_CYCLE = 48,
-  ALL_CACHE_BYTES_PER_CYCLE = 3200,  // For the whole GPU.
+  ALL_CACHE_BYTES_PER_CYCLE = 4400,  // For the whole GPU.
   LOAD_CYCLES = 700,
   BARRIER_CYCLES = 50,
   LAUNCH_CYCLES = 3500,
@@ -72,17 +72,22 @@ static int64_t thread_registers(const Problem *problem, const Tiling *tiling) {
   return count + 24;
 }
 
+// Of each thread in a step.
+static double fetch_instructions(const Problem *problem, const Tiling *tiling) {
+  int64_t count = 0;
+  for (int i = 0; i < 2; i++) count += vectors_in_step(problem, tiling, i) * (2 + problem->vector_registers[i]);
+  return (double)count;
+}
+
 // If nothing were waited for.
 static double step_cycles(const Problem *problem, const Tiling *tiling, double busy_cores) {
   const Multiplier *multiplier = &tiling->multiplier;
   double products = (double)(multiplier->shape[0] * multiplier->shape[1] * tiling->depth);
-  double threads = multiplier_threads(multiplier), issued = 0;
+  double threads = multiplier_threads(multiplier);
+  double issued = fetch_instructions(problem, tiling) * threads / WARP_THREADS / SCHEDULERS;
   double shared = threads * lane_bytes(tiling) * (double)tiling->depth / (double)multiplier->slices;
-  // Multiply-adds read each value in several lanes, which share its pass.
-  if (!multiplier->uses_tensor_cores) shared /= 2;
-  for (int i = 0; i < 2; i++)
-    issued += (double)(vectors_in_step(problem, tiling, i) * (4 + problem->vector_registers[i])) * threads /
-              WARP_THREADS / SCHEDULERS;
+  // Multiply-adds read each value in several lanes, some of which share a pass.
+  if (!multiplier->uses_tensor_cores) shared *= 0.75;
   double arithmetic = multiplier->uses_tensor_cores ? products * (double)factor_bytes(tiling) / TENSOR_BYTES_PER_CYCLE
                                                     : products / MULTIPLY_ADDS_PER_CYCLE;
   double parts[] = {arithmetic + issued / 2, (shared + (double)slot_bytes(tiling)) / SHARED_BYTES_PER_CYCLE,
@@ -104,7 +109,7 @@ static double total_cycles(const Problem *problem, const Tiling *tiling) {
   double work =
       (double)steps * step_cycles(problem, tiling, fmin(blocks, cores)) + sums * (double)(2 + multiplier->slices) / 16;
   bool is_asynchronous = problem->fetchings[0].is_asynchronous && problem->fetchings[1].is_asynchronous;
-  double waits = 2 * LOAD_CYCLES + (double)steps * BARRIER_CYCLES;
+  double waits = 2 * LOAD_CYCLES + (double)steps * (BARRIER_CYCLES + fetch_instructions(problem, tiling));
   double latency = (double)steps * LOAD_CYCLES / (is_asynchronous ? (double)(tiling->slots - 1) : 1);
   double cycles = fmax(turns * work, waves * latency) + waves * waits;
   if (tiling->splits == 1) return cycles;
@@ -127,7 +132,7 @@ static bool complete(const Problem *problem, Tiling *tiling) {
   if (tiling->depth < least || (tiling->depth > least && tiling->depth >= 2 * length)) return false;
   // Longer steps only make more code.
   if (tiling->depth > 8 * least || (tiling->splits - 1) * steps * tiling->depth >= length) return false;
-  tiling->slots = min_of(MAX_BLOCK_BYTES / bytes, bytes > MAX_BLOCK_BYTES / 12 ? 4 : 6);
+  tiling->slots = min_of(problem->machine->block_bytes / bytes, bytes > SMALL_SLOT_BYTES ? 4 : 6);
   if (tiling->slots < 3) return false;
   if (expr_is_constant(problem->product->extents[PRODUCT_DEPTH])) tiling->slots = min_of(tiling->slots, steps + 1);
   return thread_registers(problem, tiling) <= MAX_THREAD_REGISTERS;
@@ -171,7 +176,7 @@ static Choice choose_tiling(const Problem *problem) {
 static int count_vector_registers(Context *context, const Matrix *matrix, Fetching fetching) {
   ScalarWalk walk = {0};
   walk_scalar(context, &walk, matrix->element);
-  int count = 1;
+  int count = matrix->element->opcode == SCALAR_GUARD ? 2 : 1;
   FOR_EACH (node, walk.nodes) {
     count += node->opcode == SCALAR_GUARD;
     if (node->tensor && !fetching.is_asynchronous)
