@@ -70,7 +70,7 @@ tegula_status *cuda_open_driver(Compilation *compilation, tegula_model *model) {
 
 tegula_status *cuda_open_emulator(Compilation *compilation, tegula_model *model) {
   Failure failure;
-  return adopt_device(model, emulator_open(compilation->architecture, model->threads, &failure), &failure);
+  return adopt_device(model, emulator_open(compilation->architecture, &failure), &failure);
 }
 
 tegula_status *cuda_load(Compilation *compilation, tegula_model *model) {

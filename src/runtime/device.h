@@ -113,8 +113,8 @@ struct Device {
 
 // The GPU with that number. NULL if there is no driver or no such device.
 Device *driver_open(int ordinal, Failure *failure);
-// A new device with memory of its own, and the limits of that architecture. It may use `threads` of the pool.
-Device *emulator_open(int architecture, int threads, Failure *failure);
+// A new device with memory of its own, and the limits of that architecture.
+Device *emulator_open(int architecture, Failure *failure);
 
 // In these a NULL device stands for the host. `bytes` may be 0.
 char *device_allocate(Device *device, size_t bytes, const char *purpose, Failure *failure);

@@ -140,6 +140,7 @@ def integer_cases(element, inputs):
         call("fshr", "%a", "%a", "%b"): (ua << bits | ua) >> amount,
         call("smin", "%a", "%b"): np.minimum(a, b),
         call("smax", "%a", "%b"): np.maximum(a, b),
+        "%u = call T @llvm.smin(T %a, T %b); " + call("smax", "%u", "K(0)"): np.maximum(np.minimum(a, b), 0),
         call("umin", "%a", "%b"): np.minimum(ua, ub),
         call("umax", "%a", "%b"): np.maximum(ua, ub),
         call("abs", "%a", "i1 0"): abs(a),

@@ -126,7 +126,7 @@ CudaResult cuInit(unsigned flags) {
   LOCK();
   REQUIRE(!flags);
   Failure failure;
-  if (!emulator) emulator = emulator_open(90, 1, &failure);
+  if (!emulator) emulator = emulator_open(90, &failure);
   return mock_state.device_count ? 0 : DRIVER_CUDA_ERROR_NO_DEVICE;
 }
 

@@ -89,7 +89,7 @@ int main(int word_count, char **words) {
   }
   Failure failure;
   Buffer text = {.path = words[1]}, buffers[MAX_ARGUMENTS] = {0};
-  Device *device = read_file(&text, &failure) ? emulator_open(ARCHITECTURE, 1, &failure) : NULL;
+  Device *device = read_file(&text, &failure) ? emulator_open(ARCHITECTURE, &failure) : NULL;
   DeviceModule *module = device ? device->methods->load(device, text.host, &failure) : NULL;
   bool has_run = module && run(device, module, words, count, buffers, &failure);
   if (!has_run) (void)fprintf(stderr, "%s\n", failure.message);

@@ -58,7 +58,7 @@ static DeviceKernel *find(Device *device, DeviceModule *module, const char *name
     return NULL;
   }
   Emulator *emulator = enter(device);
-  kernel->requested_shared_bytes = (int)total;
+  kernel->requested_shared_bytes = (int)max_of(kernel->requested_shared_bytes, total);
   leave(emulator);
   return (DeviceKernel *)kernel;
 }
@@ -162,8 +162,7 @@ static DeviceLimits limits_of(int architecture) {
                         .max_grid_blocks = INT32_MAX};
 }
 
-Device *emulator_open(int architecture, int threads, Failure *failure) {
-  (void)threads;
+Device *emulator_open(int architecture, Failure *failure) {
   static const DeviceMethods methods = {.close = close_emulator,
                                         .load = load,
                                         .unload = unload,

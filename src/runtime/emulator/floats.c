@@ -126,7 +126,6 @@ static int class_of(PtxType type, uint64_t bits) {
   return magnitude >= smallest_normal ? IS_NORMAL : magnitude ? IS_SUBNORMAL : IS_ZERO;
 }
 
-static ALWAYS_INLINE uint32_t canonical(float value) { return isnan(value) ? INT32_MAX : bits_of_f32(value); }
 static ALWAYS_INLINE uint64_t sign_bits(PtxType type) {
   return sign_bit(type) | sign_bit(type) << (type.count - 1) * type.bits;
 }

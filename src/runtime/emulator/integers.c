@@ -13,6 +13,16 @@ static ALWAYS_INLINE uint64_t pair(uint64_t low, uint64_t high, int bits) {
   return (low & low_bits(bits)) | high << bits;
 }
 
+// `.relu` turns a negative value to zero.
+static ALWAYS_INLINE uint64_t rectified(const Instruction *op, uint64_t value) {
+  return value & sign_bit(op->types[0]) & -(uint64_t)!!(op->flags & FLAG_RELU) ? 0 : value;
+}
+
+// Of a shift or a width: `.clamp` limits it to 32, and `.wrap` takes it modulo 32.
+static ALWAYS_INLINE uint64_t limited(const Instruction *op, uint32_t amount) {
+  return op->flags & FLAG_CLAMP ? at_most(amount, 32) : amount & 31;
+}
+
 static uint64_t high_product(PtxType type, uint64_t a, uint64_t b) {
   if (type.kind == PTX_SIGNED) return (uint64_t)((__int128)(int64_t)a * (int64_t)b >> 64);
   return (uint64_t)((unsigned __int128)a * b >> 64);
@@ -32,8 +42,7 @@ static ALWAYS_INLINE uint64_t shifted_right(PtxType type, uint64_t a, uint64_t a
   return (((value ^ fill) >> (amount & 63)) & -(uint64_t)(amount < 64)) ^ fill;
 }
 
-static ALWAYS_INLINE uint64_t funnel(const Instruction *op, uint64_t low, uint64_t high, uint32_t amount) {
-  amount = op->flags & FLAG_CLAMP ? at_most(amount, 32) : amount & 31;
+static ALWAYS_INLINE uint64_t funnel(const Instruction *op, uint64_t low, uint64_t high, uint64_t amount) {
   return op->flags & FLAG_RIGHT ? pair(low, high, 32) >> amount : pair(low, high, 32) << amount >> 32;
 }
 
@@ -108,11 +117,11 @@ LANEWISE(take_remainder, modulus(type, extended(type, a), extended(type, b)))
 LANEWISE(negate, -a)
 LANEWISE(absolute, a &sign_bit(type) ? -a : a)
 LANEWISE(add_distance, greater(type, a, b) - lesser(type, a, b) + c)
-LANEWISE(minimum, lesser(type, a, b))
-LANEWISE(maximum, greater(type, a, b))
+LANEWISE(minimum, rectified(&op, lesser(type, a, b)))
+LANEWISE(maximum, rectified(&op, greater(type, a, b)))
 LANEWISE(add_pairs, pair(a + b, (a >> 16) + (b >> 16), 16))
-LANEWISE(minimum_pairs, pair(lesser(type, a, b), lesser(type, a >> 16, b >> 16), 16))
-LANEWISE(maximum_pairs, pair(greater(type, a, b), greater(type, a >> 16, b >> 16), 16))
+LANEWISE(minimum_pairs, pair(rectified(&op, lesser(type, a, b)), rectified(&op, lesser(type, a >> 16, b >> 16)), 16))
+LANEWISE(maximum_pairs, pair(rectified(&op, greater(type, a, b)), rectified(&op, greater(type, a >> 16, b >> 16)), 16))
 LANEWISE(bitwise_and, a &b)
 LANEWISE(bitwise_or, a | b)
 LANEWISE(bitwise_xor, a ^ b)
@@ -121,9 +130,11 @@ LANEWISE(logical_not, !extended(type, a))
 LANEWISE(look_up, looked_up(a, b, c, d))
 LANEWISE(shift_left, (a << (b & 63)) & -(uint64_t)((b & UINT32_MAX) < 64))
 LANEWISE(shift_right, shifted_right(type, a, b &UINT32_MAX))
-LANEWISE(shift_funnel, funnel(&op, a, b, c))
+LANEWISE(shift_funnel, funnel(&op, a, b, limited(&op, c)))
 LANEWISE(extract_field, field_of(type, a, b & 255, c & 255))
 LANEWISE(insert_field, with_field(a, b, c & 255, d & 255))
+LANEWISE(extend_field, field_of(type, a, 0, limited(&op, b)))
+LANEWISE(make_mask, with_field(UINT64_MAX, 0, limited(&op, a), limited(&op, b)))
 LANEWISE(permute, permuted(pair(a, b, 32), c))
 LANEWISE(count_ones, __builtin_popcountll(extended(type, a)))
 LANEWISE(count_leading_zeros, type.bits - bit_length(extended(type, a)))
@@ -164,6 +175,7 @@ static const char *prepare_move(Instruction *op, const PtxKernel *kernel) {
   int parts = op->result_count * op->source_count;
   if (parts == 1) return NULL;
   if ((parts != 2 && parts != 4) || (op->result_count > 1 && op->source_count > 1)) return "expected 2 or 4 parts";
+  if (op->types[0].bits < 8 * parts) return "expected parts of at least 8 bits";
   op->compute = op->result_count > 1 ? unpack : parts == 2 ? pack_2 : pack_4;
   if (op->source_count > 1) op->needs = NEEDS_ANY;
   return NULL;
@@ -192,10 +204,10 @@ const PtxOpcode integer_opcodes[] = {
     {"neg", "s16 s32 s64", 1, "ds", .compute = negate},
     {"abs", "s16 s32 s64", 1, "ds", .compute = absolute},
     {"sad", INTEGER_TYPES, 1, "dsss", .compute = add_distance},
-    {"min", INTEGER_TYPES, 1, "dss", .compute = minimum},
-    {"max", INTEGER_TYPES, 1, "dss", .compute = maximum},
-    {"min", PAIR_TYPES, 1, "dss", .compute = minimum_pairs},
-    {"max", PAIR_TYPES, 1, "dss", .compute = maximum_pairs},
+    {"min", INTEGER_TYPES "relu", 1, "dss", .compute = minimum},
+    {"max", INTEGER_TYPES "relu", 1, "dss", .compute = maximum},
+    {"min", PAIR_TYPES "relu", 1, "dss", .compute = minimum_pairs},
+    {"max", PAIR_TYPES "relu", 1, "dss", .compute = maximum_pairs},
     {"and", BIT_TYPES "pred", 1, "dss", .compute = bitwise_and, .variant = 0, .needs = NEEDS_DECIDING},
     {"or", BIT_TYPES "pred", 1, "dss", .compute = bitwise_or, .variant = 1, .needs = NEEDS_DECIDING},
     {"xor", BIT_TYPES "pred", 1, "dss", .compute = bitwise_xor},
@@ -207,6 +219,8 @@ const PtxOpcode integer_opcodes[] = {
     {"shf", "l r wrap clamp b32", 1, "dsss", .compute = shift_funnel},
     {"bfe", "u32 u64 s32 s64", 1, "dsss", .compute = extract_field},
     {"bfi", "b32 b64", 1, "dssss", .compute = insert_field, .variant = 2, .needs = NEEDS_ANY},
+    {"szext", "wrap clamp u32 s32", 1, "dss", .compute = extend_field},
+    {"bmsk", "wrap clamp b32", 1, "dss", .compute = make_mask},
     {"prmt", "b32", 1, "dsss", .compute = permute, .variant = 1, .needs = NEEDS_ANY},
     {"popc", "b32 b64", 1, "ds", .compute = count_ones},
     {"clz", "b32 b64", 1, "ds", .compute = count_leading_zeros},

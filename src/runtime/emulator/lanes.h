@@ -5,8 +5,9 @@
 
 #include "runtime/emulator/kernel.h"
 
-// One build serves every x86 machine, so hot functions come in a version for each vector width.
-#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12
+// One build serves every x86 machine, so hot functions come in a version for each vector width. The choice among
+// them is made while loading, before a sanitizer is ready.
+#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12 && !defined(__SANITIZE_ADDRESS__)
 #define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define VECTORIZED

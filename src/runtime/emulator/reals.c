@@ -1,7 +1,6 @@
 #include "runtime/emulator/reals.h"
 
 #include <fenv.h>
-#include <math.h>
 
 enum { DOUBLE_FRACTION_BITS = 52, DOUBLE_BIAS = 1023 };
 #define DOUBLE_SIGN (1ULL << 63)
@@ -65,6 +64,10 @@ VECTORIZED void reals_pack(const Reals *reals, PtxType type, int part, PtxRoundi
   }
   if (type.bits == 64) {
     memcpy(row, reals, sizeof(Row));
+    return;
+  }
+  if (type.bits == 32 && !type.unused_bits && rounding == TO_NEAREST_EVEN && !(flags & (FLAG_FLUSH | FLAG_FINITE))) {
+    FOR_ALL_LANES (lane) row->lanes[lane] = canonical((float)reals->lanes[lane]);
     return;
   }
   Format format = format_of(type);

@@ -184,7 +184,7 @@ static bool compare(const Layout *places, ElementType type, const char *found, c
 bool trial_run(Context *context, const TrialKernel *kernel, ElementType type, DeviceCounters *counters,
                Failure *failure) {
   enum { MAX_PARAMETERS = 4 };
-  Device *device = emulator_open(TRIAL_ARCHITECTURE, 1, failure);
+  Device *device = emulator_open(TRIAL_ARCHITECTURE, failure);
   if (!device) return false;
   const DeviceMethods *methods = device->methods;
   int blocks = block_count(type);
