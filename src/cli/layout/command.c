@@ -28,6 +28,7 @@ const char layout_help[] =
 
 typedef struct {
   const LayoutArguments *options;
+  char *ir;
   Reader reader;
   TensorType tensor;  // As the options give it.
   bool is_svg;
@@ -80,12 +81,13 @@ static ExitStatus read_options(Viewer *viewer, const Arguments *arguments) {
 
 static ExitStatus read_ir(Viewer *viewer, Place *place) {
   const char *path = viewer->options->ir;
-  FILE *file = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+  bool is_piped = !strcmp(path, "-");
+  FILE *file = is_piped ? stdin : fopen(path, "rb");
   if (!file) return fail("cannot open %s: %s", path, strerror(errno));
-  char *text = reader_own(&viewer->reader, allocate(MAX_IR_BYTES + 2, 1), free);
+  char *text = viewer->ir = allocate(MAX_IR_BYTES + 2, 1);
   size_t length = fread(text, 1, MAX_IR_BYTES + 1, file);
   int error = ferror(file) ? errno : 0;
-  if (file != stdin) fclose(file);
+  if (!is_piped) fclose(file);
   if (error) return fail("cannot read %s: %s", path, strerror(error));
   if (length > MAX_IR_BYTES || strlen(text) != length) return fail("%s: expected at most 16 MiB of text", path);
   *place = (Place){path, text, text};
@@ -144,7 +146,7 @@ static ExitStatus show_journey(Viewer *viewer, const Journey *journey) {
 static ExitStatus show_arguments(Viewer *viewer, const Arguments *arguments) {
   static const char *const names[] = {"<layout 1>", "<layout 2>", "<layout 3>"};
   Journey journey = start_journey(viewer);
-  for (int i = 0; i < arguments->path_count; i++) {
+  for (int i = 0; i < arguments->path_count && i < MAX_LAYOUTS; i++) {
     const char *text = arguments->paths[i];
     journey.layouts[journey.count++] = layout_of_text(&viewer->reader, (Place){names[i], text, text}, &journey.tensor);
     if (viewer->reader.has_failed) return FAILURE;
@@ -203,7 +205,7 @@ static ExitStatus show_moves(Viewer *viewer, Place place) {
     reader_note_aliases(&viewer->reader, place, end);
     moves += explain_line(viewer, draft.stream, place, end, number);
     mistakes += viewer->reader.has_failed;
-    viewer->reader.has_failed = false;
+    reader_reset(&viewer->reader);
     place.at = end + (*end == '\n');
   }
   if (!moves) fputs("No convert_layout, local_alloc, local_store or local_load moves any data.\n", draft.stream);
@@ -244,5 +246,6 @@ ExitStatus command_layout(const Arguments *arguments) {
     picture_destroy(&viewer.sections[i].picture);
   }
   reader_release(&viewer.reader);
+  free(viewer.ir);
   return status;
 }

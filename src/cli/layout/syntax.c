@@ -21,13 +21,20 @@ void *reader_own(Reader *reader, void *object, void (*destroy)(void *object)) {
   return object;
 }
 
-void reader_release(Reader *reader) {
+void reader_reset(Reader *reader) {
   for (Owned *owned = reader->owned, *next; owned; owned = next) {
     next = owned->next;
     owned->destroy(owned->object);
     free(owned);
   }
+  reader->owned = NULL;
+  reader->has_failed = false;
+}
+
+void reader_release(Reader *reader) {
+  reader_reset(reader);
   json_decref(reader->aliases);
+  free(reader->values);
 }
 
 // A part of the line, and a mark under the place.
@@ -76,10 +83,12 @@ void reader_note_aliases(Reader *reader, Place start, const char *end) {
   if (!reader->aliases) reader->aliases = must_exist(json_object());
   for (const char *mark = start.at; (mark = memchr(mark, '#', (size_t)(end - mark))); mark++) {
     if (!defined_value(mark)) continue;
-    Place *value = reader_own(reader, allocate(1, sizeof(Place)), free);
-    *value = (Place){start.name, start.text, defined_value(mark)};
+    size_t number = reader->value_count++;
+    if (!(number & (number - 1)))
+      reader->values = must_exist(reallocarray(reader->values, 2 * number + 1, sizeof(Place)));
+    reader->values[number] = (Place){start.name, start.text, defined_value(mark)};
     char *name = must_exist(strndup(mark + 1, word_length(mark + 1)));
-    json_object_set_new(reader->aliases, name, must_exist(json_integer((json_int_t)(intptr_t)value)));
+    json_object_set_new(reader->aliases, name, must_exist(json_integer((json_int_t)number)));
     free(name);
   }
 }
@@ -270,7 +279,7 @@ Node *read_encoding(Reader *reader, Node *node) {
     } else if (depth == MAX_DEPTH) {
       reader_fail(reader, node->place, "#%s is defined by itself", node->word);
     } else {
-      Place value = *(const Place *)(intptr_t)json_integer_value(alias);
+      Place value = reader->values[json_integer_value(alias)];
       node = read_value(reader, &value);
     }
   }

@@ -29,12 +29,16 @@ typedef struct Owned Owned;
 
 // Zeroed at first. It owns the nodes and whatever else it is given, and borrows the texts.
 typedef struct {
-  json_t *aliases;  // From a name to the address of the Place of its value.
+  json_t *aliases;  // From a name to its number among `values`.
+  Place *values;
+  size_t value_count;
   Owned *owned;
   bool has_failed;
 } Reader;
 
 void *reader_own(Reader *reader, void *object, void (*destroy)(void *object));
+// Frees what it owns, and starts afresh with the same aliases.
+void reader_reset(Reader *reader);
 void reader_release(Reader *reader);
 // Shows the place. Always returns NULL.
 void *reader_fail(Reader *reader, Place place, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -193,7 +193,7 @@ bool transpose_over_grid(Context *context, Function *function, Op *kernel, const
   }
   Threads threads = threads_begin(context, function, kernel, BLOCK_THREADS);
   Side side = choose_side(&threads, &transposition, ALONG_STORE, &transposition.store);
-  Scalar **tiles[MAX_TRANSPOSED_READS];
+  Scalar **tiles[MAX_TRANSPOSED_READS] = {0};
   FOR_EACH (read, transposition.reads) tiles[read_index] = read_in_layout(&threads, &transposition, read, side.layout);
   for (int64_t slot = 0; slot < layout_input_size(&side.layout, LAYOUT_REGISTER); slot += side.width)
     store_vector(threads, &side, slot, tiles);
