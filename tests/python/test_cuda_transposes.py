@@ -50,12 +50,14 @@ def test_odd_and_thin_shapes(dtype, shape, order):
     check_exactly(single("Transpose", integers(*shape, low=-1, high=99).astype(dtype), perm=order))
 
 
-def test_symbolic_sizes_are_coalesced_too(measure):
+def test_symbolic_sizes_are_coalesced_too(measure, tmp_path):
     graph = Graph()
     graph.add("Transpose", graph.input(floats(2, 40, 33), ["a", "b", "c"]), perm=[0, 2, 1])
     check_exactly(graph, *([floats(*shape)] for shape in [(1, 1, 1), (3, 64, 1), (1, 1, 70), (2, 0, 5), (1, 65, 96)]))
-    kernel = measure(graph, "--dim", "a=1")
-    assert kernel["shared_accesses"] > 0
+    x = floats(2, 40, 72)
+    np.save(tmp_path / "x.npy", x)
+    kernel = measure(graph, "--input", "x.npy")
+    assert kernel["global_transactions"] == 2 * x.nbytes // 32
     assert kernel["bank_conflicts"] == 0
 
 

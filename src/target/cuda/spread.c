@@ -32,7 +32,7 @@ static int64_t power_of_two_within(int64_t value, int64_t least, int64_t most) {
   return max_of(least, (int64_t)1 << highest_bit((uint64_t)max_of(min_of(value, most), 1)));
 }
 
-static bool is_contiguous(Context *context, Expr *offset, int variable) {
+bool offset_is_contiguous(Context *context, Expr *offset, int variable) {
   Expr *stride = expr_stride(context, offset, variable);
   return stride && expr_is(stride, 1);
 }
@@ -40,7 +40,7 @@ static bool is_contiguous(Context *context, Expr *offset, int variable) {
 // The most elements along `loop` that make one aligned access at `offset`, where no guard tells them apart.
 static int vector_width(Context *context, const Op *op, int loop, Expr *offset) {
   int variable = op->domain.first + loop, widest = 1;
-  if (!is_contiguous(context, offset, variable)) return 1;
+  if (!offset_is_contiguous(context, offset, variable)) return 1;
   ScalarList nodes = op_scalars(context, op);
   FOR_EACH (node, nodes) {
     if (node->opcode != SCALAR_INDEX && node->expr && node->has_read && expr_uses(node->expr, variable)) return 1;
@@ -75,7 +75,7 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
   int64_t items = typical_count(context, &spread->items), idle = ceil_divide(wanted_threads, items);
   // A length that only a run knows may be far more than is typical.
   int64_t steps = expr_is_constant(length) ? length->value : max_of(expr_estimate(length), (int64_t)threads * 16);
-  spread->runs_along_steps = read && is_contiguous(context, read->indices[0], op->domain.first + last);
+  spread->runs_along_steps = read && offset_is_contiguous(context, read->indices[0], op->domain.first + last);
   if (!spread->runs_along_steps) {
     int64_t beside = power_of_two_within(items, 1, WARP_THREADS);
     spread->sharers = power_of_two_within(min_of(idle, steps / STEPS_PER_THREAD), 1, threads / beside);

@@ -4,6 +4,7 @@
 
 #include "support/integers.h"
 #include "target/cuda/convert.h"
+#include "target/cuda/spread.h"
 #include "target/cuda/tile.h"
 #include "target/llvm/emit.h"
 #include "transform/generic.h"
@@ -28,17 +29,13 @@ typedef struct {
   const Domain *grid;  // The op's loops, with those two counting tiles.
 } Transposition;
 
-static bool is_contiguous(Context *context, const Op *op, Expr *offset, int loop) {
-  return expr_stride(context, offset, op->domain.first + loop) == expr_constant(context, 1);
-}
-
 // The other loop along which a read is contiguous, if it strides along the store's; or -1.
 static int transposed_loop(Context *context, const Op *op, const Scalar *read, int store_loop) {
   Expr *offset = read->indices[0];
   if (offset->has_data || (read->expr && read->expr->has_data)) return -1;
   if (typical_stride(context, offset, op->domain.first + store_loop) <= 1) return -1;
   for (int loop = 0; loop < op->domain.count; loop++) {
-    if (is_contiguous(context, op, offset, loop)) return loop;
+    if (offset_is_contiguous(context, offset, op->domain.first + loop)) return loop;
   }
   return -1;
 }
@@ -84,7 +81,9 @@ static bool match_transposition(Context *context, const Op *op, Transposition *t
   if (op->opcode != OP_GENERIC || generic_reduces(op) || op->domain.parallel_count != op->domain.count) return false;
   Store store = *generic_store(op);
   int loop = generic_vector_loop(op);
-  if (loop < 0 || store.indices[0]->has_data || !is_contiguous(context, op, store.indices[0], loop)) return false;
+  if (loop < 0 || store.indices[0]->has_data ||
+      !offset_is_contiguous(context, store.indices[0], op->domain.first + loop))
+    return false;
   if (store.condition) {
     if (store.condition->has_data) return false;
     store.value = scalar_guard(context, store.condition, store.value, scalar_bits(context, store.value->type, 0));
