@@ -27,6 +27,7 @@ static double evaluate_float(ScalarOpcode opcode, ElementType type, double a, do
     case SCALAR_LESS: return a < b;
     case SCALAR_LESS_EQUAL: return a <= b;
     case SCALAR_FMA: return type == TYPE_F64 ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
+    case SCALAR_QUICK_EXP2: return exp2(a);
     case SCALAR_EXP: return exp(a);
     case SCALAR_LOG: return log(a);
     case SCALAR_TANH: return tanh(a);

@@ -41,6 +41,7 @@ typedef enum {
   X(FLOOR, "floor", 1, ON_FLOAT)                                                                                    \
   X(CEIL, "ceil", 1, ON_FLOAT)                                                                                      \
   X(ROUND_EVEN, "round_even", 1, ON_FLOAT)                                                                          \
+  X(QUICK_EXP2, "quick_exp2", 1, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP, and 0 in place of a subnormal */      \
   X(ADD, "add", 2, ON_NUMBER | COMBINER)                                                                            \
   X(SUBTRACT, "subtract", 2, ON_NUMBER)                                                                             \
   X(MULTIPLY, "multiply", 2, ON_NUMBER | COMBINER)                                                                  \

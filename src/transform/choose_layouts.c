@@ -8,6 +8,7 @@
 #include "support/integers.h"
 #include "transform/cost.h"
 #include "transform/gathers.h"
+#include "transform/online_attention.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/resident.h"
@@ -156,6 +157,12 @@ static Order choose_order(Context *context, const Machine *machine, const Op *op
   const Domain *domain = &op->domain;
   Order order;
   for (int loop = 0; loop < MAX_LOOPS; loop++) order.loops[loop] = loop;
+  OnlineAttention attention;
+  if (match_online_attention(context, op, &attention)) {
+    const Scalar *query = uses->is_pinned ? NULL : largest_plain_read(context, attention.query);
+    follow_read(context, query, 0, domain->parallel_count, &order);
+    return order;
+  }
   Scalar *operands[2];
   if (!match_contraction(op, operands)) {
     int row = gather_row_loop(context, op);

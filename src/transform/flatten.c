@@ -2,6 +2,7 @@
 // generic's loops in the form that fits those offsets: a loop that is divided is split, so that the offsets are affine,
 // and loops that walk memory as one are merged.
 #include "transform/contraction.h"
+#include "transform/online_attention.h"
 #include "transform/passes.h"
 #include "transform/quotients.h"
 #include "transform/uses.h"
@@ -154,7 +155,8 @@ static Op *flatten_generic(Flattener *flattener, Op *op) {
     store->indices = COPY_ARRAY(&context->arena, Expr *, &offset, 1);
     store->target = map_get(&flattener->flat, store->target);
   }
-  return normalize_loops(flattener, op);
+  // Attention is known by its two reduction loops.
+  return match_online_attention(context, op, &(OnlineAttention){0}) ? op : normalize_loops(flattener, op);
 }
 
 static void flatten_block(Flattener *flattener, Block *block) {

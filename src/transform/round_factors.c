@@ -6,6 +6,7 @@
 // once, in its producer, and a shortcut that an epilogue adds is rounded too. Going backwards, a concatenation is
 // narrow by the time its pieces are considered.
 #include "transform/contraction.h"
+#include "transform/online_attention.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
 
@@ -20,9 +21,21 @@ static bool is_narrow_already(const Scalar *factor) {
   return factor->opcode == SCALAR_CONVERT && factor->operands[0]->type == TYPE_F16;
 }
 
-static void round_operands(Builder *builder, Op *op, const void *state) {
-  (void)state;
+static void round_attention(Context *context, const Machine *machine, Op *op) {
+  OnlineAttention attention;
+  ElementType types[2];
+  if (!match_online_attention(context, op, &attention) || !online_operand_types(machine, &attention, types, types + 1))
+    return;
+  Scalar **factors[] = {&attention.query, &attention.key, &attention.value};
+  for (int i = 0; i < COUNT_OF(factors); i++) {
+    if (types[i / 2] == TYPE_BF16) *factors[i] = scalar_convert(context, TYPE_F32, rounded(context, *factors[i]));
+  }
+  set_online_attention(context, op, &attention);
+}
+
+static void round_operands(Builder *builder, Op *op, const void *machine) {
   Context *context = builder->context;
+  round_attention(context, machine, op);
   Scalar *operands[2];
   // Where neither factor is used twice, as in a variance, the sum is no faster for it.
   if (!match_contraction(op, operands) || operands[0]->type != TYPE_F32 ||
@@ -88,7 +101,7 @@ static void narrow_block(Context *context, const Map *uses, Block block) {
 
 static void round_factors(Context *context, Function *function, const Machine *machine) {
   if (machine->precision != PRECISION_BF16) return;
-  visit_generics(context, function, round_operands, NULL);
+  visit_generics(context, function, round_operands, machine);
   Map uses = find_uses(context, function);
   narrow_block(context, &uses, function->body);
 }

@@ -1,6 +1,7 @@
 // Turns each kernel into blocks of threads. A kernel of one op gets its grid here. A group has its grid already, and
 // its ops follow one another within the block.
 #include "support/integers.h"
+#include "target/cuda/attention.h"
 #include "target/cuda/pipeline.h"
 #include "target/cuda/product.h"
 #include "target/cuda/spread.h"
@@ -21,12 +22,13 @@ static void distribute_group(Context *context, Function *function, Op *kernel, B
   }
 }
 
-static void distribute_kernel(Context *context, Function *function, Op *kernel) {
+static void distribute_kernel(Context *context, Function *function, const Machine *machine, Op *kernel) {
   Block ops;
   rebuild_block(context, function, &kernel->body, &ops);
   if (ops.count > 1) {
     distribute_group(context, function, kernel, ops);
-  } else if (!transpose_over_grid(context, function, kernel, ops.items[0])) {
+  } else if (!attention_over_grid(context, function, machine, kernel, ops.items[0]) &&
+             !transpose_over_grid(context, function, kernel, ops.items[0])) {
     spread_over_grid(context, function, kernel, ops.items[0]);
   }
 }
@@ -43,7 +45,7 @@ static void distribute_block(Context *context, Function *function, const Machine
       continue;
     }
     if (op->opcode == OP_LOOP) distribute_block(context, function, machine, &op->body);
-    if (op->opcode == OP_KERNEL) distribute_kernel(context, function, op);
+    if (op->opcode == OP_KERNEL) distribute_kernel(context, function, machine, op);
     LIST_PUSH(&context->arena, block, op);
   }
 }

@@ -3,6 +3,7 @@
 #include "target/cuda/pipeline.h"
 #include "transform/contraction.h"
 #include "transform/fusion_group.h"
+#include "transform/online_attention.h"
 
 enum { MAX_ROW_POINTS = 1 << 15, MAX_ROW_BYTES = 16 << 10 };
 
@@ -12,10 +13,12 @@ typedef struct {
   FusionGroup group;
 } Fuser;
 
-// Products have kernels of their own.
-static bool works_on_rows(const Op *kernel) {
+// Products and attention have kernels of their own.
+static bool works_on_rows(Context *context, const Op *kernel) {
   if (kernel->opcode != OP_KERNEL || kernel->body.count != 1 || kernel->domain.count) return false;
-  return kernel->body.items[0]->opcode == OP_GENERIC && !match_outer_product(kernel->body.items[0], &(OuterProduct){0});
+  const Op *op = kernel->body.items[0];
+  return op->opcode == OP_GENERIC && !match_outer_product(op, &(OuterProduct){0}) &&
+         !match_online_attention(context, op, &(OnlineAttention){0});
 }
 
 // Whether each block has a part of the group's latest member to itself, and a small one.
@@ -77,7 +80,7 @@ static void fuse_block(Fuser *fuser, Function *function, Block *block) {
   for (int i = 0; i <= block->count; i++) {
     Op *op = i < block->count ? block->items[i] : NULL;
     if (op && op->opcode == OP_LOOP) fuse_block(fuser, function, &op->body);
-    if (op && works_on_rows(op)) {
+    if (op && works_on_rows(fuser->context, op)) {
       LIST_PUSH(&fuser->context->scratch, &run, op);
     } else if (!op || op->opcode != OP_BUFFER) {
       while (run.count) run.count -= fuse_run(fuser, function, run);

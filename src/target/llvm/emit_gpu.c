@@ -210,6 +210,14 @@ void emit_gpu_op(Emitter *emitter, const Op *op) {
   }
 }
 
+LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value) {
+#if LLVM_VERSION_MAJOR < 22
+  return call(emitter, "llvm.nvvm.ex2.approx.ftz.f", 1, &value);
+#else
+  return call_uniform(emitter, "llvm.nvvm.ex2.approx.ftz", 1, &value);
+#endif
+}
+
 // Long division in binary: the divisor doubles while it fits, and then halves back. Every step is exact.
 static LLVMValueRef reduce_magnitude(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor,
                                      LLVMValueRef is_needed) {

@@ -130,6 +130,7 @@ static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType 
                              bool second_is_number) {
   if (!type_is_float(type)) return build_integer_op(emitter, opcode, type, operands);
   if (opcode == SCALAR_NEGATE) return LLVMBuildFNeg(emitter->builder, operands[0], "");
+  if (opcode == SCALAR_QUICK_EXP2) return build_quick_exp2(emitter, operands[0]);
   if (emitter->is_gpu && opcode == SCALAR_REMAINDER) return build_exact_remainder(emitter, operands[0], operands[1]);
   if (emitter->is_gpu && type == TYPE_F32 && (opcode == SCALAR_MIN || opcode == SCALAR_MAX))
     return call_uniform(emitter, opcode == SCALAR_MIN ? "llvm.minimum" : "llvm.maximum", 2, operands);

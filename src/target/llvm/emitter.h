@@ -93,6 +93,8 @@ LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type);
 LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type);
 // Any op for a GPU that has no body and makes no ordinary store.
 void emit_gpu_op(Emitter *emitter, const Op *op);
+// Of one f32.
+LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value);
 // The back end's own remainder is not exact.
 LLVMValueRef build_exact_remainder(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor);
 

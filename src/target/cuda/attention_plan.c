@@ -1,0 +1,181 @@
+#include "target/cuda/attention_plan.h"
+
+#include "support/integers.h"
+
+enum {
+  BLOCK_WARPS = 4,
+  BLOCKS_PER_CORE = 2,  // So that one block's exponentials overlap another's products.
+  MAX_SLICE_KEYS = 64,
+  MAX_TILE_FEATURES = 256,
+  MAX_SHARED_BYTES = 96 << 10,  // Every GPU from sm_80 on has a little more for a block.
+  THREAD_REGISTERS = 192,       // For the tiles. The rest are for addresses and the operands in flight.
+};
+
+static LoopGroup group_loops(Context *context, const Op *op, VariableSet loops) {
+  LoopGroup group = {0};
+  for (int loop = 0; loop < op->domain.count; loop++) {
+    if (!uses_loop(loops, op, loop)) continue;
+    group.loops[group.shape.rank] = loop;
+    group.shape.extents[group.shape.rank++] = op->domain.extents[loop];
+  }
+  group.size = shape_element_count(context, &group.shape);
+  return group;
+}
+
+// A causal mask follows the longest loop, whose variable then only grows along a tile.
+static void put_longest_first(LoopGroup *group) {
+  Expr **extents = group->shape.extents;
+  for (int i = group->shape.rank - 1; i > 0; i--) {
+    if (extents[i]->bounds.max < extents[i - 1]->bounds.max) continue;
+    Expr *extent = extents[i];
+    int loop = group->loops[i];
+    extents[i] = extents[i - 1];
+    group->loops[i] = group->loops[i - 1];
+    extents[i - 1] = extent;
+    group->loops[i - 1] = loop;
+  }
+}
+
+void loop_group_place(Rewriter *rewriter, const LoopGroup *group, Expr *position) {
+  Expr **indices = shape_delinearize(rewriter->context, &group->shape, position);
+  for (int i = 0; i < group->shape.rank; i++) rewriter->variables[group->loops[i]] = indices[i];
+}
+
+static int64_t covering_tile(int64_t extent, int64_t most) {
+  int64_t tile = ATTENTION_STEP;
+  while (tile < min_of(extent, most)) tile *= 2;
+  return tile;
+}
+
+static int64_t shared_bytes(const AttentionPlan *plan) {
+  int64_t query_bytes = plan->tile_depth * type_bytes(plan->key_type),
+          value_bytes = plan->tile_features * type_bytes(plan->value_type);
+  return attention_tile_rows(plan) * query_bytes +
+         plan->slots * attention_tile_keys(plan) * (query_bytes + value_bytes);
+}
+
+// Warps take rows of their own as far as that leaves enough blocks, and otherwise keys. A symbolic batch counts as 1,
+// and a symbolic count of rows may as well be a decoder's step as its prompt.
+static void choose_warps(AttentionPlan *plan, const Machine *machine) {
+  int64_t batches = 1, rows = plan->rows.size->bounds.max;
+  for (int i = 0; i < plan->batches.shape.rank; i++)
+    batches = saturating_multiply(batches, max_of(plan->batches.shape.extents[i]->bounds.min, 1));
+  plan->row_warps = covering_tile(rows, (int64_t)BLOCK_WARPS * ATTENTION_STEP) / ATTENTION_STEP;
+  if (!expr_is_constant(plan->rows.size)) plan->row_warps = min_of(plan->row_warps, BLOCK_WARPS / 2);
+  while (plan->row_warps > 1 && saturating_multiply(batches, ceil_divide(rows, attention_tile_rows(plan))) <
+                                    (int64_t)BLOCKS_PER_CORE * machine->cores)
+    plan->row_warps /= 2;
+  plan->slices =
+      covering_tile(plan->keys.size->bounds.max, BLOCK_WARPS / plan->row_warps * ATTENTION_STEP) / ATTENTION_STEP;
+}
+
+static void choose_keys(AttentionPlan *plan) {
+  int64_t keys = plan->keys.size->bounds.max;
+  plan->slice_keys = covering_tile(ceil_divide(keys, plan->slices), MAX_SLICE_KEYS);
+  // A key takes half a register for its score, and as much again for its mask and for its weight.
+  while (plan->tile_features / 2 + 2 * plan->slice_keys > THREAD_REGISTERS) plan->slice_keys /= 2;
+  for (;;) {
+    plan->slots = keys > attention_tile_keys(plan) ? 2 : 1;
+    if (shared_bytes(plan) <= MAX_SHARED_BYTES) return;
+    int64_t *shrinking = plan->slice_keys > ATTENTION_STEP ? &plan->slice_keys
+                         : plan->slices > 1                ? &plan->slices
+                                                           : &plan->row_warps;
+    *shrinking /= 2;
+  }
+}
+
+bool attention_plan(Context *context, const Machine *machine, const Op *op, AttentionPlan *plan) {
+  *plan = (AttentionPlan){.op = op};
+  const OnlineAttention *parts = &plan->parts;
+  if (!match_online_attention(context, op, &plan->parts) ||
+      !online_operand_types(machine, parts, &plan->key_type, &plan->value_type))
+    return false;
+  VariableSet parallel = variable_bit(op->domain.parallel_count) - 1, features = online_feature_loops(op, parts),
+              shared = (parts->key->variables | parts->value->variables) & parallel;
+  plan->batches = group_loops(context, op, shared & ~features);
+  plan->rows = group_loops(context, op, parallel & ~shared);
+  put_longest_first(&plan->rows);
+  plan->features = group_loops(context, op, features);
+  plan->keys = group_loops(context, op, variable_bit(online_key_loop(op)));
+  plan->depth = group_loops(context, op, variable_bit(online_depth_loop(op)));
+  plan->tile_depth = covering_tile(plan->depth.size->value, MAX_ONLINE_DEPTH);
+  plan->tile_features = covering_tile(plan->features.size->bounds.max, MAX_TILE_FEATURES);
+  choose_warps(plan, machine);
+  choose_keys(plan);
+  return true;
+}
+
+// The least and the greatest value of each variable that is being bounded; NULL for the others.
+typedef struct {
+  Context *context;
+  VariableSet variables;
+  Expr *ends[MAX_VARIABLES][2];
+  Rewriter others;
+} Bounder;
+
+// A lower or an upper bound, or NULL.
+static Expr *bound(Bounder *bounder, Expr *expr, bool is_upper) {
+  Context *context = bounder->context;
+  if (!(expr->variables & bounder->variables)) return expr->has_data ? NULL : rewrite_expr(&bounder->others, expr);
+  if (expr->kind == EXPR_VARIABLE) return bounder->ends[expr->value][is_upper];
+  bool rises = expr->kind == EXPR_MIN || expr->kind == EXPR_MAX ||
+               (expr->kind == EXPR_DIVIDE && expr_is_constant(expr->operands[1]));
+  if (!rises && expr->kind != EXPR_SUM) return NULL;
+  Expr **operands = NEW_ARRAY(&context->scratch, Expr *, expr->count);
+  for (int i = 0; i < expr->count; i++)
+    operands[i] = bound(bounder, expr->operands[i], is_upper == (rises || expr->coefficients[i] > 0));
+  // Either operand of a minimum bounds it from above, and of a maximum from below.
+  if (expr->kind == (is_upper ? EXPR_MIN : EXPR_MAX) && (!operands[0] || !operands[1])) return operands[!operands[0]];
+  for (int i = 0; i < expr->count; i++) {
+    if (!operands[i]) return NULL;
+  }
+  return expr_rebuild(context, expr, operands, NULL);
+}
+
+// Narrows `range`, of keys, to those for which the condition may hold.
+static TileRange narrow(Bounder *bounder, Expr *condition, int key, TileRange range) {
+  Context *context = bounder->context;
+  if (condition->kind == EXPR_MIN)
+    return narrow(bounder, condition->operands[1], key, narrow(bounder, condition->operands[0], key, range));
+  Expr *stride = expr_stride(context, condition, key);
+  if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return range;
+  Expr *slack = bound(bounder, expr_substitute(context, condition, key, expr_constant(context, 0)), true);
+  if (slack && stride->value < 0) range.end = expr_min(context, range.end, expr_offset(context, slack, 1));
+  if (slack && stride->value > 0) range.first = expr_max(context, range.first, expr_scale(context, slack, -1));
+  return range;
+}
+
+static void add_ends(Bounder *bounder, int variable, Expr *least, Expr *greatest) {
+  bounder->variables |= variable_bit(variable);
+  bounder->ends[variable][0] = least;
+  bounder->ends[variable][1] = greatest;
+}
+
+static Bounder over_tile_rows(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row) {
+  Context *context = batch->context;
+  const Shape *rows = &plan->rows.shape;
+  Bounder bounder = {.context = context, .others = *batch};
+  Expr *last_row = expr_offset(context, first_row, attention_tile_rows(plan) - 1);
+  if (rows->rank)
+    add_ends(&bounder, plan->rows.loops[0], *shape_delinearize(context, rows, first_row),
+             *shape_delinearize(context, rows, last_row));
+  for (int i = 1; i < rows->rank; i++)
+    add_ends(&bounder, plan->rows.loops[i], expr_constant(context, 0), expr_offset(context, rows->extents[i], -1));
+  return bounder;
+}
+
+TileRange attention_visible_tiles(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row) {
+  Context *context = batch->context;
+  Bounder bounder = over_tile_rows(plan, batch, first_row);
+  TileRange keys = narrow(&bounder, online_visibility(context, &plan->parts), online_key_loop(plan->op),
+                          (TileRange){expr_constant(context, 0), plan->keys.size});
+  Expr *width = expr_constant(context, attention_tile_keys(plan));
+  return (TileRange){expr_divide(context, keys.first, width), expr_ceil_divide(context, keys.end, width)};
+}
+
+Expr *attention_sees_whole_tile(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row, Expr *first_key) {
+  Bounder bounder = over_tile_rows(plan, batch, first_row);
+  add_ends(&bounder, online_key_loop(plan->op), first_key,
+           expr_offset(batch->context, first_key, attention_tile_keys(plan) - 1));
+  return bound(&bounder, online_visibility(batch->context, &plan->parts), false);
+}
