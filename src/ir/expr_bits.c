@@ -5,11 +5,15 @@
 // Every bit from the lowest of `bits` upward.
 static uint64_t from_lowest(uint64_t bits) { return bits | -bits; }
 
+// A product is a sum of shifted copies of one factor.
 static uint64_t product_bits(uint64_t left, uint64_t right) {
-  if (!left || !right) return 0;
-  if (__builtin_popcountll(right) == 1) return left << __builtin_ctzll(right);
-  int zeros = __builtin_ctzll(left) + __builtin_ctzll(right);
-  return zeros < 64 ? UINT64_MAX << zeros : 0;
+  uint64_t bits = 0;
+  for (; right; right &= right - 1) {
+    uint64_t copy = left << __builtin_ctzll(right);
+    if (bits & copy) return from_lowest(bits);
+    bits |= copy;
+  }
+  return bits;
 }
 
 static uint64_t sum_bits(const Expr *sum) {

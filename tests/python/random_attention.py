@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from graphs import BFLOAT16, Graph, assert_close, floats, type_code
 
 F16, F32 = np.dtype("f2"), np.dtype("f4")
@@ -55,10 +56,10 @@ class Case:
 
     def graph(self):
         graph = Graph(23)
-        dims = [["b", "q", None], ["b", "k", None], ["b", "k", None], ["b", None, "q", "k"]]
+        dims = [{0: "b", 1: "q"}, {0: "b", 1: "k"}, {0: "b", 1: "k"}, {0: "b", 2: "q", 3: "k"}]
         inputs = [
-            graph.input(array, [name if self.is_symbolic and name else size for name, size in zip(names, array.shape)])
-            for array, names in zip(self.arrays(), dims)
+            graph.input(array, [names.get(*size) for size in enumerate(array.shape)] if self.is_symbolic else None)
+            for array, names in zip(self.arrays(), dims, strict=False)
         ]
         if self.is_operator:
             heads = {"q_num_heads": self.heads, "kv_num_heads": self.key_heads}

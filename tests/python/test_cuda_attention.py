@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from graphs import BFLOAT16, Graph, floats
-from random_attention import F16, F32, Case, check_case, check_graph, check_seed
 
 import tegula
+from graphs import BFLOAT16, Graph, floats
+from random_attention import F16, F32, Case, check_case, check_graph, check_seed
 
 
 @pytest.fixture

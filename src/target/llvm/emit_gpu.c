@@ -210,6 +210,20 @@ void emit_gpu_op(Emitter *emitter, const Op *op) {
   }
 }
 
+LLVMValueRef build_bf16_pairs(Emitter *emitter, LLVMValueRef values) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMTypeRef word_type = element_type(emitter, TYPE_I32);
+  LLVMValueRef words = LLVMGetPoison(LLVMVectorType(word_type, lanes_of(values) / 2));
+  for (int64_t i = 0; i < lanes_of(words); i++) {
+    LLVMValueRef high_and_low[] = {LLVMBuildExtractElement(builder, values, word(emitter, 2 * i + 1), ""),
+                                   LLVMBuildExtractElement(builder, values, word(emitter, 2 * i), "")};
+    LLVMValueRef pair = call(emitter, "llvm.nvvm.ff2bf16x2.rn", 2, high_and_low);
+    words =
+        LLVMBuildInsertElement(builder, words, LLVMBuildBitCast(builder, pair, word_type, ""), word(emitter, i), "");
+  }
+  return words;
+}
+
 LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value) {
 #if LLVM_VERSION_MAJOR < 22
   return call(emitter, "llvm.nvvm.ex2.approx.ftz.f", 1, &value);

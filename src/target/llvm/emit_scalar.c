@@ -181,6 +181,8 @@ static LLVMValueRef build_conversion(Emitter *emitter, ElementType to, ElementTy
   if (from == TYPE_F16) return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, value, half, ""), type, "");
   if (to == TYPE_F16) return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), type, "");
   if (to == TYPE_BF16) {
+    if (lanes_of(value) && lanes_of(value) % 2 == 0)
+      return LLVMBuildBitCast(builder, build_bf16_pairs(emitter, value), type, "");
     LLVMTypeRef brain = with_lanes(LLVMBFloatTypeInContext(emitter->llvm), lanes_of(value));
     return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, brain, ""), type, "");
   }

@@ -93,6 +93,8 @@ LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type);
 LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type);
 // Any op for a GPU that has no body and makes no ordinary store.
 void emit_gpu_op(Emitter *emitter, const Op *op);
+// Rounds an even number of f32 to bf16, two to a word. One at a time they would go through a much slower unit.
+LLVMValueRef build_bf16_pairs(Emitter *emitter, LLVMValueRef values);
 // Of one f32.
 LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value);
 // The back end's own remainder is not exact.
