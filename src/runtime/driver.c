@@ -282,11 +282,15 @@ static bool find_functions(Driver *driver, Failure *failure) {
     size_t offset;
   } entries[] = {FOR_EACH_DRIVER_FUNCTION(AS_ENTRY)};
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return failure_report(failure, "NVIDIA's driver was not found: %s", dlerror());
+  if (!library) {
+    failure_report(failure, "NVIDIA's driver was not found: %s", dlerror());
+    return false;
+  }
   for (int i = 0; i < COUNT_OF(entries); i++) {
     void **pointer = (void **)((char *)driver + entries[i].offset);
-    if (!(*pointer = dlsym(library, entries[i].name)))
-      return failure_report(failure, "expected a driver for CUDA 12 or later, found one without %s", entries[i].name);
+    if ((*pointer = dlsym(library, entries[i].name))) continue;
+    failure_report(failure, "expected a driver for CUDA 12 or later, found one without %s", entries[i].name);
+    return false;
   }
   return true;
 }

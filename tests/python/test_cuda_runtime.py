@@ -216,6 +216,14 @@ def test_code_suits_the_device(mock, architecture):
     agree(layers().model(), "cuda", [floats(2, 8)])
 
 
+def test_a_kernel_asks_for_more_shared_memory_than_the_default(mock):
+    graph, left, right = Graph(), floats(3, 1024, dtype="f2"), floats(1024, 8, dtype="f2")
+    graph.add("MatMul", graph.input(left, ["m", 1024]), graph.input(right, [1024, "n"]))
+    with counting(mock) as counts:
+        agree(graph.model(), "cuda", [left, right])
+    assert counts["opt_ins"]
+
+
 def test_a_run_that_is_too_large_fails_alone(mock):
     mock.max_grid_blocks = 2
     graph = layers()

@@ -19,7 +19,7 @@ enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 // Tests set the first line, and read the rest.
 EXPORTED struct {
   int64_t device_count, architecture, max_grid_blocks, max_pitch_bytes, memory_bytes;
-  int64_t live_objects, retains, used_bytes, allocations, launches, copies, recordings, replays, waits;
+  int64_t live_objects, retains, used_bytes, allocations, launches, copies, recordings, replays, waits, opt_ins;
   char violation[1200];
 } mock_state = {1, 90, INT32_MAX, INT32_MAX, .memory_bytes = 1 << 30};
 
@@ -105,8 +105,8 @@ static Object *memory_holding(Kind kind, const char *start, size_t bytes) {
 }
 
 static char *as_pointer(CudaAddress address) {
-  return (char *)(uintptr_t)address;
-}  // NOLINT(performance-no-int-to-ptr)
+  return (char *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
+}
 
 static CudaResult release(Kind kind, const void *handle) {
   ENTER();
@@ -240,6 +240,7 @@ CudaResult cuFuncSetAttribute(CudaFunction function, CudaEnum attribute, int val
   REQUIRE(object && attribute == DRIVER_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   REQUIRE(value <= emulator->limits.max_shared_bytes);
   object->shared_bytes = value;
+  mock_state.opt_ins++;
   return 0;
 }
 
