@@ -7,8 +7,6 @@
 #include "ir/scalar.h"
 #include "support/integers.h"
 
-enum { TYPICAL_SYMBOL = 64 };
-
 static int64_t add_bound(int64_t a, int64_t b, int64_t unbounded) {
   return a == unbounded || b == unbounded ? unbounded : saturating_add(a, b);
 }
@@ -130,8 +128,12 @@ Expr *expr_constant(Context *context, int64_t value) {
 }
 
 Expr *expr_symbol(Context *context, int number, const char *name, Interval bounds, bool is_late) {
-  return expr_intern(context,
-                     &(Expr){.kind = EXPR_SYMBOL, .value = number, .name = name, .bounds = bounds, .is_late = is_late});
+  return expr_intern(context, &(Expr){.kind = EXPR_SYMBOL,
+                                      .value = number,
+                                      .name = name,
+                                      .bounds = bounds,
+                                      .is_late = is_late,
+                                      .typical = TYPICAL_SYMBOL});
 }
 
 Expr *expr_variable(Context *context, int number, Expr *extent) {
@@ -254,7 +256,7 @@ int64_t expr_evaluate(const Expr *expr, const ExprBindings *bindings) {
   uint64_t result = (uint64_t)expr->value;
   switch (expr->kind) {
     case EXPR_CONSTANT: return expr->value;
-    case EXPR_SYMBOL: return bindings ? bindings->symbols[expr->value] : TYPICAL_SYMBOL;
+    case EXPR_SYMBOL: return bindings ? bindings->symbols[expr->value] : expr->typical;
     case EXPR_VARIABLE: return bindings ? bindings->variables[expr->value] : 0;
     case EXPR_SUM:
       for (int i = 0; i < expr->count; i++) {

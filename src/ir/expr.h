@@ -61,7 +61,10 @@ typedef struct Expr {
   VariableSet variables;  // Those that the value depends on; a variable's extent does not count.
   Interval bounds;
   int64_t magnitude;  // Of the largest coefficient or constant within; at least 1.
+  int64_t typical;    // A symbol's value in cost models.
 } Expr;
+
+enum { TYPICAL_SYMBOL = 64 };
 
 typedef LIST(Expr *) ExprList;
 

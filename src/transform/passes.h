@@ -5,6 +5,7 @@
 
 // Graph level.
 extern const Pass simplify_pass, simplify_around_contractions_pass;
+extern const Pass estimate_sizes_pass;
 extern const Pass fuse_attention_pass;
 extern const Pass absorb_operands_pass;
 extern const Pass fuse_elementwise_pass, fuse_epilogues_pass;

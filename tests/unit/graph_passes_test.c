@@ -120,6 +120,18 @@ static void only_an_unstrided_convolution_takes_winograd(void **state) {
   expect_count(after_convolution(*state, "winograd", 2), "generic", 2);
 }
 
+// At the usual estimate of 64, only two rows of two pixels would be left, which do not repay the larger weights.
+static void a_deep_layer_of_an_image_of_any_size_takes_winograd(void **state) {
+  const char *text = text_after(
+      *state, "winograd",
+      "function graph { symbol h symbol w input \"x\" %x: f32[h, w, 128]"
+      "  %w: f32[3, 3, 128, 128] = constant external"
+      "  %y: f32[h/32, w/32, 128] = generic (d0 < h/32, d1 < w/32, d2 < 128) reduce (d3 < 3, d4 < 3, d5 < 128) {"
+      "    a0 = f32(0) next a0 = fma(%x[d0 + d3, d1 + d4, d5], %w[d3, d4, d5, d2], a0) %y[d0, d1, d2] = a0 }"
+      "  output \"y\" %y }");
+  expect_count(text, "reduce (d5 < 128)", 1);
+}
+
 static void padding_is_written_out_before_a_dense_convolution(void **state) {
   const char *text = after_convolution(*state, "pack-operands", 2);
   expect_count(text, "f32[32, 39, 41] = generic", 1);
@@ -138,6 +150,7 @@ int main(void) {
       IR_TEST(weights_are_packed_in_panels_once_at_load),
       IR_TEST(a_convolution_puts_channels_last_and_its_reader_follows),
       IR_TEST(only_an_unstrided_convolution_takes_winograd),
+      IR_TEST(a_deep_layer_of_an_image_of_any_size_takes_winograd),
       IR_TEST(padding_is_written_out_before_a_dense_convolution),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
