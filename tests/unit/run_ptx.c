@@ -70,7 +70,7 @@ static bool run(Device *device, DeviceModule *module, char **words, int count, B
   if (!device->methods->submit(device, NULL, &(DeviceCommand){COMMAND_LAUNCH, .launch = launch}, &counters, failure))
     return false;
   for (int i = 0; i < count; i++)
-    if (buffers[i].path &&
+    if (buffers[i].host &&
         !(transfer(device, COMMAND_DOWNLOAD, &buffers[i], failure) && write_file(&buffers[i], failure)))
       return false;
   printf("{\"instructions\": %" PRId64 ", \"shared_accesses\": %" PRId64 ", \"bank_conflicts\": %" PRId64

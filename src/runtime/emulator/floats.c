@@ -20,7 +20,7 @@ static ALWAYS_INLINE double narrow_fma(double a, double b, double c) {
 #define FOR_EACH_FORMULA(X)              \
   X(SUM, a + b)                          \
   X(DIFFERENCE, a - b)                   \
-  X(PRODUCT, a *b)                       \
+  X(PRODUCT, (a * b))                    \
   X(FUSED, fma(a, b, c))                 \
   X(NARROW_FUSED, narrow_fma(a, b, c))   \
   X(QUOTIENT, a / b)                     \
@@ -61,7 +61,7 @@ static void unpack_sources(const Instruction *op, const Row *rows, int count, in
 static void calculate(const Instruction *op, const Row *rows, Row *results) {
   PtxType type = op->types[0];
   Formula formula = op->variant == FUSED && type.bits < 64 && !op->rounding ? NARROW_FUSED : op->variant;
-  Reals values[3];
+  Reals values[3] = {0};
   Row result;
   for (int part = 0; part < type.count; part++) {
     unpack_sources(op, rows, op->source_count, part, values);

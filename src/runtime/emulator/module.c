@@ -60,7 +60,7 @@ static void allocate_variable(PtxParser *parser, PtxVariable *variable, PtxType 
   PtxModule *module = parser->module;
   LIST_PUSH(&module->arena, &module->variables, 0);
   variable->address = global_memory_allocate(parser->memory, variable->bytes);
-  if (!variable->address) longjmp(*module->arena.on_exhaustion, 1);
+  if (!variable->address) longjmp(parser->on_exhaustion, 1);
   module->variables.items[module->variables.count - 1] = variable->address;
   Region *region = global_memory_region(parser->memory, variable->address);
   region_set_written(region, 0, variable->bytes, true);
@@ -243,9 +243,8 @@ static void read_module(PtxParser *parser) {
 }
 
 static bool try_reading(PtxParser *parser) {
-  jmp_buf on_exhaustion;
-  parser->scratch.on_exhaustion = parser->module->arena.on_exhaustion = &on_exhaustion;
-  if (setjmp(on_exhaustion)) return failure_out_of_memory(parser->lexer.failure, 0, "a PTX module");
+  parser->scratch.on_exhaustion = parser->module->arena.on_exhaustion = &parser->on_exhaustion;
+  if (setjmp(parser->on_exhaustion)) return failure_out_of_memory(parser->lexer.failure, 0, "a PTX module");
   if (setjmp(parser->lexer.on_error)) return false;
   read_module(parser);
   return true;

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
   PtxLexer lexer;
   Arena scratch;
+  jmp_buf on_exhaustion;
   PtxModule *module;
   GlobalMemory *memory;
   int architecture;
