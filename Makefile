@@ -19,7 +19,7 @@ compile = $(call configure,$(1),$(2)) && ninja -C $(1) -j $(JOBS) $(3)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: build run test lint format docs sanitize bench bench-conversions bench-gpu bench-pim bench-ptx clean gpu \
+.PHONY: build run test lint format docs sanitize bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
         packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -68,6 +68,9 @@ bench-gpu: gpu build build/venv/tests.installed build/venv/bench.installed
 
 bench-ptx: build build/venv/bench.installed
 	build/venv/bin/python -m bench.gpu.registers $(BENCH_FLAGS)
+
+bench-products: build build/venv/tests.installed
+	PYTHONPATH="$(CURDIR)/build/python:tests/python" build/venv/bin/python -m bench.products $(BENCH_FLAGS)
 
 bench-pim: build build/venv/bench.installed
 	build/venv/bin/python -m bench.pim $(BENCH_FLAGS)

@@ -1,14 +1,15 @@
-"""Random matrix products and convolutions, checked under the GPU emulator against the reference interpreter.
+"""Random matrix products and convolutions, checked under the GPU emulator against another target."""
 
-`python tests/python/random_products.py FIRST COUNT [SCALE]` sweeps over seeds; SCALE multiplies the sizes.
-"""
-
+import json
 import random
-import sys
+import subprocess
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from ptx_tools import CLEAN_ENVIRONMENT
 from graphs import BFLOAT16, Graph, Weight, assert_close, floats, integers
 
 # The type of the tensors, and the option `precision`.
@@ -28,13 +29,33 @@ class Case:
     precision: str | None = None
     more_feeds: tuple = ()
 
-    def check(self):
+    def check(self, oracle="reference"):
         found = self.graph.session("cuda-emulated", precision=self.precision)
-        expected = self.graph.session("reference")
+        expected = self.graph.session(oracle)
         for arrays in [self.graph.feeds.values(), *self.more_feeds]:
             feeds = dict(zip(self.graph.feeds, arrays, strict=True))
             for result, wanted in zip(found.run(None, feeds), expected.run(None, feeds), strict=True):
                 assert_close(result, wanted, str([array.shape for array in arrays]))
+
+    def command(self, program, name, *options):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "model.onnx").write_bytes(self.graph.model().SerializeToString())
+            precision = ["--precision", self.precision] if self.precision else []
+            command = [*CLEAN_ENVIRONMENT, program, name, "model.onnx", "--target", "cuda-emulated", *precision]
+            return subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True, check=True).stdout
+
+    def emit(self, program, kind, *options):
+        return self.command(program, "compile", "--emit", kind, *options)
+
+    def kernels(self, program):
+        """The emulator's counts for each kernel of a run at the first sizes."""
+        sizes = {
+            dim.dim_param: size
+            for port in self.graph.inputs
+            for dim, size in zip(port.type.tensor_type.shape.dim, self.graph.feeds[port.name].shape, strict=True)
+        }
+        dims = [f"--dim={name}={size}" for name, size in sizes.items() if name]
+        return json.loads(self.command(program, "bench", "--runs", "1", "--profile", "--json", *dims))["kernels"]
 
 
 def factors(*shape, dtype, seed=0):
@@ -156,20 +177,3 @@ def random_case(seed, scale=1):
     choose = Chooser(seed)
     choose.scale = scale
     return choose.choice([random_matmul] * 3 + [random_convolution] * 3 + [random_integer_matmul])(choose)
-
-
-def sweep(first, count, scale=1):
-    failures = 0
-    for seed in range(first, first + count):
-        build, arguments, keywords = random_case(seed, scale)
-        try:
-            build(*arguments, **keywords).check()
-        except (AssertionError, RuntimeError) as error:
-            failures += 1
-            print(seed, build.__name__, arguments, keywords, str(error)[:400], flush=True)
-    print(f"{count - failures} passed, {failures} failed")
-    return failures
-
-
-if __name__ == "__main__":
-    sys.exit(bool(sweep(*map(int, sys.argv[1:]))))
