@@ -106,7 +106,9 @@ def test_the_largest_tiles_do_not_spill(program, tmp_path, architecture):
     graph.add("MatMul", *(graph.input(np.zeros(1, BFLOAT16), [4096, 4096]) for _ in range(2)))
     (tmp_path / "k.ptx").write_text(Case(graph).emit(program, "ptx", "--cpu", architecture))
     command = ["ptxas", "-v", f"-arch={architecture}", "k.ptx"]
-    assert " 0 bytes spill stores" in subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+    assert " 0 bytes spill stores" in subprocess.check_output(
+        command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True
+    )
 
 
 def round_to_tf32(array):

@@ -377,8 +377,9 @@ static void store_results(Threads *threads, const AttentionBlock *block) {
                      ? fragments_values(context, &block->panels[number])[slot % register_count(&panel)]
                      : scalar_bits(context, TYPE_F32, 0);
   }
-  epilogue_store(threads, &(Epilogue){*generic_store(&result), {plan->rows.size, plan->features.size}}, layout, sums,
-                 (Expr *[]){block->first_row, block->first_feature});
+  epilogue_store(threads,
+                 &(Epilogue){.store = *generic_store(&result), .extents = {plan->rows.size, plan->features.size}},
+                 layout, sums, (Expr *[]){block->first_row, block->first_feature});
 }
 
 static void start_rows(Threads *threads, AttentionBlock *block) {

@@ -111,12 +111,16 @@ static void take_step(Threads *threads, const Walk *walk, Expr *step, const Part
   for (int i = 0; i < 2; i++) fragments_copy(threads, &carried->operands[i], &next.operands[i]);
 }
 
-static void sum_products(Threads *threads, Walk *walk) {
+static void fill_pipeline(Threads *threads, const Walk *walk) {
   Context *context = threads->builder.context;
   for (int64_t step = 0; step < walk->tiling->slots - 1; step++) {
     Fetches fetches = start_fetches(threads, walk, expr_constant(context, step));
     finish_fetches(threads, walk, &fetches);
   }
+}
+
+static void sum_products(Threads *threads, Walk *walk) {
+  Context *context = threads->builder.context;
   walk->sums = fragments_of_sums(threads, &walk->tiling->multiplier, NULL);
   await_oldest_step(threads, walk);
   Part carried = load_part(threads, walk, expr_constant(context, 0), 0);
@@ -154,8 +158,11 @@ static Walk start_walk(Threads *threads, const Product *product, const Tiling *t
   for (int i = 0; i < 2; i++) {
     walk.origin[i] = expr_scale(context, tile[i], multiplier->shape[i]);
     Matrix matrix = product_operand(context, product, i, domain_variable(context, grid, BATCH_LOOP));
-    walk.stages[i] = stage_create(threads, &matrix, multiplier_operand_layout(multiplier, i, tiling->depth),
-                                  min_of(tiling->slots, walk.step_count->bounds.max));
+    int64_t shape[2] = {multiplier->shape[0], multiplier->shape[1]};
+    shape[!i] = tiling->depth;
+    Layout part = multiplier_operand_layout(multiplier, i, multiplier_depth(multiplier));
+    walk.stages[i] =
+        stage_create_in_parts(threads, &matrix, part, shape, min_of(tiling->slots, walk.step_count->bounds.max));
   }
   return walk;
 }
@@ -210,8 +217,11 @@ static void build_tiled(Builder *builder, const Product *product, const Tiling *
   kernel->expr = work ? expr_select(context, tiling->applies, work, zero) : NULL;
   Threads threads = threads_begin(context, builder->function, kernel, multiplier_threads(&tiling->multiplier));
   Walk walk = start_walk(&threads, product, tiling, &kernel->domain);
-  sum_products(&threads, &walk);
   Epilogue epilogue = epilogue_of(context, product, &kernel->domain, &partial);
+  fill_pipeline(&threads, &walk);
+  if (tiling->reads_early)
+    epilogue_read_early(&threads, &epilogue, multiplier_sum_layout(&tiling->multiplier), walk.origin);
+  sum_products(&threads, &walk);
   epilogue_store(&threads, &epilogue, walk.sums.layout, fragments_values(context, &walk.sums), walk.origin);
   if (partial.buffer) add_up_splits(builder, product, &partial);
 }

@@ -65,9 +65,11 @@ static double lane_bytes(const Tiling *tiling) {
 static int64_t thread_registers(const Problem *problem, const Tiling *tiling) {
   const Multiplier *multiplier = &tiling->multiplier;
   int64_t sums = warp_extent(tiling, 0) * warp_extent(tiling, 1) / WARP_THREADS;
-  int64_t depth = multiplier_depth(multiplier) / multiplier->slices;
+  // With no loop to hold them back, multiply-adds may all be moved behind the last load.
+  bool loads_all = !multiplier->uses_tensor_cores && step_count(problem, tiling) == 1;
+  int64_t depth = (loads_all ? tiling->depth : 2 * multiplier_depth(multiplier)) / multiplier->slices;
   int64_t count =
-      (sums * type_bytes(multiplier_sum_type(multiplier)) + 2 * (int64_t)(lane_bytes(tiling) * (double)depth)) / 4;
+      (sums * type_bytes(multiplier_sum_type(multiplier)) + (int64_t)(lane_bytes(tiling) * (double)depth)) / 4;
   for (int i = 0; i < 2; i++) count += vectors_in_step(problem, tiling, i) * problem->vector_registers[i];
   return count + 24;
 }
@@ -135,7 +137,9 @@ static bool complete(const Problem *problem, Tiling *tiling) {
   tiling->slots = min_of(problem->machine->block_bytes / bytes, bytes > SMALL_SLOT_BYTES ? 4 : 6);
   if (tiling->slots < 3) return false;
   if (expr_is_constant(problem->product->extents[PRODUCT_DEPTH])) tiling->slots = min_of(tiling->slots, steps + 1);
-  return thread_registers(problem, tiling) <= MAX_THREAD_REGISTERS;
+  int64_t registers = thread_registers(problem, tiling);
+  tiling->reads_early = registers <= MAX_THREAD_REGISTERS - MAX_EARLY_REGISTERS;
+  return registers <= MAX_THREAD_REGISTERS;
 }
 
 typedef struct {

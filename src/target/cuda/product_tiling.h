@@ -5,10 +5,11 @@
 
 typedef struct {
   Multiplier multiplier;
-  int64_t depth;   // Of the tiles in shared memory. A block takes one step for each.
-  int64_t slots;   // How many tiles of each operand are there at once.
-  int64_t splits;  // So many blocks share each sum, and a second kernel adds up their parts.
-  Expr *applies;   // The sizes for which it is used.
+  int64_t depth;     // Of the tiles in shared memory. A block takes one step for each.
+  int64_t slots;     // How many tiles of each operand are there at once.
+  int64_t splits;    // So many blocks share each sum, and a second kernel adds up their parts.
+  bool reads_early;  // There are registers to spare for what the epilogue reads.
+  Expr *applies;     // The sizes for which it is used.
 } Tiling;
 
 typedef LIST(Tiling) TilingList;

@@ -32,16 +32,28 @@ Fetching stage_examine(Context *context, const Matrix *matrix) {
 static int64_t tile_size(const Stage *stage) { return layout_input_size(&stage->shared, LAYOUT_OFFSET); }
 
 Stage stage_create(Threads *threads, const Matrix *matrix, Layout reader, int64_t slots) {
+  int64_t shape[2] = {layout_output_size(&reader, layout_dim(0)), layout_output_size(&reader, layout_dim(1))};
+  return stage_create_in_parts(threads, matrix, reader, shape, slots);
+}
+
+Stage stage_create_in_parts(Threads *threads, const Matrix *matrix, Layout part, const int64_t shape[2],
+                            int64_t slots) {
   Context *context = threads->builder.context;
   Stage stage = {.matrix = *matrix, .fetching = stage_examine(context, matrix)};
-  int64_t shape[2] = {layout_output_size(&reader, layout_dim(0)), layout_output_size(&reader, layout_dim(1))};
   MatrixVectors *vectors = &stage.fetching.vectors;
   vectors->width = (int)min_of(vectors->width, shape[vectors->axis]);
   stage.writer = matrix_coalesced_layout(*vectors, shape, threads->count);
   TransferOptions options = tile_transfer_options(matrix->element->type);
   options.keeps_writer_vector = true;
   options.writer_width = vectors->width;
-  stage.shared = swizzle_search(stage.writer, reader, &options).shared;
+  // To the search, the other parts are those of further warps.
+  Layout reader = part, writer = stage.writer;
+  for (int axis = 0; axis < 2; axis++) {
+    int64_t count = shape[axis] / layout_output_size(&part, layout_dim(axis));
+    reader = layout_product(reader, layout_identity(count, LAYOUT_WARP, layout_dim(axis)));
+    writer = layout_product(writer, layout_zeros(count, LAYOUT_WARP, layout_dim(axis), 1));
+  }
+  stage.shared = swizzle_search(writer, reader, &options).shared;
   assert(!stage.shared.has_failed);
   Shape size = {1, {expr_constant(context, slots * tile_size(&stage))}};
   stage.buffer = build_buffer(&threads->builder, matrix->element->type, &size);

@@ -33,6 +33,8 @@ typedef struct {
 // Declares the shared memory for tiles that `reader` holds whole. That memory may be another buffer's before the first
 // op that uses it and after the last, so a barrier belongs between two such lives.
 Stage stage_create(Threads *threads, const Matrix *matrix, Layout reader, int64_t slots);
+// The same for tiles of `shape` that are read one `part` at a time, so that no instruction spans two parts.
+Stage stage_create_in_parts(Threads *threads, const Matrix *matrix, Layout part, const int64_t shape[2], int64_t slots);
 
 // A tile on its way through registers. It has none if the copies are asynchronous.
 typedef struct {
