@@ -144,11 +144,12 @@ static void fetch_tile_if(Threads threads, const AttentionBlock *block, Expr *co
   fetch_now(&threads, &values, first, block->first_feature, slot);
 }
 
-// Does nothing past the last trip. The copies of a whole tile need no masks.
+// Does nothing past the last trip. Copies get a second form for whole tiles, without masks.
 static void fetch_keys(Threads threads, const AttentionBlock *block, TileRange tiles, Expr *trip) {
   Context *context = block->context;
   threads_enter_if(&threads, expr_condition_less(context, expr_add(context, tiles.first, trip), tiles.end));
   Expr *first = first_key_of(block, tiles, trip), *slot = slot_of(block, trip), *is_whole = is_whole_tile(block, first);
+  if (!block->keys.fetching.is_asynchronous && !expr_is_constant(is_whole)) is_whole = expr_constant(context, -1);
   fetch_tile_if(threads, block, is_whole, first, expr_offset(context, first, attention_tile_keys(block->plan)), slot);
   fetch_tile_if(threads, block, expr_condition_not(context, is_whole), first, block->plan->keys.size, slot);
 }
@@ -193,15 +194,15 @@ static void apply_score(Threads *threads, const AttentionBlock *block, Scalar *f
   Predicator predicator = {.context = context};
   Op *assign = build_op(&threads->builder, OP_ASSIGN);
   for (int64_t slot = 0; slot < register_count(&layout); slot += vectors.width) {
-    MatrixPlace place = matrix_place(threads, extents, vectors, &layout, slot, origin, (bool[]){true, !is_whole});
+    MatrixPlace place = matrix_place(threads, extents, vectors, &layout, slot, origin, (bool[]){true, false});
     Value *target = products->registers.items[slot / products->group];
     Expr *index = expr_offset(context, expr_variable(context, LANE_VARIABLE, expr_constant(context, vectors.width)),
                               slot % products->group);
-    Scalar *score = predicate_reads(&predicator, rewrite_scalar(place.rewriter, formula));
-    score = scalar_replace(context, score, product, scalar_read(context, target, &index));
+    map_put(&context->scratch, &place.rewriter->done, product, scalar_read(context, target, &index));
+    Scalar *score = rewrite_scalar(place.rewriter, formula);
     if (!is_whole)
       score = scalar_guard(context, place.is_inside[1], score, scalar_number(context, TYPE_F32, -INFINITY));
-    op_add_store(context, assign, target, index, score, NULL);
+    op_add_store(context, assign, target, index, predicate_reads(&predicator, score), NULL);
   }
 }
 

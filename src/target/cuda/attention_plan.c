@@ -1,13 +1,14 @@
 #include "target/cuda/attention_plan.h"
 
 #include "support/integers.h"
+#include "target/cuda/stage.h"
 
 enum {
   BLOCK_WARPS = 4,
   BLOCKS_PER_CORE = 2,  // So that one block's exponentials overlap another's products.
   MAX_SLICE_KEYS = 64,
   MAX_TILE_FEATURES = 256,
-  MAX_SHARED_BYTES = 96 << 10,  // Every GPU from sm_80 on has a little more for a block.
+  MAX_SHARED_BYTES = 96 << 10,  // So that two blocks fit a core of an H100.
   THREAD_REGISTERS = 192,       // For the tiles. The rest are for addresses and the operands in flight.
 };
 
@@ -69,14 +70,26 @@ static void choose_warps(AttentionPlan *plan, const Machine *machine) {
       covering_tile(plan->keys.size->bounds.max, BLOCK_WARPS / plan->row_warps * ATTENTION_STEP) / ATTENTION_STEP;
 }
 
-static void choose_keys(AttentionPlan *plan) {
+// Whether the operand is likely to reach shared memory without passing through registers.
+static bool is_copied(Context *context, Scalar *operand, ElementType type, const LoopGroup *along) {
+  return scalar_convert(context, type, operand)->only_chooses_reads &&
+         expr_possible_bits(along->size) * (uint64_t)type_bytes(type) % MIN_COPY_BYTES == 0;
+}
+
+// A key takes half a register for its score, and as much again for its mask and for its weight.
+static int64_t thread_registers(const AttentionPlan *plan, bool are_copied) {
+  int64_t passing = plan->slice_keys * max_of(plan->tile_depth, plan->tile_features) / (plan->row_warps * WARP_THREADS);
+  return plan->tile_features / 2 + 2 * plan->slice_keys + (are_copied ? 0 : passing);
+}
+
+static void choose_keys(AttentionPlan *plan, const Machine *machine, bool are_copied) {
   int64_t keys = plan->keys.size->bounds.max;
   plan->slice_keys = covering_tile(ceil_divide(keys, plan->slices), MAX_SLICE_KEYS);
-  // A key takes half a register for its score, and as much again for its mask and for its weight.
-  while (plan->tile_features / 2 + 2 * plan->slice_keys > THREAD_REGISTERS) plan->slice_keys /= 2;
+  while (plan->slice_keys > ATTENTION_STEP && thread_registers(plan, are_copied) > THREAD_REGISTERS)
+    plan->slice_keys /= 2;
   for (;;) {
     plan->slots = keys > attention_tile_keys(plan) ? 2 : 1;
-    if (shared_bytes(plan) <= MAX_SHARED_BYTES) return;
+    if (shared_bytes(plan) <= min_of(machine->block_bytes, MAX_SHARED_BYTES)) return;
     int64_t *shrinking = plan->slice_keys > ATTENTION_STEP ? &plan->slice_keys
                          : plan->slices > 1                ? &plan->slices
                                                            : &plan->row_warps;
@@ -99,9 +112,11 @@ bool attention_plan(Context *context, const Machine *machine, const Op *op, Atte
   plan->keys = group_loops(context, op, variable_bit(online_key_loop(op)));
   plan->depth = group_loops(context, op, variable_bit(online_depth_loop(op)));
   plan->tile_depth = covering_tile(plan->depth.size->value, MAX_ONLINE_DEPTH);
-  plan->tile_features = covering_tile(plan->features.size->bounds.max, MAX_TILE_FEATURES);
+  bool are_copied = is_copied(context, parts->key, plan->key_type, &plan->depth) &&
+                    is_copied(context, parts->value, plan->value_type, &plan->features);
+  plan->tile_features = covering_tile(plan->features.size->bounds.max, MAX_TILE_FEATURES / (are_copied ? 1 : 2));
   choose_warps(plan, machine);
-  choose_keys(plan);
+  choose_keys(plan, machine, are_copied);
   return true;
 }
 

@@ -16,7 +16,6 @@
 #include "transform/write_out.h"
 
 enum {
-  MIN_COPY_BYTES = 4,
   SHORT_SUM = 32,  // Shorter sums keep their order, and a thread does all of one.
   // A launch of its own pays for a copy that is used so often, by so much work.
   MANY_USES = 256,

@@ -8,8 +8,6 @@
 #include "transform/contraction.h"
 #include "transform/predicate.h"
 
-enum { MIN_COPY_BYTES = 4 };
-
 static Scalar *predicated(Context *context, Scalar *value) {
   return predicate_reads(&(Predicator){.context = context}, value);
 }

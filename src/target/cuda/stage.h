@@ -7,6 +7,9 @@
 
 #include "target/cuda/matrix.h"
 
+// The least that an asynchronous copy moves.
+enum { MIN_COPY_BYTES = 4 };
+
 typedef struct {
   Scalar *element;  // Of the two matrix variables, and of any others in scope. Guards protect its reads.
   Expr *extents[2];

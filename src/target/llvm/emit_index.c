@@ -174,6 +174,11 @@ static LLVMValueRef build_loop_condition(Emitter *emitter, Expr *expr) {
   Expr *moving = expr_scale(context, last_part(emitter, expr_offset(context, expr, -expr_constant_term(expr))), -1);
   Expr *fixed = expr_add(context, expr, moving);
   unsigned bits = fits_word(context, fixed) && fits_word(context, moving) ? 32 : 64;
+  // Conditions that differ by constants would each keep two registers, where they can share one sum.
+  if (bits == 64) {
+    moving = expr_constant(context, -expr_constant_term(expr));
+    fixed = expr_add(context, expr, moving);
+  }
   LLVMValueRef left = resize(emitter, emit_index(emitter, fixed), bits);
   return LLVMBuildICmp(emitter->builder, LLVMIntSGE, left, resize(emitter, emit_index(emitter, moving), bits), "");
 }
