@@ -4,9 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from random_products import random_case
-
 import tegula
+from random_products import random_case
 
 PROGRAM = Path(tegula.__file__).parents[2] / "tegula"
 

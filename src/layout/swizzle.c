@@ -256,7 +256,9 @@ static void try_tiles(const Search *search, int leader, const Tile *tiles[2], Sw
                      .buffer_bytes = (int64_t)search->element_bytes << buffer_bits,
                      .crosses_blocks = search->crosses_blocks};
   choose_segments(search, &basis, tiles, &swizzle);
-  swizzle.store = access_plan(*search->sides[0].layout, swizzle.shared, true, swizzle.round_count, search->options);
+  TransferOptions storing = *search->options;
+  if (storing.writer_width) storing.vector_bits = (int)storing.writer_width * storing.element_bits;
+  swizzle.store = access_plan(*search->sides[0].layout, swizzle.shared, true, swizzle.round_count, &storing);
   swizzle.load = access_plan(*search->sides[1].layout, swizzle.shared, false, swizzle.round_count, search->options);
   if (is_better(&swizzle, best, search->options->buffer_bytes)) *best = swizzle;
 }

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ptx_tools import CLEAN_ENVIRONMENT
 from graphs import BFLOAT16, Graph, Weight, assert_close, floats, integers
+from ptx_tools import CLEAN_ENVIRONMENT
 
 # The type of the tensors, and the option `precision`.
 FORMS = {

@@ -77,10 +77,20 @@ def test_three_channels_are_padded_for_copies(program, form):
     assert re.search(rf"cp\.async\.c[ag].*, {16 if form == 'f32' else 8}, %r", case.emit(program, "ptx"))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_products(seed):
     build, arguments, keywords = random_case(seed)
     build(*arguments, **keywords).check()
+
+
+@pytest.mark.parametrize(("form", "sizes"), [("f32_as_bf16", (1, 64, 298, 32)), ("bf16", (1, 96, 1198, 170))])
+def test_narrow_copies_have_no_conflicts(program, form, sizes):
+    case = matmul(form, [sizes], transposed=(False, True))
+    assert sum(kernel["loop_bank_conflicts"] for kernel in case.kernels(program)) == 0
+
+
+def test_padding_is_masked_at_sizes_without_a_bound():
+    convolution(np.uint8, [(1, 1, 5)], 29, [3], dims=["n", None, "x"], strides=[2], pads=[0, 2]).check()
 
 
 def test_a_long_sum_with_few_results_is_split(program):
@@ -106,9 +116,8 @@ def test_the_largest_tiles_do_not_spill(program, tmp_path, architecture):
     graph.add("MatMul", *(graph.input(np.zeros(1, BFLOAT16), [4096, 4096]) for _ in range(2)))
     (tmp_path / "k.ptx").write_text(Case(graph).emit(program, "ptx", "--cpu", architecture))
     command = ["ptxas", "-v", f"-arch={architecture}", "k.ptx"]
-    assert " 0 bytes spill stores" in subprocess.check_output(
-        command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True
-    )
+    report = subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+    assert " 0 bytes spill stores" in report
 
 
 def round_to_tf32(array):

@@ -99,6 +99,11 @@ Matrix product_operand(Context *context, const Product *product, MmaOperand oper
     place_axis(product, axes[operand][i], matrix_variable(context, i, matrix.extents[i]), &rewriter);
   }
   matrix.element = rewrite_scalar(&rewriter, product->factors[operand]);
+  // Masked copies lie a fixed distance apart, and so share one address. Anything else has its own in any case.
+  Expr *line = matrix_variable(context, operand, matrix.extents[operand]);
+  matrix.is_zero_padded[operand] = matrix.element->opcode == SCALAR_READ &&
+                                   expr_stride(context, matrix.element->indices[0], (int)line->value) &&
+                                   stage_examine(context, &matrix).is_asynchronous;
   return matrix;
 }
 

@@ -8,6 +8,7 @@
 #include "support/integers.h"
 
 enum {
+  EPILOGUE_BYTES = 16 << 10,  // The most that it adds to the shared memory of the slots.
   SMALL_SLOT_BYTES = 8 << 10,
   SHARED_BYTES = 224 << 10,
   REGISTERS = 1 << 16,
@@ -134,7 +135,7 @@ static bool complete(const Problem *problem, Tiling *tiling) {
   if (tiling->depth < least || (tiling->depth > least && tiling->depth >= 2 * length)) return false;
   // Longer steps only make more code.
   if (tiling->depth > 8 * least || (tiling->splits - 1) * steps * tiling->depth >= length) return false;
-  tiling->slots = min_of(problem->machine->block_bytes / bytes, bytes > SMALL_SLOT_BYTES ? 4 : 6);
+  tiling->slots = min_of((problem->machine->block_bytes - EPILOGUE_BYTES) / bytes, bytes > SMALL_SLOT_BYTES ? 4 : 6);
   if (tiling->slots < 3) return false;
   if (expr_is_constant(problem->product->extents[PRODUCT_DEPTH])) tiling->slots = min_of(tiling->slots, steps + 1);
   int64_t registers = thread_registers(problem, tiling);
@@ -176,15 +177,15 @@ static Choice choose_tiling(const Problem *problem) {
   return best;
 }
 
-// A fetch keeps an address; one that is padded keeps its place in the image, and one that is no copy its values.
+// A fetch keeps a mask or an address; one of a window keeps its place in the image, and one that is no copy its values.
 static int count_vector_registers(Context *context, const Matrix *matrix, Fetching fetching) {
   ScalarWalk walk = {0};
   walk_scalar(context, &walk, matrix->element);
-  int count = matrix->element->opcode == SCALAR_GUARD ? 2 : 1;
+  int count = matrix->is_zero_padded[0] && matrix->is_zero_padded[1] ? 1 : 2;
   FOR_EACH (node, walk.nodes) {
     count += node->opcode == SCALAR_GUARD;
     if (node->tensor && !fetching.is_asynchronous)
-      count += 1 + (int)ceil_divide((int64_t)fetching.vectors.width * type_bytes(node->type), 4);
+      count += 2 + (int)ceil_divide((int64_t)fetching.vectors.width * type_bytes(node->type), 4);
   }
   return count;
 }
