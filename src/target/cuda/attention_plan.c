@@ -7,7 +7,7 @@ enum {
   BLOCK_WARPS = 4,
   BLOCKS_PER_CORE = 2,  // So that one block's exponentials overlap another's products.
   MAX_SLICE_KEYS = 64,
-  MAX_TILE_FEATURES = 256,
+  MAX_VALUE_BYTES = 512,        // Of one key in a tile.
   MAX_SHARED_BYTES = 96 << 10,  // So that two blocks fit a core of an H100.
   THREAD_REGISTERS = 192,       // For the tiles. The rest are for addresses and the operands in flight.
 };
@@ -76,10 +76,11 @@ static bool is_copied(Context *context, Scalar *operand, ElementType type, const
          expr_possible_bits(along->size) * (uint64_t)type_bytes(type) % MIN_COPY_BYTES == 0;
 }
 
-// A key takes half a register for its score, and as much again for its mask and for its weight.
+// A key takes half a register for its score, and as much again for its mask and for its weight. The keys and the
+// values that pass through registers may do so at the same time.
 static int64_t thread_registers(const AttentionPlan *plan, bool are_copied) {
   int64_t passing = plan->slice_keys * max_of(plan->tile_depth, plan->tile_features) / (plan->row_warps * WARP_THREADS);
-  return plan->tile_features / 2 + 2 * plan->slice_keys + (are_copied ? 0 : passing);
+  return plan->tile_features / 2 + 2 * plan->slice_keys + (are_copied ? 0 : 2 * passing);
 }
 
 static void choose_keys(AttentionPlan *plan, const Machine *machine, bool are_copied) {
@@ -114,7 +115,10 @@ bool attention_plan(Context *context, const Machine *machine, const Op *op, Atte
   plan->tile_depth = covering_tile(plan->depth.size->value, MAX_ONLINE_DEPTH);
   bool are_copied = is_copied(context, parts->key, plan->key_type, &plan->depth) &&
                     is_copied(context, parts->value, plan->value_type, &plan->features);
-  plan->tile_features = covering_tile(plan->features.size->bounds.max, MAX_TILE_FEATURES / (are_copied ? 1 : 2));
+  // Further features go to other blocks, which compute the scores again.
+  int64_t most_features =
+      are_copied ? MAX_VALUE_BYTES / type_bytes(plan->value_type) : MAX_VALUE_BYTES / type_bytes(TYPE_F32);
+  plan->tile_features = covering_tile(plan->features.size->bounds.max, most_features);
   choose_warps(plan, machine);
   choose_keys(plan, machine, are_copied);
   return true;
