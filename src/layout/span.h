@@ -6,11 +6,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "support/integers.h"
+
 enum { WORD_BITS = 64 };
 
 static inline bool is_power_of_2(int64_t value) { return value > 0 && !(value & (value - 1)); }
-static inline int lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
-static inline int highest_bit(uint64_t word) { return WORD_BITS - 1 - __builtin_clzll(word); }
+
 static inline uint64_t bit_at(int position) {
   assert(position >= 0 && position < WORD_BITS);
   return (uint64_t)1 << position;

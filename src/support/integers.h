@@ -18,3 +18,7 @@ static inline int64_t saturating_multiply(int64_t a, int64_t b) {
   int64_t product;
   return !__builtin_mul_overflow(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
 }
+
+// Of a word that is not 0.
+static inline int lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
+static inline int highest_bit(uint64_t word) { return 63 - __builtin_clzll(word); }

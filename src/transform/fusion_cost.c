@@ -5,11 +5,11 @@
 #include "support/integers.h"
 #include "transform/uses.h"
 
-enum { TYPICAL_LENGTH = 64, SMALL_LENGTH = 16, LARGE_LENGTH = 192, MEMBER_CYCLES = 40 };
+enum { SMALL_LENGTH = 16, LARGE_LENGTH = 192, MEMBER_CYCLES = 40 };
 
 static int64_t *assume_lengths(Context *context, const Function *function, int64_t length) {
   int64_t *symbols = NEW_ARRAY(&context->scratch, int64_t, function->symbols.count);
-  for (int i = 0; i < function->symbols.count; i++) symbols[i] = length;
+  FOR_EACH (symbol, function->symbols) symbols[symbol_index] = length * symbol->typical / TYPICAL_SYMBOL;
   // A leading dimension with plenty behind it is a batch, and a batch is often 1.
   FOR_EACH (input, function->inputs) {
     const Shape *shape = &input.shape;
@@ -23,7 +23,7 @@ Estimator estimator_create(Context *context, const Machine *machine, const Funct
   return (Estimator){.context = context,
                      .machine = machine,
                      .weights = find_weights(context, function),
-                     .typical = assume_lengths(context, function, TYPICAL_LENGTH),
+                     .typical = assume_lengths(context, function, TYPICAL_SYMBOL),
                      .small = assume_lengths(context, function, function->caches.count ? 1 : SMALL_LENGTH),
                      .large = assume_lengths(context, function, LARGE_LENGTH)};
 }

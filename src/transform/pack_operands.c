@@ -4,7 +4,8 @@
 // - The columns of an outer product are packed in panels, each as wide as the register tile and contiguous.
 // - Narrow weights are packed as they are, and decoded when they are used.
 // - Its rows get their padding written out, which costs little beside the product and takes the guards out of it.
-// - Any other constant is laid out along the vector loop, and so is an image that is sampled.
+// - Any other constant is laid out along the vector loop, and so are an image that is sampled and a small tensor
+//   whose elements each serve a few lanes.
 #include <stdlib.h>
 
 #include "transform/codes.h"
@@ -12,11 +13,12 @@
 #include "transform/gathers.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
+#include "transform/quotients.h"
 #include "transform/resident.h"
 #include "transform/write_out.h"
 
 // A copy of computed columns pays when this many rows share it.
-enum { ROWS_WORTH_A_COPY = 48, SPREAD_OUT_BYTES = 1024, MAX_OPS_PASSED = 12 };
+enum { ROWS_WORTH_A_COPY = 48, USES_WORTH_A_COPY = 32, SPREAD_OUT_BYTES = 1024, MAX_OPS_PASSED = 12 };
 
 typedef struct {
   const Machine *machine;
@@ -119,11 +121,15 @@ static Scalar *pack_columns(Builder *builder, const Packer *packer, const Op *op
   return packed;
 }
 
-static bool is_misaligned_constant(Context *context, const Op *op, Scalar *part, int vector) {
-  if (part->is_dynamic || !uses_loop(part->variables, op, vector) || has_unit_stride(context, part, vector))
+static bool is_worth_aligning(Context *context, const Op *op, Scalar *read, int vector) {
+  if (!uses_loop(read->variables, op, vector) || has_unit_stride(context, read, vector) ||
+      read_offset(context, read)->has_data || !read_is_in_range(context, read))
     return false;
-  return part->opcode == SCALAR_READ && !read_offset(context, part)->has_data && read_is_in_range(context, part) &&
-         outlined_size(op, part) <= expr_estimate(shape_element_count(context, &part->tensor->shape));
+  int64_t size = outlined_size(op, read);
+  if (!read->is_dynamic && size <= expr_estimate(shape_element_count(context, &read->tensor->shape))) return true;
+  // One value for each group of channels, say.
+  return find_divisor(read_offset(context, read), vector) && !match_contraction(op, (Scalar *[2]){0}) &&
+         size <= expr_estimate(domain_size(context, &op->domain, 0, op->domain.count)) / USES_WORTH_A_COPY;
 }
 
 static void pack(Builder *builder, Op *op, const void *state) {
@@ -152,7 +158,7 @@ static void pack(Builder *builder, Op *op, const void *state) {
   }
   ScalarList reads = op_reads(context, op);
   FOR_EACH (read, reads) {
-    if (map_get(&rewriter.done, read) || !is_misaligned_constant(context, op, read, vector)) continue;
+    if (map_get(&rewriter.done, read) || !is_worth_aligning(context, op, read, vector)) continue;
     map_put(&context->scratch, &rewriter.done, read, outline_once(builder, packer, op, read, 0));
   }
   op_rewrite(op, &rewriter);

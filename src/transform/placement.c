@@ -181,8 +181,36 @@ static bool is_there_already(const Placement *placement, const Op *piece) {
                  (size_t)store->target->shape.rank * sizeof(Expr *));
 }
 
+// The pieces of a concatenation may lie side by side already, within a longer one, as a DenseNet's layers do.
+static void place_around_pieces(Placer *placer, const Op *op) {
+  Context *context = placer->builder->context;
+  const Shape *shape = &op->result->shape;
+  Place place = {op->result, shape_variables(context, shape), NULL, INT_MAX};
+  Block pieces = pieces_at(context, op, &place, false);
+  const Store *first = pieces.count ? generic_store(pieces.items[0]) : NULL;
+  const Scalar *read = first ? first->value : NULL;
+  const Place *source = read && read->tensor ? map_get(&placer->placement->places, read->tensor) : NULL;
+  if (!source || source->previous || source->overwritten_at != INT_MAX || source->buffer->shape.rank != shape->rank ||
+      lifetime_of(placer, read->tensor)->definition < 0 || buffer_storage(source->buffer) != source->buffer)
+    return;
+  Expr **located = place_locate(context, source, read->tensor->shape.rank, read->indices);
+  place = (Place){source->buffer, NEW_ARRAY(&context->arena, Expr *, shape->rank), NULL, INT_MAX};
+  for (int i = 0; i < shape->rank; i++) {
+    Expr *start = expr_subtract(context, located[i], first->indices[i]);
+    if (start->variables) return;
+    place.indices[i] = expr_add(context, start, shape_variables(context, shape)[i]);
+  }
+  pieces = pieces_at(context, op, &place, false);
+  FOR_EACH (piece, pieces) {
+    if (!is_there_already(placer->placement, piece)) return;
+  }
+  try_place(placer, op->result, place);
+}
+
 static void place_generic(Placer *placer, const Op *op) {
   Context *context = placer->builder->context;
+  if (op_is_concatenation(op) && !map_get(&placer->placement->places, op->result)) place_around_pieces(placer, op);
+
   const Place *place = ensure_place(placer, op->result);
   bool appends = map_get(&placer->appends, op);
   Block pieces = pieces_at(context, op, place, appends), *needed = NEW(&context->scratch, Block);

@@ -1,10 +1,15 @@
-// Lets threads share a long reduction that has too few results to share out: it becomes partial results over fixed
-// chunks of its outermost loop, and a short reduction over those. This reorders the sum, in a way that depends on its
-// shape alone.
+// Makes a reduction two: partial results, and a short reduction over those. This reorders the sum, in a way that
+// depends on its shape alone.
+//
+// - A long reduction with too few results to share out among threads is cut into fixed chunks of its outermost loop.
+// - One over whole channels of an image that has its channels last, as in group normalisation, sums each channel apart.
+#include "support/integers.h"
+#include "transform/contraction.h"
 #include "transform/passes.h"
+#include "transform/quotients.h"
 #include "transform/schedule.h"
 
-enum { MIN_SPLIT_POINTS = 1 << 17, FEW_RESULTS = 128, MIN_CHUNKS = 8, MAX_CHUNKS = 32 };
+enum { MIN_SPLIT_POINTS = 1 << 17, FEW_RESULTS = 128, MIN_CHUNKS = 8, MAX_CHUNKS = 32, MIN_PIXELS = 32 };
 
 // A count that divides the extent if there is one, since then no chunk needs a guard.
 static int64_t count_chunks(int64_t extent) {
@@ -17,8 +22,17 @@ static int64_t count_chunks(int64_t extent) {
   return MAX_CHUNKS / 2;
 }
 
+static Value *build_partial(Builder *builder, const Domain *domain, ScalarOpcode combiner, Scalar *update) {
+  Context *context = builder->context;
+  Shape shape = {.rank = domain->parallel_count};
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
+  Accumulator accumulator = {scalar_identity(context, combiner, update->type), update};
+  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, 1, &accumulator,
+                         scalar_accumulator(context, update->type, 0));
+}
+
 // The chunks become the outermost parallel loop.
-static Value *build_partial_results(Builder *builder, const Op *op, ScalarOpcode combiner, int loop, int64_t chunks) {
+static Value *build_chunks(Builder *builder, const Op *op, ScalarOpcode combiner, int loop, int64_t chunks) {
   Context *context = builder->context;
   Domain domain = {0, op->domain.parallel_count + 1, op->domain.count + 1, {expr_constant(context, chunks)}};
   Expr *extent = op->domain.extents[loop], *length = expr_ceil_divide(context, extent, domain.extents[0]);
@@ -39,36 +53,107 @@ static Value *build_partial_results(Builder *builder, const Op *op, ScalarOpcode
     if (operands[i] != total)
       operands[i] = scalar_guard(context, expr_condition_less(context, position, extent), operands[i], identity);
   }
-  Shape shape = {.rank = domain.parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain.extents[i];
-  Accumulator accumulator = {identity, scalar_apply(context, update->opcode, update->type, operands)};
-  return build_reduction(builder, &shape, domain.count - shape.rank, domain.extents + shape.rank, 1, &accumulator,
-                         total);
+  return build_partial(builder, &domain, combiner, scalar_apply(context, update->opcode, update->type, operands));
 }
 
-static void split_reduction(Builder *builder, Op *op, const void *state) {
-  (void)state;
+// `op` now reduces `partial`, over one loop whose extent is set already.
+static void reduce_partial_results(Context *context, Op *op, Value *partial, Expr *const *indices) {
+  op->accumulators.items[0].update =
+      scalar_binary(context, generic_combiner(op), scalar_accumulator(context, partial->type, 0),
+                    scalar_read(context, partial, indices));
+  op->domain.count = op->domain.parallel_count + 1;
+}
+
+static void split_into_chunks(Builder *builder, Op *op) {
   Context *context = builder->context;
   Domain *domain = &op->domain;
   int rank = domain->parallel_count, loop = rank;
   ScalarOpcode combiner = generic_combiner(op);
   Expr *points = domain_size(context, domain, 0, domain->count);
-  if (combiner == SCALAR_CONSTANT || !expr_is_constant(points) || points->value < MIN_SPLIT_POINTS) return;
-  // An outer product has its own way of filling the registers, which short sums would not pay for.
-  if (match_outer_product(op, &(OuterProduct){0})) return;
+  if (!expr_is_constant(points) || points->value < MIN_SPLIT_POINTS) return;
   if (rank == MAX_RANK || domain->count == MAX_LOOPS || domain_size(context, domain, 0, rank)->value > FEW_RESULTS)
     return;
   while (loop < domain->count && domain->extents[loop]->value < MAX_CHUNKS) loop++;
   Value *partial = loop < domain->count
-                       ? build_partial_results(builder, op, combiner, loop, count_chunks(domain->extents[loop]->value))
+                       ? build_chunks(builder, op, combiner, loop, count_chunks(domain->extents[loop]->value))
                        : NULL;
   if (!partial) return;
-  domain->count = rank + 1;
   domain->extents[rank] = partial->shape.extents[0];
   Expr *indices[MAX_RANK] = {domain_variable(context, domain, rank)};
   for (int i = 0; i < rank; i++) indices[i + 1] = domain_variable(context, domain, i);
-  op->accumulators.items[0].update = scalar_binary(context, combiner, scalar_accumulator(context, partial->type, 0),
-                                                   scalar_read(context, partial, indices));
+  reduce_partial_results(context, op, partial, indices);
+}
+
+// The channel is `members * group + loop / pixels`, where `group` is a parallel loop, or -1 for one group.
+typedef struct {
+  int group, loop;
+  Expr *members, *pixels;
+} Channels;
+
+static bool match_channels(Context *context, const Op *op, Channels *channels) {
+  const Domain *domain = &op->domain;
+  const Scalar *read = largest_plain_read(context, op->accumulators.items[0].update);
+  if (!read || !read->tensor->shape.rank || domain->parallel_count == MAX_RANK || domain->count == MAX_LOOPS)
+    return false;
+  Expr *channel = read->indices[read->tensor->shape.rank - 1];
+  if (!(channel->variables >> domain->parallel_count)) return false;
+  int loop = highest_bit(channel->variables), first = lowest_bit(channel->variables);
+  Expr *pixels = find_divisor(channel, loop), *extent = domain->extents[loop];
+  if (!pixels && loop == generic_last_step_loop(op)) return false;
+  pixels = pixels ? pixels : expr_constant(context, 1);
+  *channels =
+      (Channels){first < domain->parallel_count ? first : -1, loop, expr_divide(context, extent, pixels), pixels};
+  if (!expr_is_constant(channels->members) || expr_multiply(context, channels->members, pixels) != extent) return false;
+  Expr *expected = expr_divide(context, domain_variable(context, domain, loop), pixels);
+  if (channels->group >= 0)
+    expected =
+        expr_add(context, expected, expr_multiply(context, channels->members, domain_variable(context, domain, first)));
+  return channel == expected && expr_estimate(domain_size(context, domain, domain->parallel_count, domain->count)) >=
+                                    MIN_PIXELS * channels->members->value;
+}
+
+// The channels become the innermost parallel loop.
+static void split_by_channel(Builder *builder, Op *op, Channels channels) {
+  Context *context = builder->context;
+  Domain *old = &op->domain, domain = {0, old->parallel_count + 1, old->count + 1, {0}};
+  int rank = old->parallel_count;
+  Rewriter rewriter = {.context = context};
+  for (int i = 0; i < old->count; i++) {
+    int moved = i + (i >= rank);
+    domain.extents[moved] = i == channels.loop    ? channels.pixels
+                            : i == channels.group ? expr_constant(context, 1)
+                                                  : old->extents[i];
+    rewriter.variables[i] = domain_variable(context, &domain, moved);
+  }
+  domain.extents[rank] =
+      channels.group < 0 ? channels.members : expr_multiply(context, channels.members, old->extents[channels.group]);
+  Expr *channel = domain_variable(context, &domain, rank), *member = expr_modulo(context, channel, channels.members);
+  if (channels.group >= 0) rewriter.variables[channels.group] = expr_divide(context, channel, channels.members);
+  rewriter.variables[channels.loop] =
+      expr_add(context, expr_multiply(context, member, channels.pixels), rewriter.variables[channels.loop]);
+  Scalar *update = rewrite_scalar(&rewriter, op->accumulators.items[0].update);
+  Value *partial = build_partial(builder, &domain, generic_combiner(op), update);
+
+  old->extents[rank] = channels.members;
+  Expr *indices[MAX_RANK];
+  for (int i = 0; i <= rank; i++) indices[i] = domain_variable(context, old, i);
+  if (channels.group >= 0) {
+    indices[rank] = expr_add(context, indices[rank], expr_multiply(context, channels.members, indices[channels.group]));
+    indices[channels.group] = expr_constant(context, 0);
+  }
+  reduce_partial_results(context, op, partial, indices);
+}
+
+static void split_reduction(Builder *builder, Op *op, const void *state) {
+  (void)state;
+  // An outer product has its own way of filling the registers, which short sums would not pay for.
+  if (generic_combiner(op) == SCALAR_CONSTANT || match_outer_product(op, &(OuterProduct){0})) return;
+  Channels channels;
+  if (match_channels(builder->context, op, &channels)) {
+    split_by_channel(builder, op, channels);
+  } else {
+    split_into_chunks(builder, op);
+  }
 }
 
 static void split_reductions(Context *context, Function *function, const Machine *machine) {

@@ -84,6 +84,26 @@ def branches(block):
     return block.convolve(block.add("AveragePool", joined, kernel_shape=[2, 2]), width + 52, 17)
 
 
+def dense_block(block):
+    """Each concatenation is a part of the next."""
+    width = block.pick(8, 16, 20)
+    features = [block.convolve(block.image(3, 30), 3, width, 3)]
+    for count in range(1, block.pick(3, 5)):
+        joined = block.add("Concat", *features[block.pick(0, 0, count // 2) :], axis=1)
+        channels = width * len(block.nodes[-1].input)
+        features.append(block.convolve(block.activate(joined), channels, width, 3, pad=[1] * 4))
+    return block.convolve(block.add("Concat", *features, axis=1), width * len(features), 9)
+
+
+def group_normalization(block):
+    """As PyTorch exports it."""
+    groups, members = block.pick(1, 4, 32), block.pick(1, 3, 4, 16)
+    x = block.convolve(block.image(4, 40), 4, groups * members, 3)
+    grouped = block.add("Reshape", x, [0, groups, -1])
+    normal = block.add("InstanceNormalization", grouped, Weight(block.normal(groups)), Weight(block.normal(groups)))
+    return block.convolve(block.activate(block.add("Reshape", normal, block.add("Shape", x))), groups * members, 5)
+
+
 def attention(block):
     heads, depth = block.pick(1, 3, 4), block.pick(16, 24, 64)
     width = heads * depth
@@ -114,7 +134,11 @@ def product_of_inputs(block):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
-    "build", [residual_block, inverted_bottleneck, branches, attention, feed_forward, product_of_inputs]
+    "build",
+    [
+        *(residual_block, inverted_bottleneck, branches, dense_block, group_normalization),
+        *(attention, feed_forward, product_of_inputs),
+    ],
 )
 def test_block_agrees_with_the_same_bits_at_any_thread_count(build, seed):
     block = Block([seed, len(build.__name__)])
