@@ -152,12 +152,15 @@ READERS = ["SequenceAt", "SequenceLength", "ConcatFromSequence"]
 def through_a_sequence(g, x, operator):
     need(x.dtype in (F32, I64))
     axis = any_axis(g, x) % x.rank
-    sequence, length = new_sequence(g, x, operator if operator in MAKERS else g.random.choice(MAKERS), axis)
+    maker = operator if operator in MAKERS else g.random.choice(MAKERS)
+    sequence, length = new_sequence(g, x, maker, axis)
+    # ONNX Runtime stacks an empty tensor with any other, where the spec asks for one shape.
+    may_stack = not x.is_empty and (maker != "SequenceConstruct" or length == 1)
     for editor in [operator] * (operator in EDITORS) + g.random.choices(EDITORS, k=g.random.randint(0, 2)):
         sequence, length = edit_sequence(g, x, editor, sequence, length)
     reader = operator if operator in READERS else g.random.choice(READERS)
     position = g.uniform([], -length, length, I64) if reader == "SequenceAt" else None
-    name = g.emit(reader, sequence, position, axis=axis, new_axis=int(g.chance(0.3) and not x.is_empty))
+    name = g.emit(reader, sequence, position, axis=axis, new_axis=int(g.chance(0.3) and may_stack))
     g.settle(name, rounds=2, gain=reader != "SequenceLength")
 
 

@@ -62,6 +62,8 @@ def test_bad_splits_and_concatenations():
     agree(model, (RAGGED,))
     fails(model, ([floats(2, 2), floats(2, 3)],), "agree in dimension 1")
     fails(model, ([],), "found an empty one")
+    model = parse("g (seq(float[?, ?]) s) => (float[?, ?, ?] y) { y = ConcatFromSequence<axis = 0, new_axis = 1>(s) }")
+    fails(model, ([floats(1, 3), floats(0, 3)],), "expected")
 
 
 @pytest.mark.parametrize("limit", ["m", "k"])
