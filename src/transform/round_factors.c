@@ -55,6 +55,7 @@ typedef struct {
 } Needs;
 
 static void note_needs(Context *context, const Op *reader, const Value *tensor, Needs *needs) {
+  // A contraction's arithmetic takes rounded values, but not a comparison or an index.
   bool tolerates = match_contraction(reader, (Scalar *[2]){0});
   ScalarList nodes = op_scalars(context, reader);
   FOR_EACH (node, nodes) {
@@ -62,7 +63,7 @@ static void note_needs(Context *context, const Op *reader, const Value *tensor, 
     for (int i = 0; i < scalar_operand_count(node); i++) {
       if (node->operands[i]->tensor != tensor) continue;
       needs->is_rounded |= rounds;
-      needs->is_needed_exactly |= !rounds && !tolerates;
+      needs->is_needed_exactly |= !rounds && !(tolerates && type_is_float(node->type));
     }
   }
   FOR_EACH (store, reader->stores) needs->is_needed_exactly |= store.value->tensor == tensor;
