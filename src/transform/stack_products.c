@@ -4,6 +4,7 @@
 //   y0 = f0(sum(x * w0)),  y1 = f1(sum(x * w1))  ->  y[s] = f[s](sum(x * w[s]))
 //
 // The new loop comes just before the last parallel one, so that the two merge. Constants must be in the setup already.
+#include <assert.h>
 #include <string.h>
 
 #include "transform/contraction.h"
@@ -46,7 +47,7 @@ static Scalar *merge_anew(Stacker *stacker, Scalar *const *nodes) {
     FOR_EACH (read, reads) is_stored &= read_is_in_range(context, read);
     return is_stored ? outline_along_sum(&stacker->setup, stacker->stacked, chosen) : chosen;
   }
-  Scalar *operands[3] = {0}, *parts[MAX_STACKED];
+  Scalar *operands[3] = {0}, *parts[MAX_STACKED] = {0};
   for (int operand = 0; operand < scalar_operand_count(first); operand++) {
     for (int i = 0; i < stacker->count; i++) parts[i] = nodes[i]->operands[operand];
     operands[operand] = merge(stacker, parts);
@@ -56,6 +57,7 @@ static Scalar *merge_anew(Stacker *stacker, Scalar *const *nodes) {
 }
 
 static Scalar *merge(Stacker *stacker, Scalar *const *nodes) {
+  assert(stacker->count > 1 && nodes[0]);
   Arena *scratch = &stacker->setup.context->scratch;
   size_t bytes = (size_t)stacker->count * sizeof(Scalar *);
   if (!memcmp(nodes, nodes + 1, bytes - sizeof(Scalar *))) return nodes[0];
@@ -94,7 +96,7 @@ static Value *build_stacked(Builder *builder, Block members) {
     rewriter.variables[loop - 1] = domain_variable(context, domain, loop);
   }
   domain->extents[place] = expr_constant(context, members.count);
-  Scalar *parts[3][MAX_STACKED];
+  Scalar *parts[3][MAX_STACKED] = {0};
   FOR_EACH (member, members) {
     parts[0][member_index] = rewrite_scalar(&rewriter, member->accumulators.items[0].initial);
     parts[1][member_index] = rewrite_scalar(&rewriter, member->accumulators.items[0].update);

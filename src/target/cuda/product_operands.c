@@ -123,7 +123,7 @@ static Scalar *copy_with_last(Builder *builder, const Scalar *read, ElementType 
   Context *context = builder->context;
   const Shape *old = &read->tensor->shape;
   Shape shape = {.rank = old->rank};
-  Expr *sources[MAX_RANK], *indices[MAX_RANK];
+  Expr *sources[MAX_RANK] = {0}, *indices[MAX_RANK];
   for (int i = 0; i < old->rank; i++) {
     int place = i == dimension ? old->rank - 1 : i - (i > dimension);
     shape.extents[place] = i == dimension ? length : old->extents[i];

@@ -23,6 +23,8 @@ enum {
   BARRIER_CYCLES = 50,
   LAUNCH_CYCLES = 3500,
   MIN_SHARED_DEPTH = 64,  // Shorter sums run in index order.
+  MAX_PARTS = 8,
+  MAX_MULTIPLY_ADDS = 1024,
   MAX_SPLITS = 64,
   TIER_COUNT = 3,
   TIER_FACTOR = 16,
@@ -128,13 +130,20 @@ static bool arrange_warps(Tiling *tiling, int64_t count) {
   return warp_extent(tiling, 0) >= 16 && warp_extent(tiling, 1) >= 8;
 }
 
+// A step is unrolled whole. Longer ones gain little, and cost time to compile and room in the instruction cache.
+static bool is_too_much_code(const Tiling *tiling) {
+  const Multiplier *multiplier = &tiling->multiplier;
+  int64_t products = multiplier->shape[0] * multiplier->shape[1] * tiling->depth / multiplier_threads(multiplier);
+  return tiling->depth > MAX_PARTS * multiplier_depth(multiplier) ||
+         (!multiplier->uses_tensor_cores && products > MAX_MULTIPLY_ADDS);
+}
+
 // Gives the tiling its slots, if it can be built at all.
 static bool complete(const Problem *problem, Tiling *tiling) {
   int64_t least = multiplier_depth(&tiling->multiplier), length = problem->sizes[PRODUCT_DEPTH];
   int64_t steps = step_count(problem, tiling), bytes = slot_bytes(tiling);
   if (tiling->depth < least || (tiling->depth > least && tiling->depth >= 2 * length)) return false;
-  // Longer steps only make more code.
-  if (tiling->depth > 8 * least || (tiling->splits - 1) * steps * tiling->depth >= length) return false;
+  if (is_too_much_code(tiling) || (tiling->splits - 1) * steps * tiling->depth >= length) return false;
   tiling->slots = min_of((problem->machine->block_bytes - EPILOGUE_BYTES) / bytes, bytes > SMALL_SLOT_BYTES ? 4 : 6);
   if (tiling->slots < 3) return false;
   if (expr_is_constant(problem->product->extents[PRODUCT_DEPTH])) tiling->slots = min_of(tiling->slots, steps + 1);
