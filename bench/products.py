@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import tegula
-from random_products import random_case
+from random_products import random_case  # type: ignore[import-not-found]  # In tests/python.
 
 PROGRAM = Path(tegula.__file__).parents[2] / "tegula"
 
