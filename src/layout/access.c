@@ -82,7 +82,7 @@ static SharedAccess assemble(const Transfer *transfer, AccessKind kind, Slots *s
 
 // `lane_bits` is for the lanes that give an address.
 static void count_passes(SharedAccess *access, int lane_bits, int element_bytes, int access_bytes) {
-  uint64_t active[WARP_LANE_BITS];
+  uint64_t active[WARP_LANE_BITS] = {0};
   for (int bit = 0; bit < lane_bits; bit++)
     active[bit] = access->idle_lanes >> bit & 1 ? 0 : layout_bases(&access->address, LAYOUT_LANE)[bit];
   access->conflicts = bank_conflicts(active, lane_bits, element_bytes, access_bytes);

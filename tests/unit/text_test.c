@@ -112,7 +112,7 @@ static void kernels_have_equal_text_exactly_when_they_are_the_same_code(void **s
                  "  kernel (d0 < s1) from \"other symbol\" { generic (d1 < 4) { %a[d1] = negate(%b[d1]) } } }");
   const char *first =
       "kernel (d0 < s0) {\n  generic (d1 < 4) { %0[d1] = negate(%1[d1]) }\n}\nwhere %0: f32[4]\nwhere %1: f32[4]\n"
-"where s0 in [0, 1099511627776]\n";
+      "where s0 in [0, 1099511627776]\n";
   for (int i = 0; i < 5; i++) {
     Text text = {.arena = &context->arena};
     print_op(&text, context, function->body.items[4 + i]);

@@ -11,7 +11,12 @@
 static void distribute_group(Context *context, Function *function, Op *kernel, Block ops) {
   int count = WARP_THREADS;
   FOR_EACH (op, ops) {
-    if (op->opcode == OP_BUFFER) LIST_PUSH(&context->arena, &kernel->body, op);
+    if (op->opcode == OP_BUFFER) {
+      // A kernel has one amount of shared memory for all sizes.
+      Expr **length = op->result->shape.extents;
+      *length = expr_constant(context, (*length)->bounds.max);
+      LIST_PUSH(&context->arena, &kernel->body, op);
+    }
     if (op->stores.count) count = (int)max_of(count, spread_useful_threads(context, op));
   }
   Threads threads = threads_begin(context, function, kernel, count);
