@@ -1,5 +1,6 @@
 """Tests run on the build whose python/ folder is on PYTHONPATH, or else on an installed tegula."""
 
+import json
 import os
 import resource
 import subprocess
@@ -56,5 +57,18 @@ def cli(program, tmp_path):
         )
         assert result.returncode == status, result.stderr
         return result
+
+    return run
+
+
+@pytest.fixture
+def measure(cli, tmp_path):
+    """The counters of a graph's one kernel, under emulation."""
+
+    def run(graph, *options):
+        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
+        output = cli("bench", "model.onnx", "--target", "cuda-emulated", "--profile", "--runs", 1, "--json", *options)
+        [kernel] = json.loads(output.stdout)["kernels"]
+        return kernel
 
     return run

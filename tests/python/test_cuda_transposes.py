@@ -1,6 +1,5 @@
 """Maps that read along one loop and store along another, under emulation."""
 
-import json
 import re
 
 import numpy as np
@@ -15,19 +14,6 @@ def check_exactly(graph, *more_feeds):
         feeds = dict(zip(graph.feeds, arrays, strict=True))
         for found, expected in zip(emulated.run(None, feeds), reference.run(None, feeds), strict=True):
             np.testing.assert_array_equal(found, expected, strict=True)
-
-
-@pytest.fixture
-def measure(cli, tmp_path):
-    """The counters of a graph's one kernel."""
-
-    def run(graph, *options):
-        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-        output = cli("bench", "model.onnx", "--target", "cuda-emulated", "--profile", "--runs", 1, "--json", *options)
-        [kernel] = json.loads(output.stdout)["kernels"]
-        return kernel
-
-    return run
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])

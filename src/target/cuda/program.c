@@ -1,6 +1,7 @@
 // The driver takes far longer over PTX than LLVM does, so the kernels go to it in several modules, from all cores.
 #include "target/cuda/program.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "runtime/pool.h"
@@ -18,6 +19,7 @@ typedef struct {
 } Loading;
 
 static bool check_limits(const Kernel *kernel, const DeviceLimits *limits, Failure *failure) {
+  assert(expr_is_constant(kernel->frame.scratch_bytes));
   const struct {
     const char *what;
     int64_t needed, most;

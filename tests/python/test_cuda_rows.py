@@ -1,0 +1,36 @@
+"""Maps, reductions and the kernels that work row by row, under emulation."""
+
+import numpy as np
+import pytest
+
+from graphs import Graph, Weight, check, floats, single
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_fused_map_is_coalesced_and_128_bits_wide(measure, dtype):
+    graph, x = Graph(), floats(6, 40, 64).astype(dtype)
+    graph.add("Relu", graph.add("Add", graph.input(x), graph.input(x)))
+    kernel = measure(graph)
+    assert kernel["global_transactions"] == 3 * x.nbytes // 32
+    assert kernel["global_accesses"] == 3 * x.nbytes // (32 * 16)
+
+
+@pytest.mark.parametrize("columns", [7, 32, 100, 384, 2051])
+def test_softmax_and_normalisation_are_one_kernel_each(measure, columns):
+    x = floats(9, columns)
+    for graph in (single("Softmax", x), single("LayerNormalization", x, Weight(floats(columns)))):
+        check(graph)
+        assert measure(graph)["global_bytes"] >= 2 * x.nbytes
+
+
+def test_rows_of_a_bounded_length_have_shared_memory_for_the_longest():
+    graph = Graph()
+    x = graph.add("Slice", graph.input(floats(3, 300), ["rows", "columns"]), [0], [500], [1])
+    graph.add("Softmax", graph.add("Tanh", x))
+    check(graph, [floats(2, 700)], [floats(5, 1)])
+
+
+def test_rows_of_any_length():
+    graph = Graph()
+    graph.add("Softmax", graph.input(floats(3, 300), ["rows", "columns"]))
+    check(graph, [floats(2, 9001)], [floats(5, 1)], [floats(0, 4)])
