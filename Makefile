@@ -98,6 +98,10 @@ lint-packages:
 build/venv/bin/pip: | packages
 	$(PYTHON) -m venv build/venv
 
+# It pins an ml_dtypes that is too old for onnx, and works with a newer one.
+build/venv/tests.installed: WITHOUT_DEPENDENCIES := tosa-tools
+
 build/venv/%.installed: %/requirements.txt | build/venv/bin/pip
 	build/venv/bin/python -m pip install --disable-pip-version-check --quiet -r $<
+	$(if $(WITHOUT_DEPENDENCIES),build/venv/bin/python -m pip install --disable-pip-version-check --quiet --no-deps $(WITHOUT_DEPENDENCIES))
 	touch $@

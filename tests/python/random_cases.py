@@ -68,12 +68,7 @@ def featured_operator(seed):
 
 
 def opsets_with(operator):
-    """Empty if the installed packages are older than the operator."""
     return [opset for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1) if signature(operator, opset)]
-
-
-def is_known(seed):
-    return bool(opsets_with(featured_operator(seed) or "Conv"))
 
 
 def make_case(seed):
@@ -160,11 +155,9 @@ def main():
     parser.add_argument("--failures", type=Path, default=Path("build/random"), help="default: %(default)s")
     parser.add_argument("--emulate", action="store_true", help="also check the target cuda-emulated")
     arguments = parser.parse_args()
-    seeds = list(filter(is_known, arguments.seeds))
-    stages = list(check_seeds(seeds, arguments).values())
-    skipped, passed = len(arguments.seeds) - len(seeds), stages.count("passed")
-    print(f"{passed} passed, {len(seeds) - passed} failed, {skipped} skipped as newer than onnx or onnxruntime")
-    return 0 if passed == len(seeds) else 1
+    passed = list(check_seeds(arguments.seeds, arguments).values()).count("passed")
+    print(f"{passed} passed, {len(arguments.seeds) - passed} failed")
+    return 0 if passed == len(arguments.seeds) else 1
 
 
 if __name__ == "__main__":

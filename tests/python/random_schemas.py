@@ -12,7 +12,7 @@ from onnxruntime.capi._pybind_state import get_all_operator_schema
 from graphs import type_code
 
 MICROSOFT = "com.microsoft"
-OLDEST_OPSET, NEWEST_OPSET = 7, min(onnx.defs.onnx_opset_version(), 29)
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
 RUNTIME_SCHEMAS = get_all_operator_schema()
 NEWEST_RUNTIME_OPSET = max(schema.since_version for schema in RUNTIME_SCHEMAS if not schema.domain)
 

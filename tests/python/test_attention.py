@@ -10,15 +10,9 @@ from onnx import helper
 import graphs
 from graphs import TARGETS, Graph, Weight, expect_failure, floats, integers, onnx_reference, single
 
-
-def needs_opset(opset):
-    return pytest.mark.skipif(onnx.defs.onnx_opset_version() < opset, reason=f"this onnx lacks opset {opset}")
-
-
 check_sizes = partial(graphs.check_sizes, oracle=onnx_reference)
 
 
-@needs_opset(29)  # Older references differ from the specification on hidden rows and the causal offset.
 @pytest.mark.parametrize("mode", range(4))
 def test_attention_serves_the_prompt_and_every_step(mode):
     def operands(batch, new, past):
@@ -36,7 +30,6 @@ def test_attention_serves_the_prompt_and_every_step(mode):
     check_sizes("Attention", operands, dims, *sizes, opset=23, outputs=4, qk_matmul_output_mode=mode, **heads)
 
 
-@needs_opset(29)
 @pytest.mark.parametrize("window", [{"is_causal": 1}, {"left_window_size": 2, "right_window_size": 1}])
 def test_attention_takes_lengths_windows_and_short_masks_with_every_size_symbolic(window):
     def operands(batch, heads, key_heads, queries, keys, masked):
@@ -60,7 +53,6 @@ def test_attention_without_keys_or_queries(target):
         np.testing.assert_array_equal(session.run(None, feeds)[0], np.zeros_like(feeds["x0"]), strict=True)
 
 
-@needs_opset(27)
 def test_flex_attention_modifies_scores_and_weights():
     def modifier(operator, *operands):
         ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)] for name in ("given", "result")]
@@ -95,7 +87,6 @@ def test_tensor_scatter(mode):
     check_sizes("TensorScatter", operands, dims, (3, 7, 4), (2, 5, 5), (2, 4, 0), (0, 3, 1), opset=24, mode=mode)
 
 
-@needs_opset(29)
 @pytest.mark.parametrize(("query_heads", "value_heads"), [(4, 0), (2, 6)])
 def test_linear_attention(query_heads, value_heads):
     heads = value_heads or 2
@@ -116,7 +107,6 @@ def test_linear_attention(query_heads, value_heads):
     check_sizes("LinearAttention", operands, dims, *sizes, opset=29, outputs=3, **attributes)
 
 
-@needs_opset(29)
 @pytest.mark.parametrize("has_past", [False, True])
 def test_causal_convolution(has_past):
     def operands(batch, length):
@@ -128,7 +118,6 @@ def test_causal_convolution(has_past):
     check_sizes("CausalConvWithState", operands, dims, (2, 35), (1, 1), (2, 0), opset=29, outputs=2, **attributes)
 
 
-@needs_opset(29)
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_grouped_matmul(transposed):
     def operands(rows, choices):

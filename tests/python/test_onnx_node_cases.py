@@ -31,13 +31,6 @@ RANDOM_OPERATORS = ("Bernoulli", "Multinomial", "Random")
 # A window that passes the padding, on whose average releases of onnx disagree.
 UNDEFINED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
-# Releases before 1.24 have mistakes in these cases, so they run apart.
-CORRECTED = re.compile(
-    r"test_(attention_.*qk_matmul_(bias|softcap).*|maxunpool_export_with_output_shape|qlinearmatmul_.D_int8_.*"
-    r"|resize_downsample_scales_.*_align_corners)"
-)
-ONNX_VERSION = tuple(map(int, onnx.__version__.split(".")[:2]))
-
 
 @dataclass
 class Case:
@@ -182,13 +175,7 @@ def assert_none_fails(cases, target):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("shard", range(SHARD_COUNT))
 def test_no_case_is_wrong_or_refused_without_reason(cases, shard, target):
-    assert_none_fails([case for case in cases[shard::SHARD_COUNT] if not CORRECTED.fullmatch(case.name)], target)
-
-
-@pytest.mark.skipif(ONNX_VERSION < (1, 24), reason="this release of onnx has mistakes in these cases")
-@pytest.mark.parametrize("target", TARGETS)
-def test_the_cases_that_onnx_has_corrected(cases, target):
-    assert_none_fails([case for case in cases if CORRECTED.fullmatch(case.name)], target)
+    assert_none_fails(cases[shard::SHARD_COUNT], target)
 
 
 def test_the_cases_that_must_pass_are_nearly_all(cases):

@@ -2,7 +2,6 @@
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 
 from graphs import (
@@ -19,8 +18,6 @@ from graphs import (
     single,
     type_code,
 )
-
-needs_packing = pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="this onnx lacks opset 29")
 
 INTEGER_CODES = [
     np.uint8,
@@ -112,7 +109,6 @@ def test_dynamic_quantization_includes_zero_in_the_range():
         assert (codes.shape, scale, zero_point) == ((0, 4), 1, 0)
 
 
-@needs_packing
 @pytest.mark.parametrize("word", [np.uint8, np.uint32])
 @pytest.mark.parametrize(
     "attributes",
@@ -137,7 +133,6 @@ GGUF_BLOCKS = {
 }  # fmt: skip
 
 
-@needs_packing
 @pytest.mark.parametrize("name", GGUF_BLOCKS)
 def test_gguf_blocks_decode_exactly(name):
     elements, size = GGUF_BLOCKS[name]

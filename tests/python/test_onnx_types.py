@@ -12,15 +12,9 @@ from graphs import TARGETS, Graph, check_equals, floats, single
 PACKED = ["INT4", "UINT4", "FLOAT4E2M1", "INT2", "UINT2", "FLOAT6E2M3", "FLOAT6E3M2"]
 
 
-def code_of(name):
-    if not hasattr(TensorProto, name):
-        pytest.skip(f"this onnx has no {name}")
-    return getattr(TensorProto, name)
-
-
 @pytest.mark.parametrize("name", PACKED)
 def test_packed_weights(name):
-    code = code_of(name)
+    code = TensorProto.DataType.Value(name)
     dtype, bits = helper.tensor_dtype_to_np_dtype(code), int(next(filter(str.isdigit, name)))
     graph, expected = Graph(opset=25), []
     for shape in [(), (5,), (3, 3), (3, 40), (2, 0)]:
@@ -60,7 +54,7 @@ def test_saturation_by_opset():
 @pytest.mark.parametrize(("mode", "rounded"), [("up", [2, 2, 2]), ("down", [1, 1, 2]), ("nearest", [1, 2, 2])])
 def test_rounding_to_powers_of_two(mode, rounded):
     values, least, most = [1.49, 1.5, 2, np.nan, 0, 1e-60, 1e60, np.inf], 2.0**-127, 2.0**127
-    attributes = {"to": code_of("FLOAT8E8M0"), "round_mode": mode}
+    attributes = {"to": TensorProto.DataType.Value("FLOAT8E8M0"), "round_mode": mode}
     check_round_trip(values, [*rounded, np.nan, least, least, most, most], **attributes)
     check_round_trip(values, rounded + [np.nan] * 5, saturate=0, **attributes)
 

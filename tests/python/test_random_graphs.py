@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from graphs import Graph, check, floats
-from random_cases import HAS_AVX2, OPERATORS, featured_operator, is_known, make_case
+from random_cases import HAS_AVX2, OPERATORS, featured_operator, make_case
 from random_schemas import MICROSOFT
 
 SEEDS = [*range(0, 2 * len(OPERATORS), 2), *range(1, 200, 2)]
@@ -29,8 +29,6 @@ NOT_GENERATED = {
 
 @pytest.fixture(scope="module", params=SEEDS, ids=lambda seed: f"{seed}-{featured_operator(seed) or 'layers'}")
 def case(request):
-    if not is_known(request.param):
-        pytest.skip("the operator is newer than the installed onnx or onnxruntime")
     case = make_case(request.param)
     assert featured_operator(request.param) in {None, *case.operators}
     print(onnx.printer.to_text(case.model.graph)[-4000:])
