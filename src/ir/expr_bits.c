@@ -29,18 +29,17 @@ static uint64_t sum_bits(const Expr *sum) {
 
 uint64_t expr_possible_bits(const Expr *expr) {
   uint64_t bits = UINT64_MAX;
-  Expr *const *last = expr->count > 1 ? expr->operands + expr->count - 2 : NULL;
+  Expr *const *operands = expr->operands;
   switch (expr->kind) {
     case EXPR_CONSTANT: return (uint64_t)expr->value;
-    case EXPR_AND: return expr_possible_bits(last[0]) & expr_possible_bits(last[1]);
-    case EXPR_XOR: return expr_possible_bits(last[0]) | expr_possible_bits(last[1]);
+    case EXPR_AND: return expr_possible_bits(operands[0]) & expr_possible_bits(operands[1]);
+    case EXPR_XOR: return expr_possible_bits(operands[0]) | expr_possible_bits(operands[1]);
     case EXPR_MIN:
-    case EXPR_MAX:
-    case EXPR_SELECT: bits = expr_possible_bits(last[0]) | expr_possible_bits(last[1]); break;
+    case EXPR_MAX: bits = expr_possible_bits(operands[0]) | expr_possible_bits(operands[1]); break;
+    case EXPR_SELECT: bits = expr_possible_bits(operands[1]) | expr_possible_bits(operands[2]); break;
     case EXPR_SUM: bits = sum_bits(expr); break;
     case EXPR_PRODUCT:
-      for (int i = 0; i < expr->count; i++)
-        bits = product_bits(bits, from_lowest(expr_possible_bits(expr->operands[i])));
+      for (int i = 0; i < expr->count; i++) bits = product_bits(bits, from_lowest(expr_possible_bits(operands[i])));
       break;
     default: break;
   }

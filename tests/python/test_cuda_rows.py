@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, floats, single
+from graphs import Graph, Weight, check, expect_failure, floats, single
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -34,3 +34,13 @@ def test_rows_of_any_length():
     graph = Graph()
     graph.add("Softmax", graph.input(floats(3, 300), ["rows", "columns"]))
     check(graph, [floats(2, 9001)], [floats(5, 1)], [floats(0, 4)])
+
+
+def test_small_kernels_and_their_checks_share_a_launch(measure):
+    graph = Graph()
+    table, indices = graph.input(floats(9, 20)), graph.input(np.array([0, 0, 0]))
+    rows = graph.add("Gather", table, indices)
+    graph.add("CumSum", graph.add("Gather", rows, indices, axis=1), 0)
+    check(graph, [floats(9, 20), np.array([8, -2, 3])])
+    assert measure(graph)["launches"] == 1
+    expect_failure(single("Gather", floats(9, 20), np.array([9])), "out of range")

@@ -59,7 +59,7 @@ def test_neighbours_are_fused_in(measure):
 @pytest.mark.parametrize("pads", [[0, 4, 0, 8], [3, 0, 2, 0], [1, 2, 3, 4]])
 def test_padding_is_not_read(cli, tmp_path, pads):
     graph = Graph()
-    graph.add("Pad", graph.add("Transpose", floats(40, 48)), pads, np.float32(7))
+    graph.add("Pad", graph.add("Transpose", floats(56, 48)), pads, np.float32(7))
     check_exactly(graph)
     (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
     assert re.search(r"\bst\.shared", cli("compile", "model.onnx", "--target", "cuda", "--emit", "ptx").stdout)

@@ -212,7 +212,8 @@ static bool read_list(Node *node, ListSource source, int limit, bool is_constant
 
 static ExprList as_sizes(Node *node, ListSource source, SizeRange range, ScalarList entries) {
   Arena *scratch = &node->context->scratch;
-  ExprList sizes = {entries.items ? NEW_ARRAY(scratch, Expr *, entries.count) : NULL, entries.count, entries.count};
+  if (!entries.items) return (ExprList){0};
+  ExprList sizes = {NEW_ARRAY(scratch, Expr *, entries.count), entries.count, entries.count};
   FOR_EACH (entry, entries) {
     const char *name = arena_format(scratch, "%s[%d]", source.name, entry_index);
     sizes.items[entry_index] = size_from_scalar(node->builder, node->evaluator, entry, range, name);

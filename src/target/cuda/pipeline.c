@@ -19,6 +19,7 @@ static const Pass *const passes[] = {
     &bufferize_pass,         //
     &fuse_rows_pass,         //
     &flatten_pass,           //
+    &join_kernels_pass,      //
     &distribute_pass,        //
     &legalize_pass,          //
 };
