@@ -14,6 +14,7 @@ extern const Pass round_factors_pass;
 extern const Pass round_cheaply_pass;
 extern const Pass choose_layouts_pass;
 extern const Pass split_reductions_pass;
+extern const Pass split_taps_pass;
 extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pack_operands_pass;

@@ -1,7 +1,8 @@
 // Makes a reduction two: partial results, and a short reduction over those. This reorders the sum, in a way that
 // depends on its shape alone.
 //
-// - A long reduction with too few results to share out among threads is cut into fixed chunks of its outermost loop.
+// - A long reduction is cut into chunks of an outer loop, if it has too few results to share out among threads, or if
+//   its rounding errors would pile up, as over the pixels of a large image.
 // - One over whole channels of an image that has its channels last, as in group normalisation, sums each channel apart.
 #include "support/integers.h"
 #include "transform/contraction.h"
@@ -10,6 +11,8 @@
 #include "transform/schedule.h"
 
 enum { MIN_SPLIT_POINTS = 1 << 17, FEW_RESULTS = 128, MIN_CHUNKS = 8, MAX_CHUNKS = 32, MIN_PIXELS = 32 };
+// For one accumulator; a sum along memory has some for each lane. Up to four times as many are left alone.
+enum { CHUNK_TERMS = 1000, ACCUMULATORS_ALONG_MEMORY = 64 };
 
 // A count that divides the extent if there is one, since then no chunk needs a guard.
 static int64_t count_chunks(int64_t extent) {
@@ -32,9 +35,9 @@ static Value *build_partial(Builder *builder, const Domain *domain, ScalarOpcode
 }
 
 // The chunks become the outermost parallel loop.
-static Value *build_chunks(Builder *builder, const Op *op, ScalarOpcode combiner, int loop, int64_t chunks) {
+static Value *build_chunks(Builder *builder, const Op *op, ScalarOpcode combiner, int loop, Expr *chunks) {
   Context *context = builder->context;
-  Domain domain = {0, op->domain.parallel_count + 1, op->domain.count + 1, {expr_constant(context, chunks)}};
+  Domain domain = {0, op->domain.parallel_count + 1, op->domain.count + 1, {chunks}};
   Expr *extent = op->domain.extents[loop], *length = expr_ceil_divide(context, extent, domain.extents[0]);
   Rewriter rewriter = {.context = context};
   for (int i = 0; i < op->domain.count; i++) {
@@ -64,19 +67,44 @@ static void reduce_partial_results(Context *context, Op *op, Value *partial, Exp
   op->domain.count = op->domain.parallel_count + 1;
 }
 
+// NULL if the reduction has enough results or is short.
+static Expr *chunks_for_threads(Context *context, const Op *op, const Expr *extent) {
+  const Domain *domain = &op->domain;
+  Expr *points = domain_size(context, domain, 0, domain->count);
+  if (!expr_is_constant(points) || points->value < MIN_SPLIT_POINTS ||
+      domain_size(context, domain, 0, domain->parallel_count)->value > FEW_RESULTS)
+    return NULL;
+  return expr_constant(context, count_chunks(extent->value));
+}
+
+// NULL if the reduction is exact or short.
+static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
+  const Domain *domain = &op->domain;
+  Scalar *update = op->accumulators.items[0].update;
+  const Scalar *read = largest_plain_read(context, update);
+  if (!read || generic_combiner(op) != SCALAR_ADD || !type_is_float(update->type)) return NULL;
+  Expr *steps = domain_size(context, domain, domain->parallel_count, domain->count);
+  // Attention's rows are better kept whole, to be fused with what is around them.
+  for (int loop = 0; loop < domain->parallel_count; loop++) {
+    if (domain->extents[loop] == steps) return NULL;
+  }
+  bool is_along_memory = typical_stride(context, read_offset(context, read), generic_last_step_loop(op)) == 1;
+  int64_t terms = is_along_memory ? CHUNK_TERMS * ACCUMULATORS_ALONG_MEMORY : CHUNK_TERMS;
+  if (expr_estimate(steps) <= 4 * terms) return NULL;
+  Expr *chunks = expr_min(context, expr_ceil_divide(context, steps, expr_constant(context, terms)), extent);
+  return expr_max(context, chunks, expr_constant(context, 1));
+}
+
 static void split_into_chunks(Builder *builder, Op *op) {
   Context *context = builder->context;
   Domain *domain = &op->domain;
   int rank = domain->parallel_count, loop = rank;
-  ScalarOpcode combiner = generic_combiner(op);
-  Expr *points = domain_size(context, domain, 0, domain->count);
-  if (!expr_is_constant(points) || points->value < MIN_SPLIT_POINTS) return;
-  if (rank == MAX_RANK || domain->count == MAX_LOOPS || domain_size(context, domain, 0, rank)->value > FEW_RESULTS)
-    return;
-  while (loop < domain->count && domain->extents[loop]->value < MAX_CHUNKS) loop++;
-  Value *partial = loop < domain->count
-                       ? build_chunks(builder, op, combiner, loop, count_chunks(domain->extents[loop]->value))
-                       : NULL;
+  while (loop < domain->count && expr_estimate(domain->extents[loop]) < MAX_CHUNKS) loop++;
+  if (loop == domain->count) return;
+  Expr *chunks = chunks_for_threads(context, op, domain->extents[loop]),
+       *accurate = chunks_for_accuracy(context, op, domain->extents[loop]);
+  if (!chunks || (accurate && accurate->value > chunks->value)) chunks = accurate;
+  Value *partial = chunks ? build_chunks(builder, op, generic_combiner(op), loop, chunks) : NULL;
   if (!partial) return;
   domain->extents[rank] = partial->shape.extents[0];
   Expr *indices[MAX_RANK] = {domain_variable(context, domain, rank)};
@@ -93,8 +121,7 @@ typedef struct {
 static bool match_channels(Context *context, const Op *op, Channels *channels) {
   const Domain *domain = &op->domain;
   const Scalar *read = largest_plain_read(context, op->accumulators.items[0].update);
-  if (!read || !read->tensor->shape.rank || domain->parallel_count == MAX_RANK || domain->count == MAX_LOOPS)
-    return false;
+  if (!read || !read->tensor->shape.rank) return false;
   Expr *channel = read->indices[read->tensor->shape.rank - 1];
   if (!(channel->variables >> domain->parallel_count)) return false;
   int loop = highest_bit(channel->variables), first = lowest_bit(channel->variables);
@@ -144,21 +171,23 @@ static void split_by_channel(Builder *builder, Op *op, Channels channels) {
   reduce_partial_results(context, op, partial, indices);
 }
 
-static void split_reduction(Builder *builder, Op *op, const void *state) {
-  (void)state;
+static void split_reduction(Builder *builder, Op *op, const void *is_by_channel) {
   // An outer product has its own way of filling the registers, which short sums would not pay for.
-  if (generic_combiner(op) == SCALAR_CONSTANT || match_outer_product(op, &(OuterProduct){0})) return;
+  if (generic_combiner(op) == SCALAR_CONSTANT || match_outer_product(op, &(OuterProduct){0}) ||
+      op->domain.parallel_count == MAX_RANK || op->domain.count == MAX_LOOPS)
+    return;
   Channels channels;
-  if (match_channels(builder->context, op, &channels)) {
-    split_by_channel(builder, op, channels);
-  } else {
+  if (!*(const bool *)is_by_channel) {
     split_into_chunks(builder, op);
+  } else if (match_channels(builder->context, op, &channels)) {
+    split_by_channel(builder, op, channels);
   }
 }
 
 static void split_reductions(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  visit_generics(context, function, split_reduction, NULL);
+  visit_generics(context, function, split_reduction, &(bool){true});
+  visit_generics(context, function, split_reduction, &(bool){false});
 }
 
 const Pass split_reductions_pass = {"split-reductions", LEVEL_GRAPH, split_reductions};

@@ -104,6 +104,17 @@ def group_normalization(block):
     return block.convolve(block.activate(block.add("Reshape", normal, block.add("Shape", x))), groups * members, 5)
 
 
+def dilated(block):
+    """Its taps reach all of the image, a part, or none."""
+    width, rate = block.pick(256, 272), block.pick(3, 6, 9, 12, 40)
+    x = block.activate(block.convolve(block.image(3, 16), 3, width))
+    weights = Weight(block.normal(block.pick(7, 48), width, 3, 3))
+    pads = block.pick([rate] * 4, [rate] * 4, [2 * rate, rate + 1, 0, rate])
+    return block.activate(
+        block.add("Conv", x, weights, dilations=[rate] * 2, pads=pads, strides=[block.pick(1, 1, 1, 2), 1])
+    )
+
+
 def attention(block):
     heads, depth = block.pick(1, 3, 4), block.pick(16, 24, 64)
     width = heads * depth
@@ -136,7 +147,7 @@ def product_of_inputs(block):
 @pytest.mark.parametrize(
     "build",
     [
-        *(residual_block, inverted_bottleneck, branches, dense_block, group_normalization),
+        *(residual_block, inverted_bottleneck, branches, dense_block, group_normalization, dilated),
         *(attention, feed_forward, product_of_inputs),
     ],
 )
@@ -152,6 +163,21 @@ def test_block_agrees_with_the_same_bits_at_any_thread_count(build, seed):
         assert one.shape == expected.shape
         assert np.linalg.norm(one - expected) <= 1e-5 * np.linalg.norm(expected)
         assert one.tobytes() == three.tobytes()
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-emulated"])
+@pytest.mark.parametrize("sides", [["h", "w"], [700, 601]])
+def test_the_statistics_of_a_large_flat_image_are_accurate(sides, target):
+    """Equal terms round the same way, so summing pixel by pixel loses most digits."""
+    random, graph = np.random.default_rng(0), Graph()
+    image = np.where(random.random((1, 1, 700, 601)) < 0.9, 0.7, 0.2).astype(np.float32)
+    weights = random.uniform(1, 2, (8, 1, 1, 1)).astype(np.float32)
+    x = graph.add("Conv", graph.input(image, [1, 1, *sides]), Weight(weights))
+    graph.add("InstanceNormalization", x, Weight(np.ones(8, np.float32)), Weight(np.zeros(8, np.float32)))
+    exact = image.astype(np.float64) * weights.reshape(1, 8, 1, 1)
+    expected = (exact - exact.mean((2, 3), keepdims=True)) / np.sqrt(exact.var((2, 3), keepdims=True) + 1e-5)
+    [found] = graph.session(target).run(None, graph.feeds)
+    assert np.linalg.norm(found - expected) <= 1e-4 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("length", [19, 150])

@@ -11,6 +11,7 @@ static const Pass *const passes[] = {
     &round_cheaply_pass,     //
     &choose_layouts_pass,    //
     &split_reductions_pass,  //
+    &split_taps_pass,        //
     &winograd_pass,          //
     &pair_integers_pass,     //
     &pack_operands_pass,     //
