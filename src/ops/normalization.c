@@ -1,5 +1,6 @@
 #include "ops/normalization.h"
 
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/formula.h"
@@ -58,18 +59,49 @@ Value *tensor_masked_softmax(Builder *builder, Value *value, AxisSet axes, Value
                    scalar_binary(context, SCALAR_MAX, total, scalar_number(context, type, 1)));
 }
 
-// log(sum(exp(shifted))). The maxima, which add 1 each, are counted apart: 1 would swallow a sum of small terms.
-static Value *log_of_total(Builder *builder, const Reduction *reduction, Value *shifted) {
+// log(sum(power)). The powers that are 1, as those of a row's maxima, are counted apart: 1 would swallow a sum of small
+// terms.
+static Value *log_of_total(Builder *builder, const Reduction *reduction, Scalar *power, Scalar *is_one) {
+  Math m = {builder->context, power->type};
+  Scalar *sum = scalar_accumulator(m.context, m.type, 0);
+  Value *counts = reduction_build(builder, reduction, SCALAR_ADD, scalar_convert(m.context, m.type, is_one), sum);
+  Scalar *ones = broadcast_read(m.context, counts, &reduction->shape);
+  return reduction_build(
+      builder, reduction, SCALAR_ADD, choose(m, is_one, number(m, 0), power),
+      choose(m, equals(m, ones, 0), unary(m, SCALAR_LOG, sum), unary(m, SCALAR_LOG1P, add(m, sum, plus(m, ones, -1)))));
+}
+
+static const Scalar *without_conversion(const Scalar *value) {
+  bool converts_floats =
+      value->opcode == SCALAR_CONVERT && type_computed_in(value->type) == type_computed_in(value->operands[0]->type);
+  return converts_floats ? value->operands[0] : value;
+}
+
+// The term, if `value` is a plain sum over a tensor of exponentials; else NULL.
+static Scalar *summed_power(Context *context, const Value *value) {
+  if (!value_is(value, OP_GENERIC) || value->op->accumulators.count != 1) return NULL;
+  Accumulator accumulator = value->op->accumulators.items[0];
+  Scalar *update = accumulator.update, *sum = scalar_accumulator(context, update->type, 0);
+  if (update->opcode != SCALAR_ADD || accumulator.initial != scalar_identity(context, SCALAR_ADD, update->type) ||
+      without_conversion(value->op->stores.items[0].value) != sum)
+    return NULL;
+  Scalar *term = update->operands[update->operands[0] == sum];
+  const Value *powers = without_conversion(term)->tensor;
+  if (update != scalar_binary(context, SCALAR_ADD, sum, term) || !powers || !value_is(powers, OP_GENERIC)) return NULL;
+  return without_conversion(powers->op->stores.items[0].value)->opcode == SCALAR_EXP ? term : NULL;
+}
+
+Value *tensor_log(Builder *builder, Value *value) {
   Context *context = builder->context;
-  Scalar *element = reduction_read(context, reduction, shifted), *zero = scalar_number(context, element->type, 0);
-  Scalar *is_maximum = scalar_binary(context, SCALAR_EQUAL, element, zero),
-         *sum = scalar_accumulator(context, element->type, 0);
-  Value *ties = reduction_build(builder, reduction, SCALAR_ADD, scalar_convert(context, element->type, is_maximum),
-                                scalar_binary(context, SCALAR_SUBTRACT, sum, scalar_number(context, element->type, 1)));
-  Scalar *excess = scalar_binary(context, SCALAR_ADD, sum, broadcast_read(context, ties, &reduction->shape));
-  return reduction_build(builder, reduction, SCALAR_ADD,
-                         scalar_select(context, is_maximum, zero, scalar_unary(context, SCALAR_EXP, element)),
-                         scalar_unary(context, SCALAR_LOG1P, excess));
+  const Shape *shape = &value->shape;
+  Scalar *power = summed_power(context, value);
+  const Domain *domain = power ? &value->op->domain : NULL;
+  if (!power || domain->count - shape->rank > MAX_RANK)
+    return build_map(builder, shape, scalar_unary(context, SCALAR_LOG, broadcast_read(context, value, shape)));
+  Reduction reduction = {.shape = *shape, .reduced.rank = domain->count - shape->rank};
+  for (int i = 0; i < reduction.reduced.rank; i++) reduction.reduced.extents[i] = domain->extents[shape->rank + i];
+  Value *logarithms = log_of_total(builder, &reduction, power, equals((Math){context, power->type}, power, 1));
+  return build_map(builder, shape, scalar_convert(context, value->type, broadcast_read(context, logarithms, shape)));
 }
 
 Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes) {
@@ -78,7 +110,9 @@ Value *tensor_log_softmax(Builder *builder, Value *value, AxisSet axes) {
   Reduction reduction = reduction_over(context, shape, axes, true);
   Value *shifted =
       build_map(builder, shape, subtract_maximum(context, value, row_maxima(builder, &reduction, value, NULL)));
-  Value *logarithms = log_of_total(builder, &reduction, shifted);
+  Scalar *element = reduction_read(context, &reduction, shifted);
+  Math m = {context, element->type};
+  Value *logarithms = log_of_total(builder, &reduction, unary(m, SCALAR_EXP, element), equals(m, element, 0));
   Scalar *result = scalar_binary(context, SCALAR_SUBTRACT, broadcast_read(context, shifted, shape),
                                  broadcast_read(context, logarithms, shape));
   return build_map(builder, shape, scalar_convert(context, value->type, result));

@@ -130,14 +130,25 @@ def in_double(model, inputs):
     return [by_reference(model, [inputs[0].astype("f8"), *inputs[1:]])[0].astype("f4")]
 
 
-# A few stored results are not what the case's graph means, to within its tolerance. The reference judges those, and
-# they do not count as passed.
+def in_single(model, inputs):
+    return [each.astype("f2") for each in by_reference(model, [x.astype("f4") for x in inputs])]
+
+
+def wrapped(model, inputs):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(model.graph.output[0].type.tensor_type.elem_type)
+    return [inputs[0].astype("i8").astype(dtype)]
+
+
+# The package computes its expected results when it is imported. A few are not what the specification asks, to within
+# their tolerance, or depend on the releases of NumPy and ml_dtypes. They have other judges, and do not count as passed.
 JUDGES = {
     # These hold the rounding errors of an f32 transform, where the exact result is nearer to 0.
     r"test_dft_inverse.*": in_double,
-    # These hold the function's result, which its body cannot give: it takes the logarithm of a sum that rounds to 1.
-    r"test_logsoftmax_small_log_probability.*expanded.*": by_reference,
+    # These hold the errors of rounding each step to f16.
+    r"test_attention_4d(_causal)?_fp16": in_single,
     r"test_attention_4d_causal_fp16_expanded": lambda model, inputs: by_reference(model, inputs, [Softmax]),
+    # Out of range, where the result is undefined. ONNX Runtime wraps, and so did ml_dtypes 0.5; 0.7 gives 0.
+    r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": wrapped,
 }
 
 

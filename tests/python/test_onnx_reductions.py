@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, check_equals, floats, integers, onnx_reference, single
+from graphs import TARGETS, Graph, Weight, check, check_equals, floats, integers, onnx_reference, single
 
 REDUCTIONS = ["Sum", "Mean", "Min", "Max", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 
@@ -120,3 +120,22 @@ def test_batch_normalization_for_each_element():
 
 def test_instance_normalization():
     check(single("InstanceNormalization", floats(2, 3, 4, 5), Weight(floats(3)), floats(3, seed=1)))
+
+
+@pytest.mark.parametrize("between", ["Identity", "Sqrt"])
+@pytest.mark.parametrize("reduction", ["ReduceSum", "ReduceMean", "ReduceProd"])
+def test_the_logarithm_of_exponentials_that_are_reduced(reduction, between):
+    """Only their plain sum is rewritten. The rows have no, one and several powers of 1."""
+    x = np.array([[-30, -31, -29], [0, -1, 2], [0, 0, -3], [5, 1, 1e-3]], np.float32)
+    graph = Graph(18)
+    powers = graph.add(between, graph.add("Exp", graph.input(x / 2, ["n", "m"])))
+    graph.add("Log", graph.add(reduction, powers, [1], keepdims=0))
+    check(graph)
+
+
+def test_a_log_softmax_that_is_written_out_keeps_small_probabilities():
+    graph = Graph(18)
+    graph.add("Log", graph.add("ReduceSum", graph.add("Exp", np.array([0, -20, -20], np.float32)), keepdims=0))
+    for target in TARGETS:
+        [found] = graph.session(target).run(None, graph.feeds)
+        np.testing.assert_allclose(found, 2 * np.exp(-20), rtol=1e-6)

@@ -5,6 +5,7 @@
 #include "import/onnx/operators.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
+#include "ops/normalization.h"
 
 typedef struct {
   Shape shape;
@@ -34,6 +35,8 @@ static Value *import_scalar_op(Node *node) {
   if (node->input_count == 2) return apply_binary(node, node->variant, node->inputs[0], node->inputs[1]);
   return map_first(node, scalar_unary(node->context, node->variant, first_element(node)));
 }
+
+static Value *import_log(Node *node) { return tensor_log(node->builder, node->inputs[0]); }
 
 static Value *import_swapped_comparison(Node *node) {
   return apply_binary(node, node->variant, node->inputs[1], node->inputs[0]);
@@ -183,7 +186,7 @@ static const Operator rows[] = {
     {"IsNaN", 9, 1, 1, 1, ON_FLOAT, 1, import_is_nan, 0},
     {"Less", 1, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS},
     {"LessOrEqual", 12, 2, 2, 1, ON_NUMBER, 2, import_scalar_op, SCALAR_LESS_EQUAL},
-    {"Log", 1, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_LOG},
+    {"Log", 1, 1, 1, 1, ON_FLOAT, 1, import_log, 0},
     {"Log1p", 29, 1, 1, 1, ON_FLOAT, 1, import_scalar_op, SCALAR_LOG1P},
     {"Max", 1, 1, MANY, 1, ON_NUMBER, MANY, import_variadic, SCALAR_MAX},
     {"Mean", 1, 1, MANY, 1, ON_FLOAT, MANY, import_mean, SCALAR_ADD},
