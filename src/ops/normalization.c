@@ -66,9 +66,9 @@ static Value *log_of_total(Builder *builder, const Reduction *reduction, Scalar 
   Scalar *sum = scalar_accumulator(m.context, m.type, 0);
   Value *counts = reduction_build(builder, reduction, SCALAR_ADD, scalar_convert(m.context, m.type, is_one), sum);
   Scalar *ones = broadcast_read(m.context, counts, &reduction->shape);
-  return reduction_build(
-      builder, reduction, SCALAR_ADD, choose(m, is_one, number(m, 0), power),
-      choose(m, equals(m, ones, 0), unary(m, SCALAR_LOG, sum), unary(m, SCALAR_LOG1P, add(m, sum, plus(m, ones, -1)))));
+  return reduction_build(builder, reduction, SCALAR_ADD, choose(m, is_one, number(m, 0), power),
+                         choose(m, equals(m, ones, 0), unary(m, SCALAR_LOG, sum),
+                                unary(m, SCALAR_LOG1P, add(m, sum, subtract(m, ones, number(m, 1))))));
 }
 
 static const Scalar *without_conversion(const Scalar *value) {

@@ -284,6 +284,14 @@ def test_a_trailing_softmax_runs_on_the_host(operator):
     agree(graph)
 
 
+def test_so_does_a_log_softmax_that_is_written_out():
+    graph = Network()
+    x = graph.add("MatMul", floats(3, 8), graph.weights(8, 10))
+    shifted = graph.add("Sub", x, graph.add("ReduceMax", x, [1]))
+    graph.add("Sub", shifted, graph.add("Log", graph.add("ReduceSum", graph.add("Exp", shifted), [1])))
+    agree(graph)
+
+
 def test_every_node_that_a_chip_cannot_compute_is_named():
     graph = Network()
     x = graph.add("Softmax", graph.add("MatMul", floats(3, 8), graph.weights(8, 8)))

@@ -9,7 +9,7 @@
 #include "target/pim/lower/constants.h"
 
 // The longest path from an output back to its logits.
-enum { MAX_DEPTH = 6 };
+enum { MAX_DEPTH = 8 };
 
 // The read that the op takes maxima of, or NULL.
 static Scalar *maximised_read(Context *context, const Op *op) {
