@@ -105,7 +105,7 @@ static void split_convolution(Builder *builder, Op *op, const void *state) {
   Convolution convolution;
   if (!match_convolution(context, op, &convolution)) return;
   int count = (int)shape_element_count(context, &convolution.taps)->value;
-  Reach reaches[MOST_TAPS];
+  Reach reaches[MOST_TAPS] = {0};
   double reached = 0;
   for (int tap = 0; tap < count; tap++) {
     if (!find_reach(context, &convolution, tap, &reaches[tap])) return;
