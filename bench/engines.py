@@ -15,6 +15,9 @@ import numpy as np
 from bench.tensors import Array, Feeds, Tensor
 
 SUBJECT = "tegula"
+# tegula again, where it should be as fast: on the model with symbolic sizes, and through its other interfaces.
+FORMS = SYMBOLIC, CLI, C_API = "symbolic", "cli", "c_api"
+BUILT_FILES = {CLI: "tegula", C_API: "libtegula.so"}
 JAX_SUFFIX = ".jax"  # Beside a StableHLO model: the same export in the container that JAX reads back.
 
 IREE_FLAGS = ("--iree-opt-level=O3", "--iree-opt-data-tiling")
@@ -24,6 +27,13 @@ IREE_FLAGS_BY_CASE = {
     "jax_einsum": ("--iree-opt-level=O1", "--iree-opt-data-tiling"),
     "tosa_cnn_int8": ("--iree-opt-level=O3", "--iree-opt-experimental-early-data-tiling"),
 }
+
+
+@dataclass(frozen=True)
+class Conditions:
+    threads: int
+    avx2: bool = False  # The peers are held to it through their environment.
+    bf16: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Session:
 @dataclass(frozen=True)
 class Engine:
     module: str
-    open: Callable[[ModuleType, Path, int], Session]
+    open: Callable[[ModuleType, Path, Conditions], Session]
 
 
 def import_engine(engine: str) -> ModuleType:
@@ -51,23 +61,25 @@ def import_engine(engine: str) -> ModuleType:
     return importlib.import_module(ENGINES[engine].module)
 
 
-def open_tegula(tegula: ModuleType, path: Path, threads: int) -> Session:
-    return Session(partial(tegula.InferenceSession(str(path), threads=threads).run, None))
+def open_tegula(tegula: ModuleType, path: Path, conditions: Conditions) -> Session:
+    cpu, precision = "haswell" if conditions.avx2 else None, "bf16" if conditions.bf16 else None
+    session = tegula.InferenceSession(str(path), threads=conditions.threads, cpu=cpu, precision=precision)
+    return Session(partial(session.run, None))
 
 
-def open_onnxruntime(onnxruntime: ModuleType, path: Path, threads: int) -> Session:
+def open_onnxruntime(onnxruntime: ModuleType, path: Path, conditions: Conditions) -> Session:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = conditions.threads
     options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     return Session(partial(session.run, None))
 
 
-def open_openvino(openvino: ModuleType, path: Path, threads: int) -> Session:
+def open_openvino(openvino: ModuleType, path: Path, conditions: Conditions) -> Session:
     config = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It picks bf16 by itself where the CPU has it.
+        "INFERENCE_PRECISION_HINT": "bf16" if conditions.bf16 else "f32",  # Unasked, it takes bf16 where it can.
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_NUM_THREADS": conditions.threads,
         "ENABLE_HYPER_THREADING": True,  # Otherwise it takes no more threads than there are physical cores.
     }
     request = openvino.Core().compile_model(str(path), "CPU", config).create_infer_request()
@@ -75,8 +87,8 @@ def open_openvino(openvino: ModuleType, path: Path, threads: int) -> Session:
     return Session(lambda feeds: request.infer(feeds, share_inputs=True).to_tuple())
 
 
-def open_xla(jax: ModuleType, path: Path, threads: int) -> Session:
-    os.environ["PJRT_NPROC"] = str(threads)  # The size of the pool that the CPU client starts on first use.
+def open_xla(jax: ModuleType, path: Path, conditions: Conditions) -> Session:
+    os.environ["PJRT_NPROC"] = str(conditions.threads)  # The size of the pool that the CPU client starts on first use.
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_compilation_cache", False)
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every call is awaited, so a handover only costs.
@@ -89,12 +101,12 @@ def open_xla(jax: ModuleType, path: Path, threads: int) -> Session:
     )
 
 
-def open_iree(runtime: ModuleType, path: Path, threads: int) -> Session:
+def open_iree(runtime: ModuleType, path: Path, conditions: Conditions) -> Session:
     compiler = importlib.import_module("iree.compiler.tools")
     flags = ["--iree-llvmcpu-target-cpu=host", *IREE_FLAGS_BY_CASE.get(path.parent.name, IREE_FLAGS)]
     flatbuffer = compiler.compile_file(str(path), target_backends=["llvm-cpu"], extra_args=flags)
     # Left to itself, it takes no more threads than there are physical cores.
-    runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    runtime.flags.parse_flags(f"--task_topology_group_count={conditions.threads}")
     config = runtime.Config("local-task")
     main = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, flatbuffer), config).main
 
@@ -111,15 +123,27 @@ ENGINES = {
     "openvino": Engine("openvino", open_openvino),
     "xla": Engine("jax", open_xla),
     "iree": Engine("iree.runtime", open_iree),
+    SYMBOLIC: Engine("tegula", open_tegula),
 }
+NAMES = (*ENGINES, *BUILT_FILES)
+
+
+def built_file(engine: str) -> Path:
+    """In the build folder that holds python/tegula."""
+    package = importlib.util.find_spec(SUBJECT)
+    assert package
+    assert package.origin
+    return Path(package.origin).parents[2] / BUILT_FILES[engine]
 
 
 def is_installed(engine: str) -> bool:
+    if engine in BUILT_FILES:
+        return is_installed(SUBJECT) and built_file(engine).is_file()
     try:
         return importlib.util.find_spec(ENGINES[engine].module) is not None
     except ModuleNotFoundError:  # The package that would hold the module is missing too.
         return False
 
 
-def open_model(engine: str, path: Path, threads: int) -> Session:
-    return ENGINES[engine].open(import_engine(engine), path, threads)
+def open_model(engine: str, path: Path, conditions: Conditions) -> Session:
+    return ENGINES[engine].open(import_engine(engine), path, conditions)

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import onnx
 
-from bench import decoders, googlenet, hub, inputs, networks, programs, quantize, suite, tosa
+from bench import decoders, googlenet, hub, inputs, networks, programs, quantize, resized, suite, tosa, untuned
 from bench.engines import JAX_SUFFIX
 from bench.tensors import Array, Feeds
 from bench.tracing import export_network
@@ -23,13 +23,17 @@ def write_onnx(case: suite.Case, path: Path) -> Feeds:
     if case.name == "googlenet":
         onnx.save(googlenet.seeded_googlenet(), path)
         return {"input": inputs.normal(inputs.IMAGE_SHAPE)}
+    if case.variant == suite.BATCH_8:
+        return resized.write_batched(case.name, path, batch=8)
+    if case.variant == suite.SYMBOLIC:
+        return resized.write_symbolic(case.name, path)
     if case.float_twin:
         [feeds] = case.float_twin.load_samples()
         quantize.QUANTIZERS[case.name](case.float_twin.model_path, path, feeds)
         return feeds
     pretrained = networks.PRETRAINED.get(case.name)
-    network, feeds = pretrained() if pretrained else networks.seeded_network(case.name)
-    export_network(network, feeds, path, exporter=case.exporter if case.group == "suite" else "torchscript")
+    network, feeds = pretrained() if pretrained else networks.seeded((networks.SEEDED | untuned.BUILDERS)[case.name])
+    export_network(network, feeds, path, exporter=case.exporter if case.is_of_suite else "torchscript")
     return feeds
 
 

@@ -42,6 +42,7 @@ MULTIPLY_ADDS: dict[str, Callable[[onnx.NodeProto, Shapes], int]] = {
     "ConvTranspose": transposed_convolution,
     "MatMul": matmul,
     "Gemm": gemm,
+    "GRU": recurrence,
     "LSTM": recurrence,
 }
 

@@ -1,22 +1,33 @@
-"""What the host offers: its name, its usable cores, their FMA peak and their memory bandwidth."""
+"""What the host offers: its name, its features, its usable cores, their FMA peak and their memory bandwidth."""
 
 import math
 import os
 import platform
-import shlex
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench import native
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
+def cpu_field(*names: str) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(names)), "")
+
+
 def cpu_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+    return cpu_field("model name") or platform.machine()
+
+
+def has_any(*features: str) -> bool:
+    return not set(features).isdisjoint(cpu_field("flags", "Features").split())
+
+
+def can_hide_features() -> bool:
+    """See hide_avx512.c."""
+    return has_any("cpuid_fault")
 
 
 def quota_cores(*files: Path) -> float:
@@ -47,9 +58,5 @@ class Peaks:
 
 
 def measure_peaks(threads: int) -> Peaks:
-    source = Path(__file__).with_name("peaks.c")
-    with tempfile.TemporaryDirectory(prefix="tegula-bench-") as scratch:
-        program = str(Path(scratch, "peaks"))
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        subprocess.run([*shlex.split(os.environ.get("CC") or "cc"), *flags, str(source), "-o", program], check=True)
-        return Peaks(*map(float, subprocess.check_output([program, str(threads)]).split()))
+    program = native.build("peaks", "-march=native", "-ffp-contract=fast", "-pthread")
+    return Peaks(*map(float, subprocess.check_output([program, str(threads)]).split()))

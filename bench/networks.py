@@ -108,12 +108,16 @@ SEEDED: dict[str, Callable[[], Network]] = {
 }
 
 
-def seeded_network(name: str) -> Network:
+def seeded(build: Callable[[], Network]) -> Network:
     torch.manual_seed(inputs.SEED)
-    network, feeds = SEEDED[name]()
+    network, feeds = build()
     weights.randomize_parameters(network)
     weights.calibrate_batch_norms(network, next(iter(feeds.values())).shape)
     return network, feeds
+
+
+def seeded_network(name: str) -> Network:
+    return seeded(SEEDED[name])
 
 
 def pretrained_resnet18() -> Network:

@@ -1,18 +1,24 @@
 """Runs the engines on one case and checks their outputs.
 
 Engines take turns, round after round, so that a slow spell of the machine does not fall on one of them. Every turn is a
-new process, and the only one running: an idle engine's threads spin and would slow the next.
+new process, and the only one running: an idle engine's threads spin and would slow the next. Each engine starts
+with an empty folder for its cache, so that the first round shows a start with nothing cached, and the others one with.
 
 Two correct engines need not agree on a quantised model: a last bit that differs before a rounding becomes a whole step
 after it, and that spreads. So there the test is that an engine is as close to the f32 model as the reference engine is.
+In bf16 every engine is far from the f32 result, and only its error is recorded.
 """
 
+import math
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from bench.engines import SUBJECT
+from bench import interfaces
+from bench.engines import FORMS, SUBJECT, Conditions
 from bench.flops import count_flops, count_weight_bytes
 from bench.generation import cache_bytes
-from bench.suite import ONNX, Case
+from bench.suite import AVX2, BF16, ONE_THREAD, ONNX, Case
 from bench.tensors import TOLERANCE, Array, Feeds, worst_error
 from bench.worker import Job, Measurement, WorkerError, measure_in_child
 
@@ -28,7 +34,15 @@ class Settings:
     rounds: int
 
     def engines_for(self, case: Case) -> list[str]:
-        return [engine for engine in self.engines if engine in (SUBJECT, *case.peers)]
+        forms = FORMS if case.group == "suite" else ()
+        return [engine for engine in self.engines if engine in (SUBJECT, *case.peers, *forms)]
+
+    def conditions_for(self, case: Case) -> Conditions:
+        return Conditions(1 if case.variant == ONE_THREAD else self.threads, case.variant == AVX2, case.variant == BF16)
+
+    def rounds_for(self, case: Case) -> int:
+        """Only a mean is asked of the suite's variants, and that evens out the noise."""
+        return 1 if case.variant else self.rounds
 
 
 @dataclass(frozen=True)
@@ -38,10 +52,12 @@ class Score:
     round_median_seconds: list[float]
     prompt_seconds: float | None  # A decoder's, whose other times are for a step.
     runs: int
-    import_seconds: float
+    import_seconds: float | None
     compile_seconds: float  # This and the next are of the first round, which no cache of code can have helped.
     first_result_seconds: float
-    peak_bytes: int
+    peak_bytes: int | None
+    cached_first_result_seconds: float | None  # This and the next are the best of the later rounds.
+    cached_peak_bytes: int | None
     relative_error: float | None  # None when the reference engine gave nothing to compare with.
     misses: bool
     float_seconds: float | None = None  # For a quantised model, the same engine's median on the f32 one.
@@ -63,12 +79,13 @@ class Result:
     def passed(self) -> bool:
         """A peer may fail to run, but no engine may be wrong, and tegula must both run and be checked."""
         unchecked = SUBJECT in self.scores and self.scores[SUBJECT].relative_error is None
-        return not (SUBJECT in self.failures or unchecked or any(score.misses for score in self.scores.values()))
+        failed = any(engine in self.failures for engine in (SUBJECT, *FORMS))
+        return not (failed or unchecked or any(score.misses for score in self.scores.values()))
 
 
-def warm_page_cache(case: Case) -> None:
+def warm_page_cache(cases: list[Case | None]) -> None:
     """Keeps the first engine from paying for the disk on behalf of the others."""
-    for path in case.folder.glob(f"{case.model_path.stem}.*"):
+    for path in (path for case in cases if case for path in case.model_files):
         with path.open("rb") as file:
             while file.read(1 << 20):
                 pass
@@ -81,7 +98,7 @@ def take_turns(jobs: list[Job], failures: dict[str, str]) -> Rounds:
         if job.engine in failures:
             continue
         try:
-            measurement = measure_in_child(job)
+            measurement = interfaces.measure(job) if job.engine in interfaces.MEASURERS else measure_in_child(job)
         except WorkerError as error:
             failures[job.engine] = str(error)
         else:
@@ -102,6 +119,8 @@ def summarize(rounds: list[Measurement], size: int, reference: list[Measurement]
     timings = [turn.timings[size] for turn in rounds]
     medians = [timing.median_seconds for timing in timings]
     error = largest_error(rounds, size, outputs_of(reference, size)) if reference else None
+    starts = [turn.compile_seconds + turn.timings[size].first_run_seconds for turn in rounds]
+    peaks = [turn.peak_bytes for turn in rounds if turn.peak_bytes]
     return Score(
         version=rounds[0].version,
         median_seconds=min(medians),
@@ -110,8 +129,10 @@ def summarize(rounds: list[Measurement], size: int, reference: list[Measurement]
         runs=sum(timing.runs for timing in timings),
         import_seconds=rounds[0].import_seconds,
         compile_seconds=rounds[0].compile_seconds,
-        first_result_seconds=rounds[0].compile_seconds + timings[0].first_run_seconds,
-        peak_bytes=max(turn.peak_bytes for turn in rounds),
+        first_result_seconds=starts[0],
+        peak_bytes=max(peaks, default=None),
+        cached_first_result_seconds=min(starts[1:], default=None),
+        cached_peak_bytes=min(peaks[1:], default=None),
         relative_error=error,
         misses=error is not None and error > TOLERANCE,
     )
@@ -142,21 +163,32 @@ def count_work(case: Case, samples: list[Feeds]) -> list[tuple[int | None, int |
     return [(flops, None) for flops in count_flops((case.float_twin or case).model_path, samples)]
 
 
+def measure_case(case: Case, settings: Settings, failures: dict[str, str]) -> tuple[Rounds, Rounds]:
+    """On the case's model, and on its f32 twin if it has one."""
+    warm_page_cache([case, case.symbolic_twin])
+    engines, conditions = settings.engines_for(case), settings.conditions_for(case)
+    with tempfile.TemporaryDirectory(prefix="tegula-bench-") as caches:
+        racing = [Job(engine, case, conditions, settings.seconds, Path(caches, engine)) for engine in engines]
+        checking = [] if case.reference in engines else [Job(case.reference, case, conditions, 0, Path(caches))]
+        for job in racing:
+            job.cache_home.mkdir()
+        rounds = take_turns(racing * settings.rounds_for(case) + checking, failures)
+        twin_jobs = [replace(job, on_float_twin=True) for job in racing + checking if case.float_twin]
+        return rounds, take_turns(twin_jobs, failures)
+
+
 def race(case: Case, settings: Settings) -> list[Result]:
     """Gives a result for each size."""
-    warm_page_cache(case)
-    engines = settings.engines_for(case)
-    jobs = [Job(engine, case, settings.threads, settings.seconds) for engine in engines] * settings.rounds
-    if case.reference not in engines:
-        jobs.append(Job(case.reference, case, settings.threads, seconds=0))
     failures: dict[str, str] = {}
-    rounds = take_turns(jobs, failures)
-    twin = take_turns([replace(job, on_float_twin=True) for job in jobs if case.float_twin], failures)
+    rounds, twin = measure_case(case, settings, failures)
     samples, is_checked = case.load_samples(), case.reference not in failures
-    work = count_work(case, samples) if is_checked and case.format == ONNX else [(None, None)] * len(samples)
+    is_counted = is_checked and case.format == ONNX and not case.variant
+    work = count_work(case, samples) if is_counted else [(None, None)] * len(samples)
 
     def score(engine: str, size: int) -> Score:
         plain = summarize(rounds[engine], size, rounds[case.reference] if is_checked else None)
+        if case.variant == BF16:
+            return replace(plain, misses=plain.relative_error == math.inf)
         return beside_float_twin(plain, engine, case.reference, size, rounds, twin) if twin and is_checked else plain
 
     return [
@@ -164,7 +196,7 @@ def race(case: Case, settings: Settings) -> list[Result]:
             case,
             f"{case.name} {size_label(feeds)}" if len(samples) > 1 else case.name,
             *work[size],
-            {engine: score(engine, size) for engine in engines if engine not in failures},
+            {engine: score(engine, size) for engine in settings.engines_for(case) if engine not in failures},
             failures,
         )
         for size, feeds in enumerate(samples)

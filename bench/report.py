@@ -1,27 +1,32 @@
 """The race's results, as a table for each group of models and as JSON."""
 
-import json
 import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from bench.engines import SUBJECT
+from bench.engines import FORMS, SUBJECT
 from bench.machine import Peaks
 from bench.race import Result, Settings
-from bench.suite import ONNX_TWIN, STABLEHLO_TWIN, Case
+from bench.suite import ONNX_TWIN, STABLEHLO_TWIN, UNAVERAGED, Case
 from bench.tensors import TOLERANCE
 
-# The means leave these out: the first measures the cost of a call and not of kernels, the twins each other.
-UNAVERAGED = ("mlp", STABLEHLO_TWIN, ONNX_TWIN)
 BEST = "best"  # Stands for whichever peer took the least time on a model.
+AVERAGED_FIGURES = (
+    "median_seconds",
+    "compile_seconds",
+    "first_result_seconds",
+    "cached_first_result_seconds",
+    "peak_bytes",
+)
 NARROWEST_COLUMN = 7
 NAME_COLUMN = 29
 LEGEND = """vs: above 1 is faster than that peer, or than the faster peer (best); compile: file to loaded model;
-first: file to first result; error: relative L2 to the first peer that reads the model;
+first: file to first result, with nothing cached; again: the same in a later process;
+error: relative L2 to the first peer that reads the model, in f32;
+symbolic, cli, c_api: tegula on the model with symbolic sizes, and through its command line and its C interface;
 peak MB leaves out IREE's compiler, which is a process of its own;
 quantised models: f32 ms is the same engine on the f32 model, and to f32 the error against that model;
 decoders: the median is a step's, and of read is that over the time to read its weights and caches (MB) from memory"""
@@ -38,7 +43,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 def speedup(result: Result, engine: str, peer: str, figure: str) -> float | None:
     seconds: dict[str, float] = {name: getattr(score, figure) for name, score in result.scores.items()}
-    rivals = [seconds[name] for name in seconds if name != SUBJECT and peer in (name, BEST)]
+    rivals = [seconds[name] for name in seconds if name in result.case.peers and peer in (name, BEST)]
     return min(rivals) / seconds[engine] if rivals else None
 
 
@@ -58,7 +63,7 @@ class Report:
     @property
     def ratios(self) -> dict[str, tuple[str, list[str]]]:
         """For each kind of ratio, the time that it compares and the peers that it is taken to."""
-        peers = [engine for engine in self.engines if engine != SUBJECT]
+        peers = [engine for engine in self.engines if engine not in (SUBJECT, *FORMS)]
         return {
             "speedup": ("median_seconds", [*peers, BEST] if len(peers) > 1 else peers),
             "compile_speedup": ("compile_seconds", peers),
@@ -73,7 +78,7 @@ class Report:
         """What only some models have: by title, the figure, its scale and its style."""
         if self.has_decoders:
             return {"of read": ("read_ratio", 1, ".2f"), "prompt ms": ("prompt_seconds", 1e3, ".2f")}
-        columns = {"of peak": ("peak_share", 1.0, ".0%")}
+        columns = {} if self.cases[0].variant else {"of peak": ("peak_share", 1.0, ".0%")}
         if any(case.float_twin for case in self.cases):
             columns |= {
                 "f32 ms": ("float_seconds", 1e3, ".2f"),
@@ -85,7 +90,8 @@ class Report:
     @property
     def titles(self) -> list[str]:
         run, compilation = ([f"vs {peer}" for peer in peers] for _, peers in self.ratios.values())
-        return ["median ms", *run, *self.extra_columns, "compile s", *compilation, "first s", "peak MB", "error"]
+        start = ["compile s", *compilation, "first s", "again s"]
+        return ["median ms", *run, *self.extra_columns, *start, "peak MB", "error"]
 
     def read_ratio(self, result: Result, engine: str) -> float | None:
         if result.step_bytes is None:
@@ -129,7 +135,7 @@ class Report:
             "models": len(results),
             **{
                 figure: mean(getattr(result.scores[engine], figure) for result in results)
-                for figure in ("median_seconds", "compile_seconds", "first_result_seconds", "peak_bytes")
+                for figure in AVERAGED_FIGURES
             },
             **self.relative_figures(results, engine),
         }
@@ -159,15 +165,16 @@ class Report:
             ),
             cell(figures["compile_seconds"], ".2f"),
             *compilation,
-            cell(figures["first_result_seconds"], ".2f"),
-            cell(figures["peak_bytes"] / 1e6, ".0f"),
+            cell(figures["first_result_seconds"], ".3f"),
+            cell(figures["cached_first_result_seconds"], ".3f"),
+            cell(figures["peak_bytes"] and figures["peak_bytes"] / 1e6, ".0f"),
             cell(figures.get("relative_error"), ".1e"),
         ]
         self.print_row(model, work, engine, cells, remark)
 
     def print_header(self) -> None:
         print()
-        self.print_row("model", "MB" if self.has_decoders else "GFLOP", "engine", self.titles)
+        self.print_row(self.cases[0].group.upper(), "MB" if self.has_decoders else "GFLOP", "engine", self.titles)
 
     def add(self, result: Result) -> None:
         self.results.append(result)
@@ -181,7 +188,9 @@ class Report:
                     del figures["relative_error"]
                 self.print_figures(model, work, engine, figures, remark)
             else:
-                self.print_row(model, work, engine, ["FAILED" if engine == SUBJECT else "cannot load or run it"])
+                self.print_row(
+                    model, work, engine, ["FAILED" if engine in (SUBJECT, *FORMS) else "cannot load or run it"]
+                )
             model = work = ""
 
     def print_summary(self) -> None:
@@ -205,6 +214,7 @@ class Report:
         models = {
             result.name: {
                 "flops": result.flops,
+                "file_bytes": sum(path.stat().st_size for path in result.case.model_files),
                 "step_bytes": result.step_bytes,
                 "reference": result.case.reference,
                 "passed": result.passed,
@@ -218,8 +228,3 @@ class Report:
             "geometric_means": {engine: self.means(engine) for engine in self.engines},
             "twin_ratio": self.twin_ratio(),
         }
-
-
-def write_json(path: Path, conditions: dict[str, Any], reports: dict[str, Report]) -> None:
-    document = {**conditions, "groups": {group: report.document() for group, report in reports.items()}}
-    path.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")

@@ -47,8 +47,9 @@ def main() -> int:
     arguments = make_parser().parse_args()
     case = suite.Case("hf_minilm_128", suite.EXPORTERS[0], arguments.models_dir)
     suite.export_missing([case])
-    session = engines.open_model(arguments.engine, case.model_path, arguments.threads)
-    reference = engines.open_model(case.reference, case.model_path, arguments.threads)
+    conditions = engines.Conditions(arguments.threads)
+    session = engines.open_model(arguments.engine, case.model_path, conditions)
+    reference = engines.open_model(case.reference, case.model_path, conditions)
 
     generator = random.Random(arguments.seed)
     errors = []

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench import engines, generation
+import numpy as np
+
+from bench import engines, generation, machine, native
 from bench.suite import Case
-from bench.tensors import Array, Feeds
+from bench.tensors import Array, Feeds, Tensor
 
 WARM_UP_SHARE = 0.1
 MINIMUM_RUNS = 3
@@ -31,12 +33,15 @@ class WorkerError(Exception):
 class Job:
     engine: str
     case: Case
-    threads: int
+    conditions: engines.Conditions
     seconds: float  # Shared between the sizes.
+    cache_home: Path  # For compiled code.
     on_float_twin: bool = False
 
     @property
     def model_path(self) -> Path:
+        if self.engine == engines.SYMBOLIC and self.case.symbolic_twin:
+            return self.case.symbolic_twin.model_path
         return ((self.on_float_twin and self.case.float_twin) or self.case).model_path
 
 
@@ -55,16 +60,16 @@ class Timing:
 @dataclass(frozen=True)
 class Measurement:
     version: str
-    import_seconds: float
+    import_seconds: float | None  # This and the peak are known only of an engine that runs in Python.
     compile_seconds: float
-    peak_bytes: int
+    peak_bytes: int | None
     timings: list[Timing]  # One for each size, all from one compilation.
 
 
-def peak_resident_bytes() -> int:
-    """Reads VmHWM, because ru_maxrss survives exec and would count the parent's memory."""
+def resident_bytes(field: str) -> int:
+    """VmRSS, or for the peak VmHWM: ru_maxrss survives exec and would count the parent's memory."""
     fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields["VmHWM"].split()[0]) * 1024
+    return int(fields[field].split()[0]) * 1024
 
 
 def time_runs(run: Callable[[], object], seconds: float, minimum_runs: int) -> "array[float]":
@@ -85,10 +90,13 @@ def time_model(session: engines.Session, feeds: Feeds, seconds: float) -> Timing
     first_outputs = session.outputs(placed)
     first_run_seconds = time.perf_counter() - start
     run = partial(session.run, placed)
-    time_runs(run, seconds * WARM_UP_SHARE, 1)
-    durations = time_runs(run, seconds, MINIMUM_RUNS)
+    # A long run is its own warm-up, and the last timed one gives the outputs, so a large model runs four times in all.
+    time_runs(run, seconds * WARM_UP_SHARE if first_run_seconds < seconds / MINIMUM_RUNS else 0, 0)
+    durations = time_runs(run, seconds, MINIMUM_RUNS - 1)
+    last_outputs: list[Tensor] = []
+    durations += time_runs(lambda: last_outputs.extend(run()), 0, 1)
     median = statistics.median_high(durations)
-    return Timing(first_run_seconds, median, None, len(durations), first_outputs, session.outputs(placed))
+    return Timing(first_run_seconds, median, None, len(durations), first_outputs, list(map(np.array, last_outputs)))
 
 
 def time_decoder(session: engines.Session, prompt: Feeds, seconds: float) -> Timing:
@@ -110,12 +118,12 @@ def measure(job: Job) -> Measurement:
     start = time.perf_counter()
     module = engines.import_engine(job.engine)
     imported = time.perf_counter()
-    session = engines.open_model(job.engine, job.model_path, job.threads)
+    session = engines.open_model(job.engine, job.model_path, job.conditions)
     compiled = time.perf_counter()
     time_size = time_decoder if job.case.is_decoder else time_model
     timings = [time_size(session, feeds, job.seconds / len(samples)) for feeds in samples]
     version = getattr(module, "__version__", "unknown")
-    return Measurement(version, imported - start, compiled - imported, peak_resident_bytes(), timings)
+    return Measurement(version, imported - start, compiled - imported, resident_bytes("VmHWM"), timings)
 
 
 def serve() -> None:
@@ -129,21 +137,39 @@ def serve() -> None:
     mailbox.write_bytes(pickle.dumps(measurement))
 
 
+def environment_for(job: Job) -> dict[str, str]:
+    # NumPy's own pool spins after it starts.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "XDG_CACHE_HOME": str(job.cache_home)}
+    if job.conditions.avx2 and job.engine != engines.SUBJECT:
+        environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        if machine.can_hide_features():
+            environment["LD_PRELOAD"] = str(native.build("hide_avx512", "-shared", "-fPIC"))
+    return environment
+
+
+def run_child(job: Job, *command: object, folder: Path | None = None) -> str:
+    """Gives what the command printed."""
+    words, limit_seconds = [str(word) for word in command], HANG_SECONDS + 2 * job.seconds
+    try:
+        child = subprocess.run(
+            words, cwd=folder, env=environment_for(job), capture_output=True, timeout=limit_seconds, check=False
+        )
+    except subprocess.TimeoutExpired:
+        raise WorkerError(f"no result after {limit_seconds:.0f} s") from None
+    message = child.stderr.decode(errors="replace").strip()
+    if child.returncode < 0:
+        raise WorkerError(f"{signal.strsignal(-child.returncode)}\n{message}".strip())
+    if child.returncode:
+        raise WorkerError(message or f"exit status {child.returncode}")
+    return child.stdout.decode(errors="replace")
+
+
 def measure_in_child(job: Job) -> Measurement:
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}  # NumPy's own pool spins after it starts.
-    limit_seconds = HANG_SECONDS + 2 * job.seconds
     with tempfile.TemporaryDirectory(prefix="tegula-bench-") as scratch:
         mailbox = Path(scratch, "mailbox")
         mailbox.write_bytes(pickle.dumps(job))
-        command = [sys.executable, "-c", "from bench.worker import serve; serve()", str(mailbox)]
-        try:
-            child = subprocess.run(command, env=environment, capture_output=True, timeout=limit_seconds, check=False)
-        except subprocess.TimeoutExpired:
-            raise WorkerError(f"no result after {limit_seconds:.0f} s") from None
-        message = child.stderr.decode(errors="replace").strip()
-        if child.returncode < 0:
-            raise WorkerError(f"{signal.strsignal(-child.returncode)}\n{message}".strip())
-        measurement = pickle.loads(mailbox.read_bytes()) if child.returncode == 0 else None
-        if not isinstance(measurement, Measurement):
-            raise WorkerError(message or f"exit status {child.returncode} and no result")
-        return measurement
+        run_child(job, sys.executable, "-c", "from bench.worker import serve; serve()", mailbox)
+        measurement = pickle.loads(mailbox.read_bytes())
+    if not isinstance(measurement, Measurement):
+        raise WorkerError("it ended with no result")
+    return measurement
