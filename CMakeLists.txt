@@ -17,6 +17,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Contraction is off so that the reference interpreter and constant folding round as written, on every machine.
 add_compile_options(-Wall -Wextra -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)
+# The code cache tells builds apart by this.
+add_link_options(LINKER:--build-id)
 if(TEGULA_WERROR)
   add_compile_options(-Werror)
 endif()

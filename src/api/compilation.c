@@ -58,20 +58,17 @@ MlirSource source_as_mlir(const tegula_source *source, Bytes bytes) {
   return (MlirSource){.path = source->path ? source->path : "<bytes>", .bytes = bytes};
 }
 
-// No external file can have this name.
-static const char model_file_name[] = "/";
-
-static bool open_source(Compilation *compilation) {
+bool compilation_open_source(Compilation *compilation) {
   Context *context = compilation->context;
   KeptFiles *kept = compilation->onnx.kept;
   const char *path = compilation->source->path;
-  if (kept && kept->is_sealed) return kept_files_reopen(context, kept, model_file_name, &compilation->bytes);
-  if (kept && path) return kept_files_open(context, kept, model_file_name, path, "model file", &compilation->bytes);
+  if (kept && kept->is_sealed) return kept_files_reopen(context, kept, MODEL_FILE_NAME, &compilation->bytes);
+  if (kept && path) return kept_files_open(context, kept, MODEL_FILE_NAME, path, "model file", &compilation->bytes);
   return source_open(context, compilation->source, &compilation->bytes);
 }
 
 void compilation_keep_source(Compilation *compilation) {
-  if (!compilation->source->path) kept_files_add(compilation->onnx.kept, model_file_name, compilation->bytes);
+  if (!compilation->source->path) kept_files_add(compilation->onnx.kept, MODEL_FILE_NAME, compilation->bytes);
 }
 
 // The one place that chooses a reader. ONNX has no magic number, so it gets whatever no other format claims.
@@ -86,7 +83,7 @@ static bool read_module(Compilation *compilation) {
   const TestCase *test = compilation->test_case;
   MlirRequest request = {dialects, options->function, options->dim_count, overrides, test ? test->self_check : NULL};
   if (test) return mlir_import_function(context, test->tree, test->function, &request, &compilation->module);
-  if (!open_source(compilation)) return false;
+  if (!compilation_open_source(compilation)) return false;
   if (mlir_format(compilation->bytes) != MLIR_FORMAT_NONE) {
     return mlir_import(context, source_as_mlir(compilation->source, compilation->bytes), &request,
                        &compilation->module);

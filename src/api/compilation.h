@@ -5,9 +5,12 @@
 #include "import/mlir/import.h"
 #include "import/onnx/onnx.h"
 #include "target/cpu/cpu.h"
-#include "target/program.h"
+#include "target/cpu/program.h"
 
 typedef struct Target Target;
+
+// Among the kept files. No external file can have this name.
+#define MODEL_FILE_NAME "/"
 
 // A function of a source that is already parsed, to be imported as a self-check.
 typedef struct {
@@ -28,6 +31,7 @@ typedef struct {
   Bytes bytes;
   Module module;
   Program program;
+  CpuBinary binary;
 } Compilation;
 
 MUST_USE bool source_open(Context *context, const tegula_source *source, Bytes *bytes);
@@ -36,6 +40,8 @@ MlirSource source_as_mlir(const tegula_source *source, Bytes bytes);
 // Checks the arguments, and fills in the options' defaults.
 MUST_USE tegula_status *compilation_start(Compilation *compilation, Context *context, const tegula_source *source,
                                           const tegula_options *options);
+// Sets `bytes`, ahead of the import if its files are kept.
+MUST_USE bool compilation_open_source(Compilation *compilation);
 // Reads the source into `module`.
 MUST_USE tegula_status *compilation_import(Compilation *compilation);
 // Has the kept files hold the source, if it came as bytes.

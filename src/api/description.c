@@ -7,6 +7,14 @@ static tegula_type port_type(const DeclaredPort *port) {
   return (tegula_type)port->type;
 }
 
+// Of ports that share a name, the first has it.
+static void index_ports(Arena *arena, const tegula_port *ports, int count, Map *by_name) {
+  for (tegula_port *port = (tegula_port *)ports; port < ports + count; port++) {
+    if (!map_get_named(by_name, port->name)) map_put_named(arena, by_name, port->name, port);
+    if (port->source_name) map_put_named(arena, by_name, port->source_name, port);
+  }
+}
+
 static const tegula_port *describe_ports(Arena *arena, DeclaredPortList declared, Map *by_name) {
   tegula_port *ports = NEW_ARRAY(arena, tegula_port, declared.count);
   FOR_EACH (from, declared) {
@@ -18,8 +26,8 @@ static const tegula_port *describe_ports(Arena *arena, DeclaredPortList declared
       port->dims[i] = from.extents[i].size;
       if (port->dims[i] < 0) port->dim_names[i] = arena_copy_text(arena, from.extents[i].name);
     }
-    if (!map_get_named(by_name, port->name)) map_put_named(arena, by_name, port->name, port);
   }
+  index_ports(arena, ports, declared.count, by_name);
   // A source name counts only if nothing else has it.
   FOR_EACH (from, declared) {
     if (!from.source_name || !*from.source_name || map_get_named(by_name, from.source_name)) continue;
@@ -46,6 +54,19 @@ static const tegula_operation *describe_operations(Arena *arena, const Module *m
   return operations;
 }
 
+static void index_values(tegula_model *model) {
+  tegula_value *values = (tegula_value *)model->description.values;
+  for (int i = 0; i < model->description.value_count; i++)
+    map_put_named(&model->arena, &model->values, values[i].name, &values[i]);
+}
+
+void model_index_names(tegula_model *model) {
+  const tegula_description *ports = &model->description;
+  index_ports(&model->arena, ports->inputs, ports->input_count + ports->overridable_count, &model->input_ports);
+  index_ports(&model->arena, ports->outputs, ports->output_count, &model->output_ports);
+  index_values(model);
+}
+
 void model_describe_variety(tegula_model *model, const Module *module) {
   Arena *arena = &model->arena;
   tegula_value *values = NEW_ARRAY(arena, tegula_value, module->values.count);
@@ -53,10 +74,10 @@ void model_describe_variety(tegula_model *model, const Module *module) {
     tegula_value *value = &values[from_index];
     *value = (tegula_value){arena_copy_text(arena, from.name), arena_copy_text(arena, from.node),
                             arena_copy_text(arena, from.operation)};
-    map_put_named(arena, &model->values, value->name, value);
   }
   model->description.values = values;
   model->description.value_count = module->values.count;
+  index_values(model);
   model->description.overridable_count = module->overridable.count;
 }
 

@@ -1,10 +1,12 @@
 // Opening a model is: import, lower, plan, load. Inspecting one stops before loading, and a deferred one after the
-// import.
+// import. One that is in the code cache is only loaded.
 #include "api/model.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "api/code_cache.h"
+#include "api/model_snapshot.h"
 #include "api/sequences.h"
 #include "api/targets.h"
 #include "api/variants.h"
@@ -73,8 +75,6 @@ static bool may_vary(Context *context, const Module *module) {
 static void prepare_variants(tegula_model *model, Compilation *compilation) {
   compilation_keep_source(compilation);
   model->variants = variants_create(&model->arena, compilation);
-  if (!model->description.deferred)
-    model->guard = guard_create(compilation->context, &model->arena, &compilation->module.guards);
 }
 
 // The import has succeeded, or the model is `deferred`.
@@ -94,9 +94,35 @@ static tegula_status *build_imported(tegula_model *model, Compilation *compilati
     model->description.weight_bytes = module->weight_bytes;
   }
   if (model->target->has_variants) model_describe_variety(model, module);
-  if (compilation->onnx.kept && (deferred || may_vary(compilation->context, module)))
+  if (compilation->onnx.kept && (deferred || may_vary(compilation->context, module))) {
     prepare_variants(model, compilation);
+    if (!deferred) model->guard = guard_create(compilation->context, &model->arena, &module->guards);
+  }
   return deferred ? NULL : model_compile(model, compilation, only_inspects);
+}
+
+static tegula_status *build_from_source(tegula_model *model, Compilation *compilation, Request *request) {
+  tegula_status *status = compilation_import(compilation);
+  const char *deferred = reason_to_defer(compilation);
+  request->blames_dimensions = status && !deferred && compilation->module.shares_dimensions;
+  if (status && !deferred) return status;
+  tegula_status_destroy(status);
+  return build_imported(model, compilation, deferred, request->only_inspects);
+}
+
+static tegula_status *build_through_cache(tegula_model *model, Compilation *compilation, Request *request) {
+  CodeCache *cache;
+  tegula_status *status = code_cache_open(compilation, &cache);
+  if (status) return status;
+  Bytes snapshot;
+  if (cache && code_cache_find(cache, &snapshot)) {
+    if (model_restore_snapshot(model, snapshot)) prepare_variants(model, compilation);
+    return model->target->load_binary(compilation, model);
+  }
+  status = build_from_source(model, compilation, request);
+  if (cache && !status && !model->description.deferred)
+    code_cache_store(cache, model_take_snapshot(&model->context.arena, model));
+  return status;
 }
 
 static tegula_status *build_model(tegula_model *model, void *state) {
@@ -110,14 +136,8 @@ static tegula_status *build_model(tegula_model *model, void *state) {
   if (status) return status;
   model->files.arena = &model->arena;
   if (model->target->has_variants && !request->only_inspects) compilation.onnx.kept = &model->files;
-
-  status = compilation_import(&compilation);
-  const char *deferred = reason_to_defer(&compilation);
-  request->blames_dimensions = status && !deferred && compilation.module.shares_dimensions;
-  if (!status || deferred) {
-    tegula_status_destroy(status);
-    status = build_imported(model, &compilation, deferred, request->only_inspects);
-  }
+  bool uses_cache = model->target->load_binary && !request->only_inspects && !request->test_case;
+  status = (uses_cache ? build_through_cache : build_from_source)(model, &compilation, request);
   if (!model->variants) kept_files_release(&model->files);
   model->files.is_sealed = true;
   return status && request->only_inspects ? describe_unsupported(&compilation, model, status) : status;

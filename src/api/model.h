@@ -51,6 +51,8 @@ MUST_USE tegula_status *model_start(tegula_model *model, Compilation *compilatio
 void model_describe(tegula_model *model, const Module *module);
 // Adds what only further variants can offer: intermediate values and overridable inputs.
 void model_describe_variety(tegula_model *model, const Module *module);
+// Fills the maps from a description that came whole.
+void model_index_names(tegula_model *model);
 // Compiles a model that is imported and described: lowers and plans it, and unless it `only_inspects` loads it.
 MUST_USE tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects);
 // As tegula_model_run and tegula_model_profile, on this one variant, whose arguments are known to be sound. With

@@ -7,8 +7,8 @@ void state_create(Arena *arena, const Module *module, State *state) {
     const Value *value = module->function->inputs.items[module->function->inputs.count - count + i].value;
     int64_t *extents = NEW_ARRAY(arena, int64_t, value->shape.rank), bytes = type_bytes(value->type);
     for (int j = 0; j < value->shape.rank; j++) bytes *= extents[j] = value->shape.extents[j]->value;
-    state->tensors[i] =
-        (StateTensor){{value->shape.rank, extents}, NEW_ARRAY(arena, char, bytes), NEW_ARRAY(arena, char, bytes)};
+    state->tensors[i] = (StateTensor){
+        {value->shape.rank, extents}, bytes, NEW_ARRAY(arena, char, bytes), NEW_ARRAY(arena, char, bytes)};
   }
 }
 

@@ -8,6 +8,7 @@
 
 typedef struct {
   TensorShape shape;
+  int64_t bytes;
   char *present, *next;
 } StateTensor;
 

@@ -31,16 +31,30 @@ static tegula_status *plan_kernels(Compilation *compilation, tegula_model *model
   return NULL;
 }
 
-static tegula_status *load_on_cpu(Compilation *compilation, tegula_model *model) {
-  const Cpu *cpu = &compilation->cpu;
-  if (cpu->missing_features) {
-    return status_create(TEGULA_BAD_ARGUMENT, "this machine cannot run code for CPU \"%s\": it lacks %s",
-                         compilation->options.cpu, cpu->missing_features);
-  }
+static tegula_status *check_runnable(const Compilation *compilation) {
+  const char *missing = compilation->cpu.missing_features;
+  if (!missing) return NULL;
+  return status_create(TEGULA_BAD_ARGUMENT, "this machine cannot run code for CPU \"%s\": it lacks %s",
+                       compilation->options.cpu, missing);
+}
+
+static tegula_status *load_cpu_binary(Compilation *compilation, tegula_model *model) {
+  tegula_status *status = check_runnable(compilation);
   Failure failure;
-  bool loaded = cpu_program_load(compilation->context, &model->arena, &compilation->program, &cpu->codegen,
-                                 model->threads, &model->plan, &model->cpu_image, &failure);
-  return loaded ? NULL : status_from_failure(TEGULA_BAD_MODEL, &failure);
+  if (status ||
+      cpu_program_load(&model->arena, &compilation->binary, model->threads, &model->plan, &model->cpu_image, &failure))
+    return status;
+  return status_from_failure(TEGULA_BAD_MODEL, &failure);
+}
+
+static tegula_status *load_on_cpu(Compilation *compilation, tegula_model *model) {
+  tegula_status *status = check_runnable(compilation);
+  if (status) return status;
+  Failure failure;
+  if (!cpu_program_compile(compilation->context, &compilation->program, &compilation->cpu.codegen, &compilation->binary,
+                           &failure))
+    return status_from_failure(TEGULA_BAD_MODEL, &failure);
+  return load_cpu_binary(compilation, model);
 }
 
 static bool execute_plan(const tegula_model *model, Workspace *workspace, StepTotals *totals, Failure *failure) {
@@ -75,7 +89,7 @@ static const Pipeline no_passes = {0};
 // The first is the default.
 static const Target targets[] = {
     {"cpu", &cpu_pipeline, choose_cpu, NULL, plan_kernels, load_on_cpu, execute_plan, emit_cpu_code,
-     .has_variants = true},
+     .load_binary = load_cpu_binary, .has_variants = true},
     {"reference", &no_passes, choose_cpu, NULL, plan_reference, load_reference, execute_reference,
      .has_variants = true},
     {"pim", &pim_pipeline, choose_cpu, NULL, pim_model_plan, .print = pim_model_print, .run = pim_model_run},

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,7 +11,8 @@
 enum { MOST_COPIED_BYTES = 4 << 20, MOST_DESCRIPTORS = 64 };
 
 struct KeptFile {
-  const char *path;
+  const char *name, *path;
+  Bytes mapping;  // Only during the first reading, and not of bytes that were added.
   void *copy;
   size_t size;
   int descriptor;
@@ -37,8 +37,9 @@ static uint64_t fingerprint_of(int descriptor) {
 
 static KeptFile *add_file(KeptFiles *files, const char *name, const char *path) {
   KeptFile *file = NEW(files->arena, KeptFile);
-  *file = (KeptFile){.path = arena_format(files->arena, "%s", path), .descriptor = -1, .older = files->newest};
-  map_put_named(files->arena, &files->by_name, arena_format(files->arena, "%s", name), file);
+  *file = (KeptFile){arena_copy_text(files->arena, name), arena_copy_text(files->arena, path), .descriptor = -1,
+                     .older = files->newest};
+  map_put_named(files->arena, &files->by_name, file->name, file);
   return files->newest = file;
 }
 
@@ -52,9 +53,15 @@ static bool copy_if_small(KeptFiles *files, KeptFile *file, Bytes bytes) {
 
 bool kept_files_open(Context *context, KeptFiles *files, const char *name, const char *path, const char *role,
                      Bytes *bytes) {
-  KeptFile *file = add_file(files, name, path);
+  KeptFile *file = map_get_named(&files->by_name, name);
+  if (file && file->mapping.data) {
+    *bytes = file->mapping;
+    return true;
+  }
+  file = add_file(files, name, path);
   file->descriptor = mapped_file_descriptor(path);
   if (!mapped_file_map(context, file->descriptor, path, role, bytes)) return false;
+  file->mapping = *bytes;
   bool is_copied = copy_if_small(files, file, *bytes);
   if (!is_copied) file->fingerprint = fingerprint_of(file->descriptor);
   if (is_copied || files->descriptor_count == MOST_DESCRIPTORS) {
@@ -68,19 +75,11 @@ bool kept_files_open(Context *context, KeptFiles *files, const char *name, const
 
 // -1 on failure.
 static int write_nameless_file(Bytes bytes) {
-  struct rlimit limit;  // Writing past it would end the process.
-  if (getrlimit(RLIMIT_FSIZE, &limit) || bytes.size > limit.rlim_cur) return -1;
   const char *folder = secure_getenv("TMPDIR");
   int descriptor = open(folder ? folder : P_tmpdir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  for (size_t done = 0; descriptor >= 0 && done < bytes.size;) {
-    ssize_t count = write(descriptor, (const char *)bytes.data + done, bytes.size - done);
-    if (count <= 0) {
-      close(descriptor);
-      return -1;
-    }
-    done += (size_t)count;
-  }
-  return descriptor;
+  if (descriptor < 0 || file_write(descriptor, (BytesList){&bytes, .count = 1})) return descriptor;
+  close(descriptor);
+  return -1;
 }
 
 void kept_files_add(KeptFiles *files, const char *name, Bytes bytes) {
@@ -121,6 +120,23 @@ bool kept_files_check(Context *context, const KeptFiles *files) {
     if (!file->copy && !visit(context, file, NULL)) return false;
   }
   return true;
+}
+
+KeptMappings kept_files_mappings(Arena *arena, const KeptFiles *files) {
+  KeptMappings mappings = {0};
+  for (const KeptFile *file = files->newest; file; file = file->older) {
+    if (file->mapping.data) LIST_PUSH(arena, &mappings, (KeptMapping){file->name, file->mapping});
+  }
+  return mappings;
+}
+
+bool kept_files_are_as_read(Context *context, const KeptFiles *files) {
+  for (const KeptFile *file = files->newest; file; file = file->older) {
+    if (file->copy && file->mapping.data && memcmp(file->copy, file->mapping.data, file->size) != 0) return false;
+  }
+  bool are_intact = kept_files_check(context, files);
+  context->error = NULL;
+  return are_intact;
 }
 
 void kept_files_release(KeptFiles *files) {

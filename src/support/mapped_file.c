@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,4 +50,20 @@ bool mapped_file_open(Context *context, const char *path, const char *role, Byte
   const char *failure = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, mapping);
   if (descriptor >= 0) close(descriptor);
   return finish_mapping(context, failure, path, role, mapping, bytes);
+}
+
+bool file_write(int descriptor, BytesList parts) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit)) return false;
+  size_t total = 0;
+  FOR_EACH (part, parts) {
+    total += part.size;
+    if (total > limit.rlim_cur) return false;
+    for (size_t done = 0; done < part.size;) {
+      ssize_t count = write(descriptor, (const char *)part.data + done, part.size - done);
+      if (count <= 0) return false;
+      done += (size_t)count;
+    }
+  }
+  return true;
 }

@@ -32,6 +32,11 @@ def pytest_configure(config):
     tegula.InferenceSession.__init__ = open_on_gpu
 
 
+@pytest.fixture(scope="session", autouse=True)
+def temporary_code_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def program():
     built = Path(tegula.__file__).parents[2] / "tegula"

@@ -28,6 +28,7 @@ foreach(source ${UNIT_TESTS})
     target_link_libraries(${name} test_support)
   endif()
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT TEGULA_CACHE_MIB=0)
 endforeach()
 
 set_tests_properties(driver_api_test PROPERTIES SKIP_RETURN_CODE 77)

@@ -48,7 +48,7 @@ static bool is_beside_model(Arena *arena, const char *model_path, const char *re
   return !strncmp(resolved, folder, length) && resolved[length] == '/';
 }
 
-static bool open_file(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {
+bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {
   Context *context = files->context;
   Arena *scratch = &context->scratch;
   if (!files->model_path) {
@@ -73,7 +73,7 @@ static bool open_file(ExternalFiles *files, const Location *location, const char
 bool external_keep_all(ExternalFiles *files, NameList names) {
   Bytes file;
   FOR_EACH (name, names) {
-    if (!map_get_named(&files->kept->by_name, name) && !open_file(files, NULL, name, &file)) return false;
+    if (!map_get_named(&files->kept->by_name, name) && !external_open(files, NULL, name, &file)) return false;
   }
   return true;
 }
@@ -94,7 +94,7 @@ bool external_find(ExternalFiles *files, const Location *location, const TensorP
   Bytes *file = map_get_named(&files->files, name);
   if (!file) {
     file = NEW(&context->arena, Bytes);
-    if (!open_file(files, location, name, file)) return false;
+    if (!external_open(files, location, name, file)) return false;
     map_put_named(&context->arena, &files->files, name, file);
   }
   if (offset > file->size || size > file->size - offset) {

@@ -12,6 +12,8 @@ typedef struct {
   Map files;               // Each is mapped once.
 } ExternalFiles;
 
+// A whole file, by the name that the model gives it.
+MUST_USE bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file);
 // The `size` bytes that the tensor's `external_data` points to.
 MUST_USE bool external_find(ExternalFiles *files, const Location *location, const TensorProto *tensor, size_t size,
                             Bytes *bytes);

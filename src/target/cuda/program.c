@@ -7,7 +7,7 @@
 #include "runtime/pool.h"
 #include "support/integers.h"
 #include "target/cuda/ptx.h"
-#include "target/setup.h"
+#include "target/setup_builder.h"
 
 enum { KERNELS_PER_MODULE = 4 };
 
@@ -88,7 +88,8 @@ bool cuda_program_load(Context *context, Arena *kept, const Program *program, co
   }
   plan->launches = launches;
   plan->weights = image->weights;
-  return setup_run(context, program, plan, threads, failure);
+  Setup setup = setup_build(context, program);
+  return setup_run(&setup, plan, threads, failure);
 }
 
 void cuda_image_destroy(CudaImage *image, Device *device) {

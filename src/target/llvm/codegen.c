@@ -14,7 +14,9 @@
 #include "runtime/cores.h"
 #include "runtime/pages.h"
 #include "runtime/pool.h"
+#include "support/build_id.h"
 #include "support/integers.h"
+#include "support/text.h"
 #include "target/llvm/message.h"
 
 enum {
@@ -81,6 +83,24 @@ static int threads_with_headroom(int threads) {
   return threads;
 }
 
+int codegen_prepare(int threads, Failure *failure) {
+  threads = threads_with_headroom(threads);
+  if (!threads) return failure_out_of_memory(failure, HEADROOM_BYTES, "generating code");
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialize_targets);
+  return threads;
+}
+
+Bytes codegen_identity(Arena *arena) {
+  unsigned version[3];
+  LLVMGetVersion(&version[0], &version[1], &version[2]);
+  Bytes build = build_id_of((void (*)(void))LLVMGetVersion);
+  Text identity = {.arena = arena};
+  text_append(&identity, (const char *)version, sizeof(version));
+  text_append(&identity, build.data, build.size);
+  return (Bytes){.data = identity.characters, .size = identity.length};
+}
+
 static bool create_machines(Codegen *codegen, Failure *failure) {
   const char *named = codegen->target->triple;
   char *triple = named ? LLVMCreateMessage(named) : LLVMGetDefaultTargetTriple(), *error = NULL;
@@ -97,13 +117,8 @@ static bool create_machines(Codegen *codegen, Failure *failure) {
 
 static Codegen *start_codegen(Context *context, const CodegenTarget *target, LLVMCodeGenFileType file_type,
                               int wanted_threads, Failure *failure) {
-  int threads = threads_with_headroom(wanted_threads);
-  if (!threads) {
-    failure_out_of_memory(failure, HEADROOM_BYTES, "generating code");
-    return NULL;
-  }
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, initialize_targets);
+  int threads = codegen_prepare(wanted_threads, failure);
+  if (!threads) return NULL;
   Codegen *codegen = NEW(&context->arena, Codegen);
   *codegen = (Codegen){.context = context, .target = target, .file_type = file_type, .threads = threads};
   codegen->machines = NEW_ARRAY(&context->arena, LLVMTargetMachineRef, threads);
@@ -172,7 +187,14 @@ static bool check_unit(const Unit *unit, Failure *failure) {
   return !unit->error || failure_report(failure, "LLVM cannot compile a kernel: %s", unit->error);
 }
 
-static bool compile_round(Codegen *codegen, const Kernel *const *kernels, int count, ObjectSink *sink, void *state,
+// With a NUL after it.
+static Bytes keep_output(const Codegen *codegen, const Unit *unit) {
+  size_t size = LLVMGetBufferSize(unit->output);
+  char *copy = NEW_ARRAY(&codegen->context->arena, char, size + 1);
+  return (Bytes){.data = memcpy(copy, LLVMGetBufferStart(unit->output), size), .size = size};
+}
+
+static bool compile_round(Codegen *codegen, const Kernel *const *kernels, int count, BytesList *objects,
                           Failure *failure) {
   int unit_count = (int)min_of(count, (int64_t)codegen->threads * UNITS_PER_THREAD);
   for (int i = 0; i < unit_count; i++) {
@@ -184,24 +206,23 @@ static bool compile_round(Codegen *codegen, const Kernel *const *kernels, int co
   for (int i = 0; i < unit_count; i++) {
     Unit *unit = &codegen->units[i];
     if (!check_unit(unit, failure)) return false;
-    LLVMMemoryBufferRef object = unit->output;
-    unit->output = NULL;
-    if (!sink(state, object, failure)) return false;
+    LIST_PUSH(&codegen->context->arena, objects, keep_output(codegen, unit));
   }
   clear_units(codegen);
   return true;
 }
 
-bool codegen_objects(Context *context, const KernelTable *kernels, const CodegenTarget *target, ObjectSink *sink,
-                     void *state, Failure *failure) {
+bool codegen_objects(Context *context, const KernelTable *kernels, const CodegenTarget *target, ObjectCode *code,
+                     Failure *failure) {
   int count = kernels->distinct.count;
+  *code = (ObjectCode){.kernel_count = count};
   int threads = (int)max_of(1, min_of(count, cores_available()));
   Codegen *codegen = start_codegen(context, target, LLVMObjectFile, threads, failure);
   if (!codegen) return false;
   int round_size = codegen->threads * UNITS_PER_THREAD * MAX_KERNELS_PER_UNIT;
   for (int first = 0; first < count; first += round_size) {
     int size = (int)min_of(round_size, count - first);
-    if (!compile_round(codegen, kernels->distinct.items + first, size, sink, state, failure)) return false;
+    if (!compile_round(codegen, kernels->distinct.items + first, size, &code->objects, failure)) return false;
   }
   release_codegen(codegen);
   return true;
@@ -215,7 +236,5 @@ const char *codegen_text(Context *context, const KernelTable *kernels, const Cod
   FOR_EACH (kernel, kernels->distinct) emit_kernel(codegen, unit, kernel);
   if (form == CODE_LLVM_IR) return llvm_keep_message(context, LLVMPrintModuleToString(unit->module));
   compile_unit(codegen, codegen->machines[0], unit);
-  if (!check_unit(unit, failure)) return NULL;
-  size_t length = LLVMGetBufferSize(unit->output);
-  return memcpy(NEW_ARRAY(&context->arena, char, length + 1), LLVMGetBufferStart(unit->output), length);
+  return check_unit(unit, failure) ? keep_output(codegen, unit).data : NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/failure.h"
+#include "support/mapped_file.h"
 #include "target/llvm/kernel_table.h"
 
 // In LLVM's spelling, and known to it: LLVM ends the process on names that it does not know.
@@ -12,12 +13,20 @@ typedef struct {
   const char *passes;  // Optional: to run before generating code.
 } CodegenTarget;
 
-// Takes ownership of `object`, also if it fails.
-typedef bool ObjectSink(void *state, LLVMMemoryBufferRef object, Failure *failure);
+// Relocatable object files, each with some of the kernels.
+typedef struct {
+  BytesList objects;
+  int kernel_count;
+} ObjectCode;
 
-// Compiles the distinct kernels on all cores, and gives the object files to `sink` on the calling thread.
+// Readies LLVM for up to `threads` at once, and returns how many may use it: 0 after a failure.
+MUST_USE int codegen_prepare(int threads, Failure *failure);
+// Differs between versions of LLVM, and between builds where they say so.
+Bytes codegen_identity(Arena *arena);
+
+// Compiles the distinct kernels on all cores. The code is in the context's arena.
 MUST_USE bool codegen_objects(Context *context, const KernelTable *kernels, const CodegenTarget *target,
-                              ObjectSink *sink, void *state, Failure *failure);
+                              ObjectCode *code, Failure *failure);
 
 typedef enum { CODE_LLVM_IR, CODE_ASSEMBLY } CodeForm;
 

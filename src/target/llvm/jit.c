@@ -1,5 +1,7 @@
 #include "target/llvm/jit.h"
 
+#include <stdio.h>
+
 static bool succeeded(LLVMErrorRef error, Failure *failure) {
   if (!error) return true;
   char *message = LLVMGetErrorMessage(error);
@@ -34,16 +36,9 @@ static void add_support_libraries(LLVMOrcLLJITRef linker) {
   }
 }
 
-static bool add_object(void *state, LLVMMemoryBufferRef object, Failure *failure) {
-  Jit *jit = state;
-  if (!jit->linker) {
-    if (!succeeded(LLVMOrcCreateLLJIT(&jit->linker, NULL), failure)) {
-      LLVMDisposeMemoryBuffer(object);
-      return false;
-    }
-    add_support_libraries(jit->linker);
-  }
-  return succeeded(LLVMOrcLLJITAddObjectFile(jit->linker, LLVMOrcLLJITGetMainJITDylib(jit->linker), object), failure);
+static bool add_object(Jit *jit, Bytes object, Failure *failure) {
+  LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(object.data, object.size, "kernels", false);
+  return succeeded(LLVMOrcLLJITAddObjectFile(jit->linker, LLVMOrcLLJITGetMainJITDylib(jit->linker), buffer), failure);
 }
 
 // Objects are linked when first looked into.
@@ -59,11 +54,17 @@ static bool look_up(Jit *jit, const char *name, KernelFunction **function, Failu
   return succeeded(first_error, failure);
 }
 
-bool jit_create(Jit *jit, Context *context, const KernelTable *kernels, const CodegenTarget *target,
-                KernelFunction **functions, Failure *failure) {
-  if (!codegen_objects(context, kernels, target, add_object, jit, failure)) return false;
-  FOR_EACH (kernel, kernels->distinct) {
-    if (!look_up(jit, kernel->name, &functions[kernel->number], failure)) return false;
+bool jit_create(Jit *jit, const ObjectCode *code, KernelFunction **functions, Failure *failure) {
+  if (!code->kernel_count) return true;
+  if (!codegen_prepare(1, failure) || !succeeded(LLVMOrcCreateLLJIT(&jit->linker, NULL), failure)) return false;
+  add_support_libraries(jit->linker);
+  FOR_EACH (object, code->objects) {
+    if (!add_object(jit, object, failure)) return false;
+  }
+  for (int i = 0; i < code->kernel_count; i++) {
+    char name[32];
+    (void)snprintf(name, sizeof(name), KERNEL_NAME_FORMAT, i);
+    if (!look_up(jit, name, &functions[i], failure)) return false;
   }
   return true;
 }

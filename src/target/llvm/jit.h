@@ -12,6 +12,5 @@ typedef struct {
 } Jit;
 
 // Sets `functions`, one for each distinct kernel, which work until `jit` is destroyed. Destroy it after a failure too.
-MUST_USE bool jit_create(Jit *jit, Context *context, const KernelTable *kernels, const CodegenTarget *target,
-                         KernelFunction **functions, Failure *failure);
+MUST_USE bool jit_create(Jit *jit, const ObjectCode *code, KernelFunction **functions, Failure *failure);
 void jit_destroy(Jit *jit);

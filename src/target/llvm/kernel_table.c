@@ -30,7 +30,7 @@ static void add_kernel(Context *context, KernelTable *table, const Op *op) {
     kernel->frame.scratch_bytes = scratch_bytes_with(context, &equal->frame, outside.symbols);
   } else {
     int number = table->distinct.count;
-    *kernel = (Kernel){op, kernel_frame(context, op), number, arena_format(arena, "kernel_%d", number)};
+    *kernel = (Kernel){op, kernel_frame(context, op), number, arena_format(arena, KERNEL_NAME_FORMAT, number)};
     map_put_named(arena, &table->by_text, arena_format(arena, "%s", text_string(&text)), kernel);
     LIST_PUSH(arena, &table->distinct, kernel);
   }

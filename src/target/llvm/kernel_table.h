@@ -3,6 +3,9 @@
 
 #include "target/llvm/emit.h"
 
+// Given its number.
+#define KERNEL_NAME_FORMAT "kernel_%d"
+
 // Equal kernels differ only in the arguments, the symbols and the scratch size of their frames; the rest is that of the
 // first.
 typedef struct {

@@ -16,8 +16,9 @@ Loaded *load_function(Context *context, Function *function) {
   assert_true(cpu_find(context, NULL, &cpu));
   loaded->program = program_create(context, function, false);
   loaded->workspace_bytes = plan_build(context, &context->arena, &loaded->program, &loaded->plan);
-  if (!cpu_program_load(context, &context->arena, &loaded->program, &cpu.codegen, 3, &loaded->plan, &loaded->image,
-                        &loaded->failure)) {
+  CpuBinary binary;
+  if (!cpu_program_compile(context, &loaded->program, &cpu.codegen, &binary, &loaded->failure) ||
+      !cpu_program_load(&context->arena, &binary, 3, &loaded->plan, &loaded->image, &loaded->failure)) {
     fail_msg("%s", loaded->failure.message);
   }
   loaded->workspace = workspace_create(&loaded->plan, 3);
