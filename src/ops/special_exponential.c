@@ -44,6 +44,14 @@ Scalar *expand_exp(Math m, Scalar *x, Scalar *tail) {
   return multiply(m, scaled, from_bits(m, subtract(m, e.exponent_bits, half)));
 }
 
+Scalar *expand_quick_exp(Math m, Scalar *x, Scalar *addend) {
+  static const Polynomial power = POLYNOMIAL(1, 0.9999997, 0.4999915, 0.16667648, 0.04189784, 0.008289715);
+  Rounded n = round_product(m, x, M_LOG2E, format_of(m)->bias);
+  Scalar *significand = polynomial(m, &power, multiply_add(m, n.value, number(m, -M_LN2), x)),
+         *scale = from_bits(m, n.exponent_bits);
+  return addend ? multiply_add(m, significand, scale, addend) : multiply(m, significand, scale);
+}
+
 // (2^n - 1) + 2^n r + 2^n (e^r - 1 - r), all halved, since 2^n could be just too large.
 Scalar *expand_expm1(Math m, Scalar *x) {
   const FloatFormat *format = format_of(m);
@@ -57,13 +65,13 @@ Scalar *expand_expm1(Math m, Scalar *x) {
   return choose(m, is_below(m, magnitude(m, x), ldexp(0.25, -format->fraction_bits)), x, add(m, half, half));
 }
 
-// With e = e^-|x|: 1 / (1 + e), or e / (1 + e) for negative x. Both parts are scaled up so that e stays normal.
+// 1 / (1 + e^-x). Both parts are scaled down, so that e^-x only overflows where the result is 0.
 Scalar *expand_sigmoid(Math m, Scalar *x) {
-  int headroom = format_of(m)->fraction_bits + 3, bias = format_of(m)->bias + headroom;
-  Exponential parts = split_exponential(m, at_least(m, negate(m, magnitude(m, x)), -bias * M_LN2), NULL, bias);
-  Scalar *e = multiply(m, significand_of(m, parts), from_bits(m, parts.exponent_bits));
-  Scalar *one = number(m, ldexp(1, headroom));
-  return divide(m, choose(m, is_below(m, x, 0), e, one), add(m, e, one));
+  int headroom = format_of(m)->fraction_bits + 3, bias = format_of(m)->bias;
+  Scalar *limited = at_least(m, at_most(m, x, (bias - headroom) * M_LN2), -(bias + headroom + 1) * M_LN2);
+  Exponential e = split_exponential(m, negate(m, limited), NULL, bias - headroom);
+  Scalar *one = number(m, ldexp(1, -headroom));
+  return divide(m, one, multiply_add(m, significand_of(m, e), from_bits(m, e.exponent_bits), one));
 }
 
 // With e = e^(-2|x|) and d = e - 1, computed without cancellation, |tanh(x)| is -d / (d + 2) or 1 - 2e / (d + 2).

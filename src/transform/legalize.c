@@ -32,7 +32,9 @@ static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
 
 static void legalize_block(Context *context, const Machine *machine, const Block *block) {
   FOR_EACH (op, *block) {
-    op_rewrite(op, &(Rewriter){.context = context, .after = legalize_node, .state = (void *)machine});
+    op_rewrite(
+        op,
+        &(Rewriter){.context = context, .before = expand_activation, .after = legalize_node, .state = (void *)machine});
     legalize_block(context, machine, &op->body);
   }
 }
