@@ -51,6 +51,11 @@ class Session:
 class Engine:
     module: str
     open: Callable[[ModuleType, Path, Conditions], Session]
+    distribution: str | None = None  # Tells the version, where the module does not.
+
+    def version(self, module: ModuleType) -> str:
+        metadata = importlib.import_module("importlib.metadata")  # Only now, so that it adds to no engine's memory.
+        return str(metadata.version(self.distribution) if self.distribution else module.__version__)
 
 
 def import_engine(engine: str) -> ModuleType:
@@ -122,7 +127,7 @@ ENGINES = {
     "onnxruntime": Engine("onnxruntime", open_onnxruntime),
     "openvino": Engine("openvino", open_openvino),
     "xla": Engine("jax", open_xla),
-    "iree": Engine("iree.runtime", open_iree),
+    "iree": Engine("iree.runtime", open_iree, "iree-base-runtime"),
     SYMBOLIC: Engine("tegula", open_tegula),
 }
 NAMES = (*ENGINES, *BUILT_FILES)

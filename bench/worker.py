@@ -122,8 +122,8 @@ def measure(job: Job) -> Measurement:
     compiled = time.perf_counter()
     time_size = time_decoder if job.case.is_decoder else time_model
     timings = [time_size(session, feeds, job.seconds / len(samples)) for feeds in samples]
-    version = getattr(module, "__version__", "unknown")
-    return Measurement(version, imported - start, compiled - imported, resident_bytes("VmHWM"), timings)
+    peak_bytes, version = resident_bytes("VmHWM"), engines.ENGINES[job.engine].version(module)
+    return Measurement(version, imported - start, compiled - imported, peak_bytes, timings)
 
 
 def serve() -> None:
@@ -140,6 +140,7 @@ def serve() -> None:
 def environment_for(job: Job) -> dict[str, str]:
     # NumPy's own pool spins after it starts.
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "XDG_CACHE_HOME": str(job.cache_home)}
+    environment.pop("TEGULA_CACHE_MIB", None)
     if job.conditions.avx2 and job.engine != engines.SUBJECT:
         environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"
         if machine.can_hide_features():
