@@ -1,6 +1,7 @@
 // Most of a dilated input is zeros. Results whose positions agree modulo the dilation, a phase, meet the inputs at the
 // same taps of the kernel, so each phase is a small convolution of the undilated input. The phases become more output
-// channels of one convolution, and a view interleaves them.
+// channels of one convolution, and a view interleaves them. Where the phases have unequal numbers of taps, each is a
+// convolution of its own instead.
 #include "ops/general_convolution.h"
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 #include "ops/check.h"
 #include "ops/view.h"
 #include "support/integers.h"
+
+enum { MOST_SEPARATE_PHASES = 9, FEWEST_SEPARATE_CHANNELS = 16 };
 
 static Scalar *zero_of(Context *context, const Value *operand, Scalar *zero_point) {
   return zero_point ? zero_point : scalar_number(context, operand->type, 0);
@@ -35,6 +38,7 @@ static Value *regroup_batch(Builder *builder, Value *input, const GeneralConvolu
 // Along one dimension, result i is phase (i + shift) % count of window (i + shift) / count.
 typedef struct {
   int64_t count, shift;
+  int64_t full_count;  // In the later phases, the first tap is 0.
   Expr *result_extent;
   Expr *group_size;  // The output channels of one group and phase. Channels are ordered group, phase, rest.
 } Phases;
@@ -55,6 +59,7 @@ static Value *split_into_phases(Builder *builder, Value *kernel, Expr *extent, C
   int64_t last = size->value - 1,
           low = -floor_divide(last - dimension->low->value, phases->count) + last / phases->count;
   phases->shift = low * phases->count + last % phases->count - dimension->low->value;
+  phases->full_count = last % phases->count + 1;
   phases->group_size = expr_divide(context, kernel->shape.extents[output], expr_constant(context, plain->group_count));
   Shape shape = kernel->shape;
   shape.extents[output] = expr_multiply(context, shape.extents[output], count);
@@ -73,6 +78,48 @@ static Value *split_into_phases(Builder *builder, Value *kernel, Expr *extent, C
   return build_map(builder, &shape,
                    scalar_guard_range(context, indices[tap], size, scalar_read(context, kernel, indices),
                                       zero_of(context, kernel, plain->zero_points.right)));
+}
+
+// `number` counts the phases of all the dimensions, the first changing fastest.
+static Value *convolve_phase(Builder *builder, Value *input, Value *kernel, Convolution plain, const Phases *phases,
+                             Expr *channels, int64_t number, ElementType result_type) {
+  Context *context = builder->context;
+  Span spans[MAX_RANK] = {0};
+  spans[plain.kernel_output_axis] = (Span){expr_scale(context, channels, number), channels, 1};
+  for (int i = 0; i < plain.window.rank; i++) {
+    if (!phases[i].count) continue;
+    if (number % phases[i].count >= phases[i].full_count) {
+      WindowDimension *dimension = &plain.window.dimensions[i];
+      dimension->size = expr_offset(context, dimension->size, -1);
+      dimension->low = expr_offset(context, dimension->low, -1);
+      spans[plain.kernel_window_axes[i]] = (Span){expr_constant(context, 1), dimension->size, 1};
+    }
+    number /= phases[i].count;
+  }
+  kernel = tensor_slice(builder, kernel, spans);
+  return kernel ? tensor_convolve(builder, input, kernel, NULL, &plain, result_type) : NULL;
+}
+
+// A 3x3 kernel of stride 2 has phases of 4, 2, 2 and 1 taps, so one convolution would do 16 products for every 9.
+static Value *convolve_phases(Builder *builder, Value *input, Value *kernel, const Convolution *plain,
+                              const Phases *phases, ElementType result_type) {
+  int64_t count = 1, full_count = 1;
+  for (int i = 0; i < plain->window.rank; i++) {
+    count = saturating_multiply(count, max_of(phases[i].count, 1));
+    full_count = saturating_multiply(full_count, max_of(phases[i].full_count, 1));
+  }
+  Expr *channels = kernel->shape.extents[plain->kernel_output_axis];
+  if (full_count == count || count > MOST_SEPARATE_PHASES || plain->group_count != 1 ||
+      channels->bounds.min < count * FEWEST_SEPARATE_CHANNELS) {
+    return tensor_convolve(builder, input, kernel, NULL, plain, result_type);
+  }
+  channels = expr_divide(builder->context, channels, expr_constant(builder->context, count));
+  Value *parts[MOST_SEPARATE_PHASES];
+  for (int i = 0; i < count; i++) {
+    parts[i] = convolve_phase(builder, input, kernel, *plain, phases, channels, i, result_type);
+    if (!parts[i]) return NULL;
+  }
+  return tensor_concatenate(builder, (int)count, parts, plain->channel_axis);
 }
 
 static Value *interleave_phases(Builder *builder, Value *result, int channel, int axis, const Phases *phases) {
@@ -130,7 +177,7 @@ Value *tensor_convolve_general(Builder *builder, Value *input, Value *kernel, co
     if (convolution->is_reversed[i]) kernel = tensor_reverse(builder, kernel, plain.kernel_window_axes[i]);
     if (!remove_dilation(builder, &input, &kernel, &plain, i, convolution->input_dilations[i], &phases[i])) return NULL;
   }
-  Value *result = tensor_convolve(builder, input, kernel, NULL, &plain, result_type);
+  Value *result = convolve_phases(builder, input, kernel, &plain, phases, result_type);
   for (int i = plain.window.rank; result && i-- > 0;) {
     if (phases[i].count)
       result = interleave_phases(builder, result, plain.channel_axis, plain.window.dimensions[i].axis, &phases[i]);

@@ -1,4 +1,4 @@
-// Each is one update. Its loops are parallel where two of their points cannot meet in one element.
+// A put is one update. Its loops are parallel where two of their points cannot meet in one element.
 #include "ops/put.h"
 
 #include "ops/arithmetic.h"
@@ -111,11 +111,50 @@ Value *tensor_put(Builder *builder, Value *data, Value *updates, Places places, 
 }
 
 // The sums go into a padded image, so that none needs a condition.
+// `columns` is [batch, channels, elements of a window..., windows...].
+static Value *scatter_columns(Builder *builder, Value *columns, const Window *window, const Shape *padded) {
+  Context *context = builder->context;
+  Route route = route_over(context, &columns->shape, axes_between(2, columns->shape.rank));
+  Span unpadded[MAX_RANK] = {0};
+  for (int i = 0; i < 2; i++) route.targets[i] = route.sources[i];
+  for (int i = 0; i < window->rank; i++) {
+    const WindowDimension *dimension = &window->dimensions[i];
+    Expr *index = window_index(context, dimension, route.sources[2 + window->rank + i], route.sources[2 + i]);
+    Expr *padding = expr_add(context, dimension->low, dimension->high);
+    route.targets[2 + i] = expr_add(context, index, dimension->low);
+    unpadded[2 + i] = (Span){dimension->low, expr_subtract(context, padded->extents[2 + i], padding), 1};
+  }
+  Math m = {context, type_computed_in(columns->type)};
+  Value *sums = put(builder, build_map(builder, padded, number(m, 0)), &route,
+                    converted(m, scalar_read(context, columns, route.sources)), PUT_SUM);
+  return tensor_slice(builder, sums, unpadded);
+}
+
+// Without strides, each result can sum the windows that cover it, and neighbouring results read neighbours.
+static Value *gather_columns(Builder *builder, Value *columns, const Window *window, const Shape *shape) {
+  Context *context = builder->context;
+  Reduction covering = {.shape = *shape, .reduced.rank = window->rank};
+  Expr **results = shape_variables(context, shape), **windows = covering.indices + 2 + window->rank;
+  for (int i = 0; i < 2; i++) covering.indices[i] = results[i];
+  for (int i = 0; i < window->rank; i++) {
+    const WindowDimension *dimension = &window->dimensions[i];
+    covering.reduced.extents[i] = dimension->size;
+    Expr *offset = covering.indices[2 + i] = expr_variable(context, shape->rank + i, dimension->size);
+    windows[i] =
+        expr_subtract(context, results[2 + i], window_index(context, dimension, expr_constant(context, 0), offset));
+  }
+  Scalar *element = reduction_read(context, &covering, columns), *zero = scalar_bits(context, element->type, 0);
+  for (int i = window->rank; i-- > 0;)
+    element = scalar_guard_range(context, windows[i], columns->shape.extents[2 + window->rank + i], element, zero);
+  return reduction_build(builder, &covering, combiner_of(PUT_SUM, element->type), element,
+                         scalar_accumulator(context, element->type, 0));
+}
+
 Value *tensor_add_columns(Builder *builder, Value *columns, const Window *window, const Shape *shape) {
   Context *context = builder->context;
   int rank = window->rank;
   Shape padded = *shape, split = {2 + 2 * rank, {shape->extents[0], shape->extents[1]}};
-  Span unpadded[MAX_RANK] = {0};
+  bool has_strides = false;
   for (int i = 0; i < rank; i++) {
     const WindowDimension *dimension = &window->dimensions[i];
     Expr *extent = shape->extents[2 + i];
@@ -123,7 +162,7 @@ Value *tensor_add_columns(Builder *builder, Value *columns, const Window *window
     split.extents[2 + rank + i] = window_count(builder, dimension, extent);
     if (!split.extents[2 + rank + i]) return NULL;
     padded.extents[2 + i] = expr_add(context, extent, expr_add(context, dimension->low, dimension->high));
-    unpadded[2 + i] = (Span){dimension->low, extent, 1};
+    has_strides |= dimension->stride != 1;
   }
   if (!check_shape(builder, &padded) || !check_shape(builder, &split)) return NULL;
   Shape merged = {3,
@@ -132,16 +171,7 @@ Value *tensor_add_columns(Builder *builder, Value *columns, const Window *window
   columns = tensor_conform(builder, "the columns", columns, &merged);
   columns = columns ? tensor_reshape(builder, columns, &split) : NULL;
   if (!columns) return NULL;
-  Route route = route_over(context, &split, axes_between(2, split.rank));
-  for (int i = 0; i < 2; i++) route.targets[i] = route.sources[i];
-  for (int i = 0; i < rank; i++) {
-    const WindowDimension *dimension = &window->dimensions[i];
-    route.targets[2 + i] = expr_add(
-        context, window_index(context, dimension, route.sources[2 + rank + i], route.sources[2 + i]), dimension->low);
-  }
-  Math m = {context, type_computed_in(columns->type)};
-  Value *sums = put(builder, build_map(builder, &padded, number(m, 0)), &route,
-                    converted(m, scalar_read(context, columns, route.sources)), PUT_SUM);
-  sums = tensor_slice(builder, sums, unpadded);
+  Value *sums = has_strides || !rank ? scatter_columns(builder, columns, window, &padded)
+                                     : gather_columns(builder, columns, window, shape);
   return sums ? tensor_convert(builder, sums, columns->type) : NULL;
 }

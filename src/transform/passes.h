@@ -7,6 +7,7 @@
 extern const Pass simplify_pass, simplify_around_contractions_pass;
 extern const Pass estimate_sizes_pass;
 extern const Pass fuse_attention_pass;
+extern const Pass batch_steps_pass;
 extern const Pass absorb_operands_pass;
 extern const Pass fuse_elementwise_pass, fuse_epilogues_pass;
 extern const Pass fold_scales_pass;
@@ -19,6 +20,7 @@ extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pack_operands_pass;
 extern const Pass hoist_constants_pass;
+extern const Pass fill_lanes_pass;
 extern const Pass stack_products_pass;
 // From the graph level to the tile level.
 extern const Pass bufferize_pass;

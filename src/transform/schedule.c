@@ -8,6 +8,7 @@ enum {
   MAX_SCATTERED_ROWS = 8,     // Rows at no fixed stride each take an address register.
   MAX_UNROLLED_WINDOW = 7,
   MAX_UNROLLED_DEPTH = 3,
+  MAX_SHORT_ROW_CYCLES = 160,
   PARTIAL_SUMS = 4,
   TRANSPOSED_ROWS = 8,
   VECTORS_PER_INDEX = 4,
@@ -95,10 +96,31 @@ static void schedule_outer_product(Context *context, const Machine *machine, con
                                              : (int)min_of(rows, MAX_SCATTERED_ROWS);
 }
 
+// Whether each lane reduces a short row of its own. Unrolled, the gathers of its steps become a transposition.
+static bool reduces_short_rows(Context *context, const Op *generic, int vector, double step_cycles) {
+  int last = generic->domain.count - 1;
+  const Expr *steps = generic->domain.extents[last];
+  if (vector < 0 || last < generic->domain.parallel_count || !expr_is_constant(steps) ||
+      (double)steps->value * step_cycles > MAX_SHORT_ROW_CYCLES || steps->value >= MIN_VECTOR_REDUCTION)
+    return false;
+  ScalarList reads = op_reads(context, generic);
+  FOR_EACH (read, reads) {
+    Expr *offset = read_offset(context, read);
+    if (expr_stride(context, offset, generic->domain.first + vector) == steps &&
+        expr_stride(context, offset, generic->domain.first + last) == expr_constant(context, 1))
+      return true;
+  }
+  return false;
+}
+
 // Independent accumulators hide the latency of their updates; neighbouring windows also share their loads.
 static void schedule_window(Context *context, const Machine *machine, const Op *generic, Schedule *schedule) {
   double cycles = scalar_cycles(context, generic_store(generic)->value) / 8;
   FOR_EACH (accumulator, generic->accumulators) cycles += scalar_cycles(context, accumulator.update);
+  if (reduces_short_rows(context, generic, schedule->vector_loop, cycles)) {
+    unroll_last_reduction(generic, MIN_VECTOR_REDUCTION, schedule);
+    return;
+  }
   if (cycles > 8 || schedule->vector_loop < 0) return;
   unroll_last_reduction(generic, MAX_UNROLLED_WINDOW, schedule);
   // A long sum shares nothing between rows, and does better to read whole lines at each step.

@@ -5,6 +5,7 @@
 static const Pass *const passes[] = {
     &simplify_pass,          //
     &estimate_sizes_pass,    //
+    &batch_steps_pass,       //
     &absorb_operands_pass,   //
     &fuse_elementwise_pass,  //
     &fold_scales_pass,       //
@@ -16,6 +17,7 @@ static const Pass *const passes[] = {
     &pair_integers_pass,     //
     &pack_operands_pass,     //
     &hoist_constants_pass,   //
+    &fill_lanes_pass,        //
     &bufferize_pass,         //
     &tile_and_fuse_pass,     //
     &flatten_pass,           //

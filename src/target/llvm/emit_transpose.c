@@ -2,6 +2,7 @@
 // together, and shuffles within blocks of four lanes sort them out, at a fraction of the cost.
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "support/integers.h"
 #include "target/llvm/emitter.h"
 
 enum { BLOCK = 4, MAX_TRANSPOSED_LANES = 16 };
@@ -65,19 +66,45 @@ static unsigned strided_lanes(Context *context, const Scalar *read) {
   return 0;
 }
 
+// Rows shorter than a block that lie end to end are one long vector, which is dealt out.
+static void deinterleave(Emitter *emitter, Scalar *const *reads, unsigned count, unsigned lanes) {
+  Context *context = emitter->context;
+  Expr *start = expr_substitute(context, reads[0]->indices[0], LANE_VARIABLE, expr_constant(context, 0));
+  Expr *lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, (int64_t)count * lanes));
+  LLVMValueRef all = emit_load(emitter, reads[0]->tensor, expr_add(context, start, lane), NULL);
+  for (unsigned i = 0; i < count; i++) {
+    unsigned positions[MAX_TRANSPOSED_LANES];
+    for (unsigned j = 0; j < lanes; j++) positions[j] = j * count + i;
+    map_put(&context->scratch, &emitter->scalars, reads[i], shuffle(emitter, all, all, lanes, positions));
+  }
+}
+
+static Scalar *neighbour(Context *context, const Scalar *read, int64_t distance) {
+  return scalar_masked_read(context, read->tensor, (Expr *[]){expr_offset(context, read->indices[0], distance)},
+                            read->expr);
+}
+
+// Emits the wanted neighbours that start at `first`. The last block overlaps the one before it.
+static void emit_run(Emitter *emitter, const Map *wanted, Scalar *first, unsigned lanes) {
+  Context *context = emitter->context;
+  ScalarList run = {0};
+  for (Scalar *read = first; map_get(wanted, read); read = neighbour(context, read, 1))
+    LIST_PUSH(&context->scratch, &run, read);
+  if (run.count < BLOCK) {
+    bool is_dense = !first->expr && expr_is(expr_stride(context, first->indices[0], LANE_VARIABLE), run.count);
+    if (is_dense) deinterleave(emitter, run.items, (unsigned)run.count, lanes);
+    return;
+  }
+  for (int i = 0; i < run.count; i += BLOCK) transpose(emitter, run.items + min_of(i, run.count - BLOCK), lanes);
+}
+
 void emit_transposed_reads(Emitter *emitter, ScalarList reads) {
   Context *context = emitter->context;
   Map wanted = {0};
   FOR_EACH (read, reads) map_put(&context->scratch, &wanted, read, read);
   FOR_EACH (read, reads) {
-    unsigned lanes = strided_lanes(context, read), count = 0;
-    if (lanes < BLOCK || lanes > MAX_TRANSPOSED_LANES) continue;
-    Scalar *block[BLOCK];
-    for (; count < BLOCK; count++) {
-      block[count] = scalar_masked_read(context, read->tensor,
-                                        (Expr *[]){expr_offset(context, read->indices[0], count)}, read->expr);
-      if (!map_get(&wanted, block[count]) || map_get(&emitter->scalars, block[count])) break;
-    }
-    if (count == BLOCK) transpose(emitter, block, lanes);
+    unsigned lanes = strided_lanes(context, read);
+    if (lanes >= BLOCK && lanes <= MAX_TRANSPOSED_LANES && !map_get(&wanted, neighbour(context, read, -1)))
+      emit_run(emitter, &wanted, read, lanes);
   }
 }
