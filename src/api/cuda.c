@@ -25,9 +25,12 @@ static bool choose_architecture(Compilation *compilation) {
   return error_at(context, NULL, "unknown GPU \"%s\"; expected one of: %s", name, text_string(&known));
 }
 
-// The chips made for graphics have less shared memory than an A100.
-static void fit_shared_memory(Compilation *compilation) {
-  if (compilation->architecture == 86 || compilation->architecture == 89) compilation->machine.block_bytes = 99 << 10;
+static void fit_architecture(Compilation *compilation) {
+  Machine *machine = &compilation->machine;
+  int architecture = compilation->architecture;
+  // The chips made for graphics have less shared memory than an A100.
+  if (architecture == 86 || architecture == 89) machine->block_bytes = min_of(machine->block_bytes, 99 << 10);
+  machine->computes_halves = machine->overlaps_kernels = architecture >= 90;
 }
 
 bool cuda_choose_machine(Compilation *compilation) {
@@ -41,7 +44,7 @@ bool cuda_choose_machine(Compilation *compilation) {
   if (compilation->options.device < 0)
     return error_at(compilation->context, NULL, "expected the number of a GPU, found %d", compilation->options.device);
   if (!choose_architecture(compilation)) return false;
-  fit_shared_memory(compilation);
+  fit_architecture(compilation);
   return true;
 }
 
@@ -65,6 +68,7 @@ tegula_status *cuda_open_driver(Compilation *compilation, tegula_model *model) {
   for (int i = 0; !compilation->options.cpu && i < COUNT_OF(architectures); i++) {
     if (architectures[i] <= found) compilation->architecture = architectures[i];
   }
+  fit_architecture(compilation);
   return NULL;
 }
 

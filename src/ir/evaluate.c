@@ -19,6 +19,7 @@ static double evaluate_float(ScalarOpcode opcode, ElementType type, double a, do
     case SCALAR_ADD: return a + b;
     case SCALAR_SUBTRACT: return a - b;
     case SCALAR_MULTIPLY: return a * b;
+    case SCALAR_QUICK_DIVIDE:
     case SCALAR_DIVIDE: return a / b;
     case SCALAR_REMAINDER: return fmod(a, b);
     case SCALAR_MIN: return isnan(a) || a < b ? a : b;

@@ -101,6 +101,9 @@ typedef struct {
   /* The rest is for GPUs, where a task is a block of threads and its buffers are shared memory. Runs `body` in each   \
      thread at once, with the one variable of `domain` counting them. It is the last op of its kernel. */              \
   X(THREADS, "threads", LEVEL_VECTOR)                                                                                  \
+  /* Waits until earlier kernels have ended. The kernel may start before that, so `operands` are all the buffers       \
+     that it shares with them, and this is in the body of `threads` before any op that uses one. */                    \
+  X(FOLLOW, "follow", LEVEL_VECTOR)                                                                                    \
   /* Waits for all the threads of the block, or of the warp, and orders their accesses to memory. */                   \
   X(BARRIER, "barrier", LEVEL_VECTOR)                                                                                  \
   X(WARP_BARRIER, "warp_barrier", LEVEL_VECTOR)                                                                        \

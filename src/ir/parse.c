@@ -187,6 +187,7 @@ static bool parse_header(Parser *parser, Op *op) {
     case OP_LOAD_MATRIX:
     case OP_LOAD_TRANSPOSED: return parse_value_list(parser, &op->operands) && parse_place(parser, op);
     case OP_AWAIT: return parse_place(parser, op);
+    case OP_FOLLOW:
     case OP_MMA: return parse_value_list(parser, &op->operands);
     default: return true;
   }

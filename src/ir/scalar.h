@@ -45,9 +45,10 @@ typedef enum {
   X(ADD, "add", 2, ON_NUMBER | COMBINER)                                                                            \
   X(SUBTRACT, "subtract", 2, ON_NUMBER)                                                                             \
   X(MULTIPLY, "multiply", 2, ON_NUMBER | COMBINER)                                                                  \
-  X(DIVIDE, "divide", 2, ON_NUMBER)       /* integers truncate; x / 0 has all bits set; MIN / -1 is MIN */          \
-  X(REMAINDER, "remainder", 2, ON_NUMBER) /* has the dividend's sign; for integers x % 0 is x */                    \
-  X(MIN, "min", 2, ON_NUMBER | COMBINER)  /* NaN if either is; -0 and +0 give either */                             \
+  X(DIVIDE, "divide", 2, ON_NUMBER)            /* integers truncate; x / 0 has all bits set; MIN / -1 is MIN */     \
+  X(QUICK_DIVIDE, "quick_divide", 2, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP */                                 \
+  X(REMAINDER, "remainder", 2, ON_NUMBER)      /* has the dividend's sign; for integers x % 0 is x */               \
+  X(MIN, "min", 2, ON_NUMBER | COMBINER)       /* NaN if either is; -0 and +0 give either */                        \
   X(MAX, "max", 2, ON_NUMBER | COMBINER)                                                                            \
   X(AND, "and", 2, ON_BITS | COMBINER)                                                                              \
   X(OR, "or", 2, ON_BITS | COMBINER)                                                                                \

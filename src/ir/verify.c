@@ -452,10 +452,15 @@ static bool verify_matrix_load(Verifier *verifier, const Op *load) {
          (total == 4 || total == 8 || total == 16 || fail(verifier, "must load 1, 2 or 4 words"));
 }
 
+static bool verify_operands(Verifier *verifier, const Op *op) {
+  FOR_EACH (operand, op->operands)
+    if (!verify_use(verifier, operand)) return false;
+  return true;
+}
+
 static bool verify_mma(Verifier *verifier, const Op *mma) {
   Value *const *operands = mma->operands.items;
-  FOR_EACH (operand, mma->operands)
-    if (!verify_use(verifier, operand)) return false;
+  if (!verify_operands(verifier, mma)) return false;
   if (mma->operands.count != 3 || register_bytes(operands[0]) != 16 || register_bytes(operands[1]) != 16 ||
       register_bytes(operands[2]) != 8)
     return fail(verifier, "must have registers of 16, 16 and 8 bytes");
@@ -517,6 +522,7 @@ static bool verify_op(Verifier *verifier, const Op *op) {
              fail(verifier, "must count by a constant");
     case OP_LOAD_MATRIX:
     case OP_LOAD_TRANSPOSED: return verify_matrix_load(verifier, op);
+    case OP_FOLLOW: return verify_operands(verifier, op);
     case OP_MMA: return verify_mma(verifier, op);
     case OP_PREFETCH: return verify_operand(verifier, op) && verify_expr(verifier, op->expr);
     case OP_COUNT: break;

@@ -32,7 +32,8 @@ typedef struct {
   DeviceKernel *kernel;
   uint32_t blocks, threads;  // At least 1 each.
   uint32_t shared_bytes;     // Dynamic shared memory.
-  int parameter_count;
+  uint16_t parameter_count;
+  uint16_t starts_early;  // Whether it waits by itself for earlier kernels. A bool would leave padding to compare.
   const uint64_t *parameters;
 } DeviceLaunch;
 

@@ -14,6 +14,8 @@ typedef struct {
   Device device;
 #define AS_POINTER(name, ...) CudaResult (*name)(__VA_ARGS__);
   FOR_EACH_DRIVER_FUNCTION(AS_POINTER)
+  FOR_EACH_LATER_DRIVER_FUNCTION(AS_POINTER)  // May be NULL.
+
   int ordinal, handle, max_pitch_bytes;
   CudaContext context;
   pid_t process;
@@ -213,7 +215,7 @@ static bool synchronize_all(Device *device, Failure *failure) {
   return enter(driver, failure) && leave(driver, driver->cuCtxSynchronize(), "waiting for the device", failure);
 }
 
-// `*last` is the node that the new one follows, or NULL, and becomes the new one.
+// `*last` is the node of the command before, or NULL, and becomes the new one.
 static CudaResult add_node(const Driver *driver, CudaGraph graph, const DeviceCommand *command, CudaNode *last) {
   CudaNode previous = *last;
   const CudaNode *dependencies = previous ? &previous : NULL;
@@ -228,7 +230,11 @@ static CudaResult add_node(const Driver *driver, CudaGraph graph, const DeviceCo
                          {launch->threads, 1, 1},
                          launch->shared_bytes,
                          .parameters = point_to_parameters(launch, pointers)};
-  return driver->cuGraphAddKernelNode_v2(last, graph, dependencies, !!previous, &node);
+  if (!previous || command[-1].kind != COMMAND_LAUNCH || !launch->starts_early || !driver->cuGraphAddDependencies_v2)
+    return driver->cuGraphAddKernelNode_v2(last, graph, dependencies, !!previous, &node);
+  CudaEdge edge = {DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CudaResult result = driver->cuGraphAddKernelNode_v2(last, graph, NULL, 0, &node);
+  return result ? result : driver->cuGraphAddDependencies_v2(graph, &previous, last, &edge, 1);
 }
 
 static DeviceGraph *record(Device *device, DeviceStream *stream, const DeviceCommand *commands, int count,
@@ -286,6 +292,8 @@ static bool find_functions(Driver *driver, Failure *failure) {
     failure_report(failure, "NVIDIA's driver was not found: %s", dlerror());
     return false;
   }
+#define FIND_IF_THERE(name, ...) *(void **)&driver->name = dlsym(library, #name);
+  FOR_EACH_LATER_DRIVER_FUNCTION(FIND_IF_THERE)
   for (int i = 0; i < COUNT_OF(entries); i++) {
     void **pointer = (void **)((char *)driver + entries[i].offset);
     if ((*pointer = dlsym(library, entries[i].name))) continue;

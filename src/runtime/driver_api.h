@@ -1,6 +1,6 @@
 // The few entry points of NVIDIA's driver that tegula calls, declared here so that building it needs no toolkit. Each
-// is named by the symbol that libcuda.so.1 exports, version included, and all are there from CUDA 12.0 on. Types and
-// constants have the names of cuda.h under a prefix, so that a test can hold them against it.
+// is named by the symbol that libcuda.so.1 exports, version included, and nearly all are there from CUDA 12.0 on. Types
+// and constants have the names of cuda.h under a prefix, so that a test can hold them against it.
 #pragma once
 
 #include <stddef.h>
@@ -30,6 +30,8 @@ typedef CudaEnum CudaResult;
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
+  X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                  \
+  X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1)                 \
   X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                     \
   X(CU_MEMORYTYPE_HOST, 1)                                     \
@@ -63,6 +65,16 @@ typedef struct {
   void *kernel;
   CudaContext context;
 } CudaKernelNode;
+
+// CUgraphEdgeData
+typedef struct {
+  unsigned char from_port, to_port, type, reserved[5];
+} CudaEdge;
+
+// From CUDA 12.3 on.
+#define FOR_EACH_LATER_DRIVER_FUNCTION(X)                                                                        \
+  X(cuGraphAddDependencies_v2, CudaGraph graph, const CudaNode *from, const CudaNode *to, const CudaEdge *edges, \
+    size_t count)
 
 #define FOR_EACH_DRIVER_FUNCTION(X)                                                                                  \
   X(cuInit, unsigned flags)                                                                                          \

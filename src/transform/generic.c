@@ -140,3 +140,14 @@ void visit_generics(Context *context, Function *function, GenericVisitor *visit,
   visit_block(context, function, &function->setup, visit, state);
   visit_block(context, function, &function->body, visit, state);
 }
+
+Scalar *update_only_where(Context *context, Scalar *update, ScalarOpcode combiner, Expr *condition) {
+  if (scalar_operand_count(update) < 2) return update;
+  Scalar *identity = scalar_identity(context, combiner, update->type), *operands[3] = {0};
+  for (int i = 0; i < scalar_operand_count(update); i++) {
+    operands[i] = update->operands[i];
+    if (operands[i]->opcode != SCALAR_ACCUMULATOR)
+      operands[i] = scalar_guard(context, condition, operands[i], identity);
+  }
+  return scalar_apply(context, update->opcode, update->type, operands);
+}

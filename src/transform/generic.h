@@ -23,6 +23,8 @@ VariableSet find_selector_loops(Context *context, const Op *generic);
 // The product of the extents of loops [first, end).
 Expr *domain_size(Context *context, const Domain *domain, int first, int end);
 
+// An update that combines one accumulator with a term, changed to leave it alone where `condition` fails.
+Scalar *update_only_where(Context *context, Scalar *update, ScalarOpcode combiner, Expr *condition);
 // Rewrites the op's own scalars and index expressions, in place.
 void op_rewrite(Op *op, Rewriter *rewriter);
 // A copy of `generic`, in no block, over `domain`; `rewriter` gives the old variables in terms of the new.

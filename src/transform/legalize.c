@@ -17,12 +17,21 @@ static Scalar *legalize_conversion(const Rewriter *rewriter, ElementType type, S
   return is_narrow(type) ? narrow_float_encode(context, type, value) : scalar_convert(context, type, value);
 }
 
+// These give the same bits as rounding the result in f32.
+static bool is_native(const Machine *machine, const Scalar *node) {
+  ScalarOpcode opcode = node->opcode;
+  return machine->computes_halves && type_bits(node->type) == 16 &&
+         (opcode == SCALAR_ADD || opcode == SCALAR_SUBTRACT || opcode == SCALAR_MULTIPLY || opcode == SCALAR_MIN ||
+          opcode == SCALAR_MAX);
+}
+
 static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
   Context *context = rewriter->context;
   unsigned traits = scalar_info[node->opcode].traits;
   if (traits & STRUCTURAL || node->opcode == SCALAR_BITCAST || node->opcode == SCALAR_SELECT) return node;
   if (node->opcode == SCALAR_CONVERT) return legalize_conversion(rewriter, node->type, node->operands[0]);
   if (!is_narrow(node->operands[0]->type)) return traits & SPECIAL ? expand_special(context, node) : node;
+  if (is_native(rewriter->state, node)) return node;
   Scalar *operands[3] = {0};
   for (int i = 0; i < scalar_operand_count(node); i++) operands[i] = narrow_float_decode(context, node->operands[i]);
   return legalize_conversion(

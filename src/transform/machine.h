@@ -16,5 +16,7 @@ typedef struct {
   int64_t block_bytes;         // The shared memory that one block of a GPU may have.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
   bool converts_bf16;          // Rounding an f32 to bf16 is one instruction.
+  bool computes_halves;        // Sums and products of 16-bit floats are instructions.
+  bool overlaps_kernels;       // A kernel may start before the last one has ended.
   Precision precision;         // The one thing that the user chooses.
 } Machine;

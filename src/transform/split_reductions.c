@@ -47,16 +47,10 @@ static Value *build_chunks(Builder *builder, const Op *op, ScalarOpcode combiner
   Expr *position =
       expr_add(context, expr_multiply(context, length, domain_variable(context, &domain, 0)), rewriter.variables[loop]);
   rewriter.variables[loop] = position;
-  Scalar *update = rewrite_scalar(&rewriter, op->accumulators.items[0].update), *operands[3] = {0};
-  Scalar *identity = scalar_identity(context, combiner, update->type),
-         *total = scalar_accumulator(context, update->type, 0);
+  Scalar *update = rewrite_scalar(&rewriter, op->accumulators.items[0].update);
   if (scalar_operand_count(update) < 2) return NULL;
-  for (int i = 0; i < scalar_operand_count(update); i++) {
-    operands[i] = update->operands[i];
-    if (operands[i] != total)
-      operands[i] = scalar_guard(context, expr_condition_less(context, position, extent), operands[i], identity);
-  }
-  return build_partial(builder, &domain, combiner, scalar_apply(context, update->opcode, update->type, operands));
+  return build_partial(builder, &domain, combiner,
+                       update_only_where(context, update, combiner, expr_condition_less(context, position, extent)));
 }
 
 // `op` now reduces `partial`, over one loop whose extent is set already.

@@ -12,7 +12,7 @@ import numpy as np
 CPU, CUDA, LEGACY_STREAM = 1, 2, 1
 SETTINGS = ["device_count", "architecture", "max_grid_blocks", "max_pitch_bytes", "memory_bytes"]
 COUNTS = ["live_objects", "retains", "used_bytes", "allocations", "launches", "copies", "recordings", "replays"]
-COUNTS += ["waits", "opt_ins"]
+COUNTS += ["waits", "opt_ins", "overlaps"]
 
 
 class MockState(ctypes.Structure):

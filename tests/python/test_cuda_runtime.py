@@ -185,6 +185,30 @@ def test_shapes_that_alternate_keep_their_graphs_and_others_get_none(mock):
     assert (passing["recordings"], passing["allocations"]) == (0, 0)
 
 
+@pytest.mark.parametrize("architecture", [89, 90])
+def test_kernels_of_a_graph_overlap_from_sm_90_on(mock, architecture):
+    mock.architecture = architecture
+    session, feeds = layers().session("cuda"), {"x0": floats(30, 8)}
+    with counting(mock) as first:
+        session.run(None, feeds)
+    with counting(mock) as second:
+        session.run(None, feeds)
+    assert first["launches"] > 1
+    assert second["overlaps"] == (first["launches"] - 1 if architecture >= 90 else 0)
+
+
+def test_a_kernel_touches_only_weights_until_the_last_has_ended(cli, tmp_path):
+    graph = Graph()
+    graph.add("MatMul", graph.input(floats(64, 256, dtype="f2")), Weight(floats(256, 64, dtype="f2")))
+    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
+    cli("compile", "model.onnx", "--target", "cuda", "--cpu", "sm_90", "--emit", "ptx", "-o", "model.ptx")
+    before, after = (tmp_path / "model.ptx").read_text().split("griddepcontrol.wait")
+    copies = [text.count(".shared.global") for text in (before, after)]
+    assert min(copies) > 0
+    assert "st.global" not in before
+    assert "ld.global" not in before
+
+
 def test_a_long_loop_is_submitted_in_parts(target):
     model = parse("""g (float[2] x, int64 m) => (float[2] z) <int64 two = {2}> {
       z = Loop(m, "", x) <body = body (int64 k, bool go, float[2] v) => (bool on, float[2] w) {

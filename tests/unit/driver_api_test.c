@@ -38,6 +38,9 @@ static void structures_agree(void **state) {
   CHECK_NODE(block[0], blockDimX);
   CHECK_NODE(shared_bytes, sharedMemBytes);
   CHECK_NODE(parameters, kernelParams);
+  assert_int_equal(sizeof(CudaEdge), sizeof(CUgraphEdgeData));
+  CHECK_MEMBER(CudaEdge, from_port, CUgraphEdgeData, from_port);
+  CHECK_MEMBER(CudaEdge, type, CUgraphEdgeData, type);
 }
 
 // The header renames a function that has a later version. Only this one's came after CUDA 12.0, with the same type.
@@ -48,11 +51,13 @@ static void functions_have_the_current_names_and_types(void **state) {
   (void)state;
 #define CudaCopy CUDA_MEMCPY3D
 #define CudaKernelNode CUDA_KERNEL_NODE_PARAMS
+#define CudaEdge CUgraphEdgeData
 #define SPELL(name) #name
 #define CHECK_FUNCTION(name, ...)          \
   assert_string_equal(#name, SPELL(name)); \
   _Static_assert(__builtin_types_compatible_p(__typeof__(name), CudaResult(__VA_ARGS__)), #name);
   FOR_EACH_DRIVER_FUNCTION(CHECK_FUNCTION)
+  FOR_EACH_LATER_DRIVER_FUNCTION(CHECK_FUNCTION)
 }
 
 int main(void) {

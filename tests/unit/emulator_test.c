@@ -51,7 +51,7 @@ static bool copy(Fixture *f, DeviceCommandKind kind, DeviceCopy what) {
 
 static bool move_byte(Fixture *f, char *to, const char *from, uint32_t shared_bytes) {
   uint64_t parameters[] = {(uintptr_t)to, (uintptr_t)from};
-  DeviceCommand command = {COMMAND_LAUNCH, .launch = {f->kernel, 1, 1, shared_bytes, 2, parameters}};
+  DeviceCommand command = {COMMAND_LAUNCH, .launch = {f->kernel, 1, 1, shared_bytes, 2, .parameters = parameters}};
   return f->device->methods->submit(f->device, NULL, &command, NULL, &f->failure);
 }
 

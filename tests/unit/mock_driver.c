@@ -12,6 +12,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define DECLARE(name, ...) EXPORTED CudaResult name(__VA_ARGS__);
 FOR_EACH_DRIVER_FUNCTION(DECLARE)
+FOR_EACH_LATER_DRIVER_FUNCTION(DECLARE)
 
 enum { INVALID_VALUE = 1, INVALID_PTX = 218, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
 enum { DEFAULT_SHARED_BYTES = 48 << 10 };
@@ -19,7 +20,8 @@ enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 // Tests set the first line, and read the rest.
 EXPORTED struct {
   int64_t device_count, architecture, max_grid_blocks, max_pitch_bytes, memory_bytes;
-  int64_t live_objects, retains, used_bytes, allocations, launches, copies, recordings, replays, waits, opt_ins;
+  int64_t live_objects, retains, used_bytes, allocations, launches, copies, recordings, replays, waits, opt_ins,
+      overlaps;
   char violation[1200];
 } mock_state = {1, 90, INT32_MAX, INT32_MAX, .memory_bytes = 1 << 30};
 
@@ -41,6 +43,7 @@ typedef struct Object {
   int parameter_count, shared_bytes;
   Work *work;  // Pending in a stream, or the nodes of a graph.
   size_t work_count;
+  bool is_loose;  // A graph whose last node follows nothing yet.
 } Object;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -396,9 +399,9 @@ static CudaResult add_launch(Object *list, const CudaKernelNode *node) {
   REQUIRE(node->shared_bytes <= (unsigned)function->shared_bytes);
   uint64_t parameters[DEVICE_MAX_PARAMETERS];
   for (int i = 0; i < function->parameter_count; i++) parameters[i] = *(uint64_t *)node->parameters[i];
-  add_work(list,
-           (DeviceCommand){COMMAND_LAUNCH, .launch = {function->emulated, node->grid[0], node->block[0],
-                                                      node->shared_bytes, function->parameter_count, parameters}});
+  add_work(list, (DeviceCommand){COMMAND_LAUNCH,
+                                 .launch = {function->emulated, node->grid[0], node->block[0], node->shared_bytes,
+                                            function->parameter_count, .parameters = parameters}});
   mock_state.launches += list->kind == STREAM;
   return 0;
 }
@@ -482,8 +485,9 @@ CudaResult cuGraphDestroy(CudaGraph graph) { return release(GRAPH, graph); }
 // Nodes count from 1, and each must follow the one before it. NULL if this one does not.
 static Object *extend_chain(CudaNode *node, CudaGraph graph, const CudaNode *dependencies, size_t count) {
   Object *object = find(GRAPH, graph);
-  if (!object || count != !!object->work_count || (count && (uintptr_t)*dependencies != object->work_count))
+  if (!object || object->is_loose || count > 1 || (count && (uintptr_t)*dependencies != object->work_count))
     return NULL;
+  object->is_loose = object->work_count && !count;
   *node = (CudaNode)as_pointer(object->work_count + 1);
   return object;
 }
@@ -501,6 +505,23 @@ CudaResult cuGraphAddMemcpyNode(CudaNode *node, CudaGraph graph, const CudaNode 
   return add_described_copy(extend_chain(node, graph, dependencies, dependency_count), copy);
 }
 
+// Only a kernel can start early, and only after a kernel.
+CudaResult cuGraphAddDependencies_v2(CudaGraph graph, const CudaNode *from, const CudaNode *to, const CudaEdge *edges,
+                                     size_t count) {
+  ENTER();
+  Object *object = find(GRAPH, graph);
+  REQUIRE(object && object->is_loose && count == 1);
+  size_t last = object->work_count;
+  REQUIRE((uintptr_t)*from == last - 1 && (uintptr_t)*to == last);
+  REQUIRE(object->work[last - 2].command.kind == COMMAND_LAUNCH &&
+          object->work[last - 1].command.kind == COMMAND_LAUNCH);
+  REQUIRE(edges->from_port == DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC && !edges->to_port);
+  REQUIRE(edges->type == DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC && mock_state.architecture >= 90);
+  object->is_loose = false;
+  mock_state.overlaps++;
+  return 0;
+}
+
 static void append_work(Object *list, const Object *graph) {
   for (size_t i = 0; i < graph->work_count; i++) add_work(list, graph->work[i].command);
 }
@@ -508,7 +529,7 @@ static void append_work(Object *list, const Object *graph) {
 CudaResult cuGraphInstantiateWithFlags(CudaExecutable *executable, CudaGraph graph, unsigned long long flags) {
   ENTER();
   const Object *object = find(GRAPH, graph);
-  REQUIRE(object && !flags);
+  REQUIRE(object && !object->is_loose && !flags);
   append_work((Object *)(*executable = create((Object){.kind = EXECUTABLE})), object);
   mock_state.recordings++;
   return 0;

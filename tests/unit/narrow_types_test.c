@@ -101,8 +101,8 @@ static void check_ops(Context *context, ElementType type, bool is_thorough) {
   Scalar *x = add_input(&test, type, pairs), *operands[] = {x, add_input(&test, type, pairs + count * count), x};
   for (ScalarOpcode opcode = SCALAR_NEGATE; opcode <= SCALAR_FMA; opcode++) {
     unsigned traits = scalar_info[opcode].traits;
-    if (opcode == SCALAR_SELECT || opcode == SCALAR_QUICK_EXP2 || !scalar_accepts(opcode, type) ||
-        (!is_thorough && opcode != SCALAR_DIVIDE))
+    if (opcode == SCALAR_SELECT || opcode == SCALAR_QUICK_EXP2 || opcode == SCALAR_QUICK_DIVIDE ||
+        !scalar_accepts(opcode, type) || (!is_thorough && opcode != SCALAR_DIVIDE))
       continue;
     add_output(&test, scalar_apply(context, opcode, traits & COMPARISON ? TYPE_BOOL : type, operands));
   }

@@ -201,6 +201,7 @@ const PtxOpcode control_opcodes[] = {
     {"trap", "", 0, "", .act = trap},
     {"bar.sync", "cta", 0, "n?n", .act = arrive, .flow = FLOW_BARRIER},
     {"barrier.sync", "cta aligned", 0, "n?n", .act = arrive, .flow = FLOW_BARRIER},
+    {"griddepcontrol", "wait launch_dependents", 0, "", .act = ignore},
     {"membar", "cta gl sys", 0, "", .act = ignore},
     {"fence", "sc acq_rel acquire release cta gpu sys", 0, "", .act = ignore},
     {"prefetch", "global L1 L2 L2::evict_last L2::evict_normal", 0, "a", .act = ignore},

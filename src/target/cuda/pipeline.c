@@ -21,6 +21,8 @@ static const Pass *const passes[] = {
     &flatten_pass,           //
     &join_kernels_pass,      //
     &distribute_pass,        //
+    &overlap_kernels_pass,   //
+    &quicken_halves_pass,    //
     &legalize_pass,          //
 };
 

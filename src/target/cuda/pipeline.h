@@ -2,7 +2,8 @@
 
 #include "transform/pass.h"
 
-extern const Pass arrange_operands_pass, fuse_rows_pass, join_kernels_pass, distribute_pass;
+extern const Pass arrange_operands_pass, fuse_rows_pass, join_kernels_pass, distribute_pass, overlap_kernels_pass,
+    quicken_halves_pass;
 // From the graph level to the vector level.
 extern const Pipeline cuda_pipeline;
 // As the shared passes see any GPU from sm_80 on: its vectors are a warp's 32 words.

@@ -81,6 +81,7 @@ bool cuda_program_load(Context *context, Arena *kept, const Program *program, co
   FOR_EACH (kernel, kernels->distinct) {
     DeviceLaunch *launch = &launches[kernel_index];
     launch->threads = (uint32_t)kernel_threads(kernel->op);
+    launch->starts_early = kernel_starts_early(kernel->op);
     launch->shared_bytes = (uint32_t)kernel->frame.scratch_bytes->value;
     launch->kernel = device->methods->find(device, image->modules[kernel_index / KERNELS_PER_MODULE], kernel->name,
                                            launch->shared_bytes, failure);

@@ -14,7 +14,11 @@ enum {
   MIN_SHARED_STEPS = 32,  // Shorter sums run in index order.
   STEPS_PER_THREAD = 4,
   BUSY_THREADS = 1 << 15,  // Enough to occupy a large GPU.
-  MAX_UNROLLED_STEPS = 8,
+  MIN_ITEMS_BESIDE = 4,    // Neighbours in a warp, when their steps lie far apart.
+  // A thread waits for memory once in each trip of a loop, so that takes many steps at once.
+  MAX_WINDOW_STEPS = 49,
+  UNROLLED_STEPS = 16,
+  UNROLLED_VECTORS = 4,
 };
 
 #define ITEMS layout_dim(0)
@@ -77,7 +81,7 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
   int64_t steps = expr_is_constant(length) ? length->value : max_of(expr_estimate(length), (int64_t)threads * 16);
   spread->runs_along_steps = read && offset_is_contiguous(context, read->indices[0], op->domain.first + last);
   if (!spread->runs_along_steps) {
-    int64_t beside = power_of_two_within(items, 1, WARP_THREADS);
+    int64_t beside = power_of_two_within(items, 1, MIN_ITEMS_BESIDE);
     spread->sharers = power_of_two_within(min_of(idle, steps / STEPS_PER_THREAD), 1, threads / beside);
     return;
   }
@@ -86,7 +90,15 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
                               (int64_t)1 << lowest_bit(expr_possible_bits(extent) | GPU_ACCESS_BYTES));
   spread->vector_loop = spread->lanes > 1 ? last : -1;
   spread->steps.extents[spread->steps.rank - 1] = expr_divide(context, extent, expr_constant(context, spread->lanes));
-  spread->sharers = power_of_two_within(min_of(max_of(idle, WARP_THREADS), steps / spread->lanes), 2, threads);
+  spread->sharers = power_of_two_within(min_of(max_of(idle, WARP_THREADS), 2 * steps / spread->lanes - 1), 2, threads);
+}
+
+static bool has_special_function(Context *context, const Op *op) {
+  ScalarList nodes = op_scalars(context, op);
+  FOR_EACH (node, nodes) {
+    if (scalar_info[node->opcode].traits & SPECIAL) return true;
+  }
+  return false;
 }
 
 static Spread choose_spread(Context *context, const Op *op, int threads, int64_t wanted_threads) {
@@ -100,10 +112,10 @@ static Spread choose_spread(Context *context, const Op *op, int threads, int64_t
   spread.lanes = GPU_ACCESS_BYTES;
   FOR_EACH (store, op->stores)
     spread.lanes = (int)min_of(spread.lanes, vector_width(context, op, loop, store.indices[0]));
-  // Where each result takes many steps, more threads are worth more than wider accesses.
-  if (spread.steps.rank)
-    spread.lanes =
-        (int)power_of_two_within(4 * typical_count(context, &spread.items) / wanted_threads, 1, spread.lanes);
+  // Where each result takes long, more threads are worth more than wider accesses.
+  int64_t items = typical_count(context, &spread.items);
+  if (spread.steps.rank || has_special_function(context, op))
+    spread.lanes = (int)power_of_two_within(items / wanted_threads, 1, spread.lanes);
   spread.vector_loop = spread.lanes > 1 ? loop : -1;
   spread.items.extents[loop] = expr_ceil_divide(context, domain->extents[loop], expr_constant(context, spread.lanes));
   return spread;
@@ -118,14 +130,34 @@ static Layout tile_layout(const Spread *spread, int threads) {
   return layout_blocked(2, shape, (int64_t[]){1, 1}, lanes, warps, (int[]){inner, !inner});
 }
 
+// The same generic with one reduction loop, if it has few steps in all.
+static const Op *merge_window(Context *context, const Op *op) {
+  const Domain *loops = &op->domain;
+  Shape window = loop_shape(op, loops->parallel_count, loops->count);
+  Expr *steps = shape_element_count(context, &window);
+  if (window.rank < 2 || !expr_is_constant(steps) || steps->value < 1 || steps->value > MAX_WINDOW_STEPS) return op;
+  Domain domain = *loops;
+  domain.count = domain.parallel_count + 1;
+  domain.extents[domain.parallel_count] = steps;
+  Expr **position = shape_delinearize(context, &window, domain_variable(context, &domain, domain.parallel_count));
+  Rewriter rewriter = {.context = context};
+  for (int i = 0; i < window.rank; i++) rewriter.variables[loops->first + loops->parallel_count + i] = position[i];
+  return generic_over(op, &domain, &rewriter);
+}
+
 static void run_in_thread(Threads *threads, const Op *part, int vector_loop, int lanes) {
   Schedule schedule = {.vector_loop = vector_loop, .lanes = lanes, .row_loop = -1, .transposed_loop = -1};
+  bool reduces_lanes = vector_loop >= part->domain.parallel_count;
+  if (generic_reduces(part) && !reduces_lanes) part = merge_window(threads->builder.context, part);
   for (int loop = 0; loop < part->domain.count; loop++) schedule.unroll[loop] = 1;
   int last = part->domain.count - 1;
-  if (generic_reduces(part) && last >= part->domain.parallel_count && last != vector_loop) {
+  if (generic_reduces(part) && last >= part->domain.parallel_count) {
     const Expr *extent = part->domain.extents[last];
-    if (expr_is_constant(extent) && extent->value <= MAX_UNROLLED_STEPS)
-      schedule.unroll[last] = (int)max_of(extent->value, 1);
+    int64_t most = max_of(extent->bounds.max, 1);
+    schedule.unroll[last] = reduces_lanes ? (int)min_of(ceil_divide(most, lanes), UNROLLED_VECTORS)
+                            : expr_is_constant(extent) && most <= MAX_WINDOW_STEPS
+                                ? (int)most
+                                : (int)power_of_two_within(most, 1, UNROLLED_STEPS);
   }
   vectorize_generic(&threads->builder, part, &schedule);
 }
@@ -154,22 +186,29 @@ static void do_own_item(Threads threads, const Spread *spread, Expr *item) {
   run_in_thread(&threads, generic_slice(context, op, threads.depth, starts, extents), loop, spread->lanes);
 }
 
-// The generic over one item, and over the steps from `first` on that are `sharers` apart.
+// The generic over one item, and over the steps from `first` on that are `sharers` apart. All threads make as many
+// trips.
 static Op *own_steps(const Threads *threads, const Spread *spread, Expr *item, Expr *first) {
   Context *context = threads->builder.context;
   const Domain *loops = &spread->op->domain;
   Expr *sharers = expr_constant(context, spread->sharers), *lanes = expr_constant(context, spread->lanes);
-  Expr *rest = expr_subtract(context, shape_element_count(context, &spread->steps), first);
-  Domain domain = {threads->depth, 0, 1 + (spread->lanes > 1), {expr_ceil_divide(context, rest, sharers), lanes}};
-  Expr *step = expr_add(context, expr_multiply(context, domain_variable(context, &domain, 0), sharers), first);
+  Expr *count = shape_element_count(context, &spread->steps);
+  Domain domain = {threads->depth, 0, 1, {expr_multiply(context, expr_ceil_divide(context, count, sharers), lanes)}};
+  Expr *element = domain_variable(context, &domain, 0);
+  Expr *step = expr_add(context, expr_multiply(context, expr_divide(context, element, lanes), sharers), first);
   Expr **place = shape_delinearize(context, &spread->items, item),
        **position = shape_delinearize(context, &spread->steps, step);
   Rewriter rewriter = {.context = context};
   Expr **variables = rewriter.variables + loops->first, **last = variables + loops->count - 1;
   for (int i = 0; i < loops->count; i++)
     variables[i] = i < loops->parallel_count ? place[i] : position[i - loops->parallel_count];
-  *last = expr_add(context, expr_multiply(context, *last, lanes), domain_variable(context, &domain, 1));
-  return generic_over(spread->op, &domain, &rewriter);
+  *last = expr_add(context, expr_multiply(context, *last, lanes), expr_modulo(context, element, lanes));
+  Op *part = generic_over(spread->op, &domain, &rewriter);
+  Scalar **update = &part->accumulators.items[0].update;
+  if (expr_possible_bits(count) & (uint64_t)(spread->sharers - 1))
+    *update =
+        update_only_where(context, *update, generic_combiner(spread->op), expr_condition_less(context, step, count));
+  return part;
 }
 
 // Threads past the last item repeat it, since all of them must reach the shuffles.
@@ -186,7 +225,7 @@ static void do_shared_item(Threads threads, const Spread *spread, const Layout *
   part->accumulators.items[0].initial = identity;
   part->stores.count = 0;
   op_add_store(context, part, partial, zero, sum, NULL);
-  run_in_thread(&threads, part, spread->lanes > 1 ? 1 : -1, spread->lanes);
+  run_in_thread(&threads, part, spread->lanes > 1 ? 0 : -1, spread->lanes);
 
   Scalar *total = scalar_read(context, partial, &zero);
   int64_t sharing = tile_thread_bits(layout, STEPS);
@@ -235,5 +274,6 @@ void spread_over_block(Threads threads, const Op *op) {
 
 int spread_useful_threads(Context *context, const Op *op) {
   int64_t points = expr_estimate(domain_size(context, &op->domain, 0, op->domain.count));
-  return (int)power_of_two_within(points / STEPS_PER_THREAD, WARP_THREADS, MAX_BLOCK_THREADS);
+  if (!has_special_function(context, op)) points /= STEPS_PER_THREAD;
+  return (int)power_of_two_within(points, WARP_THREADS, MAX_BLOCK_THREADS);
 }

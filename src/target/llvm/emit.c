@@ -19,6 +19,10 @@ static bool reads_a_target(const Op *assign, ScalarList reads) {
 static void emit_assign(Emitter *emitter, const Op *assign) {
   ScalarList reads = op_reads(emitter->context, assign);
   if (!emitter->is_gpu) emit_transposed_reads(emitter, reads);
+  // A GPU's load must not wait behind a store that seems to be in its way.
+  for (int i = 0; emitter->is_gpu && i < reads.count; i++) {
+    if (!value_is(reads.items[i]->tensor, OP_REGISTER)) emit_scalar(emitter, reads.items[i]);
+  }
   // A store that cannot change what the others read goes at once, which frees its register.
   if (reads_a_target(assign, reads)) {
     FOR_EACH (store, assign->stores) emit_scalar(emitter, store.value);

@@ -30,6 +30,8 @@ typedef struct {
 
 // The threads of each of its blocks; 0 for a CPU's kernel.
 int kernel_threads(const Op *kernel);
+// Whether it may start before the kernels that it follows have ended.
+bool kernel_starts_early(const Op *kernel);
 // Leaves the arguments and the symbols to the caller, who chooses their order.
 KernelFrame kernel_frame(Context *context, const Op *kernel);
 

@@ -1,16 +1,12 @@
 // What only a GPU's kernels have: their entry, and the instructions that a warp or a block executes together.
 #include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
-#include <math.h>
+#include <string.h>
 
 #include "ir/lanes.h"
 #include "target/llvm/emitter.h"
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, PTX_KERNEL_CONVENTION = 71, SHARED_ALIGNMENT = 128, WORD_BYTES = 4 };
-
-static LLVMValueRef word(const Emitter *emitter, int64_t value) {
-  return LLVMConstInt(element_type(emitter, TYPE_I32), (uint64_t)value, true);
-}
 
 static LLVMValueRef call(Emitter *emitter, const char *name, int count, LLVMValueRef *arguments) {
   return call_intrinsic(emitter, name, 0, NULL, count, arguments);
@@ -25,7 +21,26 @@ static LLVMValueRef shared_memory(const Emitter *emitter) {
   return memory;
 }
 
+LLVMValueRef build_instruction(Emitter *emitter, const char *text, const char *constraints, int count,
+                               LLVMValueRef *operands) {
+  LLVMTypeRef type = count ? LLVMTypeOf(operands[0]) : LLVMVoidTypeInContext(emitter->llvm);
+  LLVMTypeRef signature = LLVMFunctionType(type, (LLVMTypeRef[]){type, type}, (unsigned)count, false);
+  LLVMValueRef code = LLVMGetInlineAsm(signature, text, strlen(text), constraints, strlen(constraints), !count, false,
+                                       LLVMInlineAsmDialectATT, false);
+  LLVMValueRef result = LLVMBuildCall2(emitter->builder, signature, code, operands, (unsigned)count, "");
+  if (!count) return result;
+  // So that equal instructions are merged, and unused ones dropped.
+  static const char *const promises[] = {"memory", "nounwind", "willreturn"};
+  for (int i = 0; i < COUNT_OF(promises); i++) {
+    unsigned kind = LLVMGetEnumAttributeKindForName(promises[i], strlen(promises[i]));
+    LLVMAddCallSiteAttribute(result, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(emitter->llvm, kind, 0));
+  }
+  return result;
+}
+
 static void note_stores(Emitter *emitter, const Op *op) {
+  for (int i = 0; op->opcode == OP_FOLLOW && i < op->operands.count; i++)
+    map_put(&emitter->context->scratch, &emitter->written, op->operands.items[i], emitter);
   FOR_EACH (store, op->stores) map_put(&emitter->context->scratch, &emitter->written, store.target, emitter);
   FOR_EACH (inner, op->body) note_stores(emitter, inner);
 }
@@ -58,8 +73,7 @@ LLVMValueRef begin_gpu_kernel(Emitter *emitter, const char *name, const Op *kern
   return call(emitter, "llvm.nvvm.read.ptx.sreg.ctaid.x", 0, NULL);
 }
 
-// The bits of a value of any type, as a vector of words.
-static LLVMValueRef to_words(Emitter *emitter, LLVMValueRef value) {
+LLVMValueRef to_words(Emitter *emitter, LLVMValueRef value) {
   unsigned bits = (unsigned)LLVMSizeOfTypeInBits(LLVMGetModuleDataLayout(emitter->module), LLVMTypeOf(value)),
            count = (bits + 31) / 32;
   value = LLVMBuildBitCast(emitter->builder, value, LLVMIntTypeInContext(emitter->llvm, bits), "");
@@ -67,7 +81,7 @@ static LLVMValueRef to_words(Emitter *emitter, LLVMValueRef value) {
   return LLVMBuildBitCast(emitter->builder, value, LLVMVectorType(element_type(emitter, TYPE_I32), count), "");
 }
 
-static LLVMValueRef from_words(Emitter *emitter, LLVMValueRef words, LLVMTypeRef type) {
+LLVMValueRef from_words(Emitter *emitter, LLVMValueRef words, LLVMTypeRef type) {
   unsigned bits = (unsigned)LLVMSizeOfTypeInBits(LLVMGetModuleDataLayout(emitter->module), type);
   words = LLVMBuildBitCast(emitter->builder, words, LLVMIntTypeInContext(emitter->llvm, 32 * lanes_of(words)), "");
   return LLVMBuildBitCast(emitter->builder,
@@ -98,13 +112,9 @@ LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type) {
 // One word passes through an instruction that the optimiser cannot see into.
 LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type) {
   if (LLVMTypeOf(value) == type) return value;
-  static const char move[] = "mov.b32 $0, $1;", constraints[] = "=r,r";
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef words = to_words(emitter, value), first = LLVMBuildExtractElement(builder, words, word(emitter, 0), "");
-  LLVMTypeRef word_type = LLVMTypeOf(first), signature = LLVMFunctionType(word_type, &word_type, 1, false);
-  LLVMValueRef code = LLVMGetInlineAsm(signature, move, sizeof(move) - 1, constraints, sizeof(constraints) - 1, false,
-                                       false, LLVMInlineAsmDialectATT, false);
-  first = LLVMBuildCall2(builder, signature, code, &first, 1, "");
+  first = build_instruction(emitter, "mov.b32 $0, $1;", "=r,r", 1, &first);
   return from_words(emitter, LLVMBuildInsertElement(builder, words, first, word(emitter, 0), ""), type);
 }
 
@@ -196,6 +206,10 @@ void emit_gpu_op(Emitter *emitter, const Op *op) {
       call(emitter, "llvm.nvvm.barrier.cta.sync.aligned.all", 1, (LLVMValueRef[]){word(emitter, 0)});
       break;
 #endif
+    case OP_FOLLOW:
+      build_instruction(emitter, "griddepcontrol.wait;", "~{memory}", 0, NULL);
+      build_instruction(emitter, "griddepcontrol.launch_dependents;", "", 0, NULL);
+      break;
     case OP_WARP_BARRIER: call(emitter, "llvm.nvvm.bar.warp.sync", 1, (LLVMValueRef[]){word(emitter, -1)}); break;
     case OP_COMMIT: call(emitter, "llvm.nvvm.cp.async.commit.group", 0, NULL); break;
     case OP_AWAIT:
@@ -208,71 +222,4 @@ void emit_gpu_op(Emitter *emitter, const Op *op) {
     case OP_MMA: emit_mma(emitter, op); break;
     default: emit_matrix_load(emitter, op);
   }
-}
-
-LLVMValueRef build_bf16_pairs(Emitter *emitter, LLVMValueRef values) {
-  LLVMBuilderRef builder = emitter->builder;
-  LLVMTypeRef word_type = element_type(emitter, TYPE_I32);
-  LLVMValueRef words = LLVMGetPoison(LLVMVectorType(word_type, lanes_of(values) / 2));
-  for (int64_t i = 0; i < lanes_of(words); i++) {
-    LLVMValueRef high_and_low[] = {LLVMBuildExtractElement(builder, values, word(emitter, 2 * i + 1), ""),
-                                   LLVMBuildExtractElement(builder, values, word(emitter, 2 * i), "")};
-    LLVMValueRef pair = call(emitter, "llvm.nvvm.ff2bf16x2.rn", 2, high_and_low);
-    words =
-        LLVMBuildInsertElement(builder, words, LLVMBuildBitCast(builder, pair, word_type, ""), word(emitter, i), "");
-  }
-  return words;
-}
-
-LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value) {
-#if LLVM_VERSION_MAJOR < 22
-  return call(emitter, "llvm.nvvm.ex2.approx.ftz.f", 1, &value);
-#else
-  return call_uniform(emitter, "llvm.nvvm.ex2.approx.ftz", 1, &value);
-#endif
-}
-
-// Long division in binary: the divisor doubles while it fits, and then halves back. Every step is exact.
-static LLVMValueRef reduce_magnitude(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor,
-                                     LLVMValueRef is_needed) {
-  LLVMBuilderRef builder = emitter->builder;
-  LLVMBasicBlockRef before = emitter->block, up = new_block(emitter), down = new_block(emitter),
-                    after = new_block(emitter);
-  LLVMBuildCondBr(builder, is_needed, up, after);
-  start_block(emitter, up);
-  LLVMValueRef multiple = build_phi(emitter, divisor, before), doubled = LLVMBuildFAdd(builder, multiple, multiple, "");
-  LLVMAddIncoming(multiple, &doubled, &up, 1);
-  LLVMBuildCondBr(builder, LLVMBuildFCmp(builder, LLVMRealOLE, doubled, dividend, ""), up, down);
-  start_block(emitter, down);
-  LLVMValueRef step = build_phi(emitter, multiple, up), rest = build_phi(emitter, dividend, up);
-  LLVMValueRef less = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealOGE, rest, step, ""),
-                                      LLVMBuildFSub(builder, rest, step, ""), rest, "");
-  LLVMValueRef halved = LLVMBuildFMul(builder, step, LLVMConstReal(LLVMTypeOf(step), 0.5), "");
-  LLVMAddIncoming(step, &halved, &down, 1);
-  LLVMAddIncoming(rest, &less, &down, 1);
-  LLVMBuildCondBr(builder, LLVMBuildFCmp(builder, LLVMRealOGT, step, divisor, ""), down, after);
-  start_block(emitter, after);
-  LLVMValueRef result = build_phi(emitter, dividend, before);
-  LLVMAddIncoming(result, &less, &down, 1);
-  return result;
-}
-
-LLVMValueRef build_exact_remainder(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor) {
-  LLVMBuilderRef builder = emitter->builder;
-  for (unsigned lane = 0; lane < lanes_of(dividend); lane++) {
-    LLVMValueRef place = word(emitter, lane), left = LLVMBuildExtractElement(builder, dividend, place, "");
-    dividend = LLVMBuildInsertElement(
-        builder, dividend, build_exact_remainder(emitter, left, LLVMBuildExtractElement(builder, divisor, place, "")),
-        place, "");
-  }
-  if (lanes_of(dividend)) return dividend;
-  LLVMTypeRef type = LLVMTypeOf(dividend);
-  LLVMValueRef left = call_uniform(emitter, "llvm.fabs", 1, &dividend),
-               right = call_uniform(emitter, "llvm.fabs", 1, &divisor);
-  LLVMValueRef is_defined =
-      LLVMBuildAnd(builder, LLVMBuildFCmp(builder, LLVMRealOLT, left, LLVMConstReal(type, INFINITY), ""),
-                   LLVMBuildFCmp(builder, LLVMRealOGT, right, LLVMConstNull(type), ""), "");
-  LLVMValueRef rest = call_uniform(emitter, "llvm.copysign", 2,
-                                   (LLVMValueRef[]){reduce_magnitude(emitter, left, right, is_defined), dividend});
-  return LLVMBuildSelect(builder, is_defined, rest, LLVMConstReal(type, NAN), "");
 }

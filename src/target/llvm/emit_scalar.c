@@ -129,6 +129,8 @@ static LLVMValueRef build_integer_op(Emitter *emitter, ScalarOpcode opcode, Elem
 static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands,
                              bool second_is_number) {
   if (!type_is_float(type)) return build_integer_op(emitter, opcode, type, operands);
+  if (type_bits(type) == 16) return build_half_op(emitter, opcode, type, operands);
+  if (opcode == SCALAR_QUICK_DIVIDE) return build_quick_division(emitter, operands);
   if (opcode == SCALAR_NEGATE) return LLVMBuildFNeg(emitter->builder, operands[0], "");
   if (opcode == SCALAR_QUICK_EXP2) return build_quick_exp2(emitter, operands[0]);
   if (emitter->is_gpu && opcode == SCALAR_REMAINDER) return build_exact_remainder(emitter, operands[0], operands[1]);

@@ -25,7 +25,7 @@ typedef struct {
   LLVMValueRef zeros, sink;  // Where a CPU's masked reads and stores go instead.
   LLVMBasicBlockRef block;   // The current block of the innermost loop.
   bool is_gpu;
-  Map written;  // On a GPU, the buffers that the kernel stores into.
+  Map written;  // On a GPU, the buffers that may change while the kernel runs.
   int task_variables;
   int depth, level;  // The innermost scope, and the one being added to.
   Scope scopes[MAX_VARIABLES];
@@ -62,6 +62,10 @@ LLVMValueRef call_with_casts(Emitter *emitter, const char *name, int count, cons
 LLVMValueRef call_uniform(Emitter *emitter, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef build_select(Emitter *emitter, LLVMValueRef condition, LLVMValueRef if_true, LLVMValueRef if_false);
 
+static inline LLVMValueRef word(const Emitter *emitter, int64_t value) {
+  return LLVMConstInt(element_type(emitter, TYPE_I32), (uint64_t)value, true);
+}
+
 // Makes `block` the current one.
 void start_block(Emitter *emitter, LLVMBasicBlockRef block);
 LLVMBasicBlockRef new_block(const Emitter *emitter);
@@ -93,10 +97,20 @@ LLVMTypeRef gpu_access_type(const Emitter *emitter, LLVMTypeRef type);
 LLVMValueRef build_lasting_cast(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type);
 // Any op for a GPU that has no body and makes no ordinary store.
 void emit_gpu_op(Emitter *emitter, const Op *op);
+// One PTX instruction, whose result has the type of its first operand, if it has any.
+LLVMValueRef build_instruction(Emitter *emitter, const char *text, const char *constraints, int count,
+                               LLVMValueRef *operands);
+// The bits of a value of any type, as a vector of words, and back.
+LLVMValueRef to_words(Emitter *emitter, LLVMValueRef value);
+LLVMValueRef from_words(Emitter *emitter, LLVMValueRef words, LLVMTypeRef type);
+
+// emit_gpu_arithmetic.c
 // Rounds an even number of f32 to bf16, two to a word. One at a time they would go through a much slower unit.
 LLVMValueRef build_bf16_pairs(Emitter *emitter, LLVMValueRef values);
-// Of one f32.
+// A sum, difference, product, minimum or maximum of f16 or bf16, two at a time.
+LLVMValueRef build_half_op(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
 LLVMValueRef build_quick_exp2(Emitter *emitter, LLVMValueRef value);
+LLVMValueRef build_quick_division(Emitter *emitter, LLVMValueRef *operands);
 // The back end's own remainder is not exact.
 LLVMValueRef build_exact_remainder(Emitter *emitter, LLVMValueRef dividend, LLVMValueRef divisor);
 

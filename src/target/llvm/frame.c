@@ -14,3 +14,10 @@ int kernel_threads(const Op *kernel) {
   const Op *last = kernel->body.count ? kernel->body.items[kernel->body.count - 1] : NULL;
   return last && last->opcode == OP_THREADS ? (int)last->domain.extents[0]->value : 0;
 }
+
+bool kernel_starts_early(const Op *kernel) {
+  FOR_EACH (op, kernel->body.items[kernel->body.count - 1]->body) {
+    if (op->opcode == OP_FOLLOW) return true;
+  }
+  return false;
+}

@@ -199,7 +199,7 @@ bool trial_run(Context *context, const TrialKernel *kernel, ElementType type, De
                          kernel->threads,
                          kernel->shared_bytes,
                          kernel->parameter_count,
-                         (uint64_t[MAX_PARAMETERS]){(uintptr_t)input, (uintptr_t)output}};
+                         .parameters = (uint64_t[MAX_PARAMETERS]){(uintptr_t)input, (uintptr_t)output}};
   DeviceCounters all = {0};
   bool is_right =
       launch.kernel &&
