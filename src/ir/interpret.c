@@ -365,7 +365,8 @@ static bool run_op(Interpreter *interpreter, Plan *plan) {
     case OP_UPDATE:
       return start_results(interpreter, op) && for_each_point(interpreter, plan, 0, op->domain.count, run_statement);
     case OP_ASSIGN: return run_statement(interpreter, plan);
-    case OP_PREFETCH: break;
+    case OP_PREFETCH:
+    case OP_UPCOMING: break;
     default: return error_at(interpreter->context, op->location, "%s is only for a GPU", op_info[op->opcode].spelling);
   }
   return true;

@@ -96,8 +96,13 @@ typedef struct {
   X(FOR, "for", LEVEL_LOWERED)                                                                                         \
   /* Evaluates the values of all `stores`, then makes them. */                                                         \
   X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                    \
-  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. */                                  \
-  X(PREFETCH, "prefetch", LEVEL_VECTOR)                                                                                \
+  /* Hints that element `expr` of operands[0] is needed later. It may lie outside. As the first op of a kernel, it     \
+     also tells the runtime where each task's weights start. */                                                        \
+  X(PREFETCH, "prefetch", LEVEL_LOWERED)                                                                               \
+  /* `result`, which can only be prefetched, is the memory from element `expr` of operands[0] on. For a negative       \
+     `expr` it starts at element -1 - `expr` of operands[1], or without one, at the weights of the thread's next task. \
+   */                                                                                                                  \
+  X(UPCOMING, "upcoming", LEVEL_LOWERED)                                                                               \
   /* The rest is for GPUs, where a task is a block of threads and its buffers are shared memory. Runs `body` in each   \
      thread at once, with the one variable of `domain` counting them. It is the last op of its kernel. */              \
   X(THREADS, "threads", LEVEL_VECTOR)                                                                                  \

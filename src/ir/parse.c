@@ -184,6 +184,7 @@ static bool parse_header(Parser *parser, Op *op) {
     case OP_ASSIGN:
       return !lexer_accept(lexer, "(") || (parse_range(parser, LANE_VARIABLE) && lexer_expect(lexer, ")"));
     case OP_PREFETCH:
+    case OP_UPCOMING:
     case OP_LOAD_MATRIX:
     case OP_LOAD_TRANSPOSED: return parse_value_list(parser, &op->operands) && parse_place(parser, op);
     case OP_AWAIT: return parse_place(parser, op);
@@ -278,7 +279,7 @@ static bool parse_results_and_opcode(Parser *parser, Op *op) {
     return true;
   }
   int expected = op->opcode == OP_CONSTANT || op->opcode == OP_BUFFER || op->opcode == OP_REGISTER ||
-                 (op->opcode == OP_GENERIC && parser->function->level == LEVEL_GRAPH);
+                 op->opcode == OP_UPCOMING || (op->opcode == OP_GENERIC && parser->function->level == LEVEL_GRAPH);
   if (results.count != expected) {
     return lexer_error(lexer, start, "%s: expected %s, found %d", op_info[op->opcode].spelling,
                        expected ? "one result" : "no results", results.count);

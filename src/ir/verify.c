@@ -404,6 +404,14 @@ static bool verify_operand(Verifier *verifier, const Op *op) {
   return verify_use(verifier, op->operands.items[0]);
 }
 
+static bool verify_upcoming(Verifier *verifier, const Op *op) {
+  if (op->operands.count < 1 || op->operands.count > 2)
+    return fail(verifier, "must have one or two operands, but has %d", op->operands.count);
+  FOR_EACH (operand, op->operands)
+    if (!verify_use(verifier, operand)) return false;
+  return verify_expr(verifier, op->expr) && define(verifier, op->result);
+}
+
 static bool verify_bind(Verifier *verifier, const Op *bind) {
   if (!verify_operand(verifier, bind)) return false;
   const Value *value = bind->operands.items[0];
@@ -489,6 +497,7 @@ static bool verify_placement(Verifier *verifier, const Op *op) {
     case OP_REGISTER:
     case OP_FOR:
     case OP_ASSIGN:
+    case OP_UPCOMING:
     case OP_PREFETCH: return verifier->in_kernel || fail(verifier, "must be within a kernel");
     default: return !verifier->in_kernel || fail(verifier, "must not be within a kernel");
   }
@@ -525,6 +534,7 @@ static bool verify_op(Verifier *verifier, const Op *op) {
     case OP_FOLLOW: return verify_operands(verifier, op);
     case OP_MMA: return verify_mma(verifier, op);
     case OP_PREFETCH: return verify_operand(verifier, op) && verify_expr(verifier, op->expr);
+    case OP_UPCOMING: return verify_upcoming(verifier, op);
     case OP_COUNT: break;
   }
   return false;

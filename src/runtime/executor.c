@@ -6,6 +6,7 @@
 
 #include "runtime/clock.h"
 #include "runtime/pool.h"
+#include "support/integers.h"
 
 // What a worker needs of a launch, in one cache line.
 typedef struct {
@@ -14,12 +15,34 @@ typedef struct {
   const int64_t *symbols;
   char *scratch;
   size_t scratch_stride;
+  const Step *step;
+  const Workspace *workspace;
 } Launch;
+
+static int64_t share_start(const Workspace *workspace, const Stream *stream, int thread) {
+  return pool_share_start(workspace->threads, workspace->slots[stream->task_count], thread);
+}
+
+// After the last task of its own share, or one that it stole, a thread goes on to the next launch.
+static const char *find_upcoming(const Launch *launch, int thread, int64_t task) {
+  const Workspace *workspace = launch->workspace;
+  const Stream *stream = &launch->step->stream;
+  if (!stream->exists) return NULL;
+  int64_t next = task + 1;
+  if (launch->step->next_stream.exists &&
+      (task < share_start(workspace, stream, thread) || next >= share_start(workspace, stream, thread + 1))) {
+    stream = &launch->step->next_stream;
+    next = share_start(workspace, stream, thread);
+  }
+  int64_t place = next / max_of(workspace->slots[stream->repeats], 1) % max_of(workspace->slots[stream->period], 1);
+  return workspace->regions[REGION_WEIGHTS] + stream->offset_bytes + place * stream->stride_bytes;
+}
 
 static void run_tasks(void *state, int thread, int64_t first, int64_t end) {
   const Launch *launch = state;
   char *scratch = launch->scratch + thread * launch->scratch_stride;
-  for (int64_t task = first; task < end; task++) launch->kernel(launch->arguments, launch->symbols, scratch, task);
+  for (int64_t task = first; task < end; task++)
+    launch->kernel(launch->arguments, launch->symbols, scratch, task, find_upcoming(launch, thread, task));
 }
 
 static char *resolve(const Workspace *workspace, Address address) {
@@ -29,8 +52,13 @@ static char *resolve(const Workspace *workspace, Address address) {
 static void run_launch(Workspace *workspace, const Step *step) {
   for (int i = 0; i < step->argument_count; i++) workspace->arguments[i] = resolve(workspace, step->arguments[i]);
   for (int i = 0; i < step->symbol_count; i++) workspace->symbols[i] = workspace->slots[step->symbols[i]];
-  Launch launch = {workspace->plan->kernels[step->kernel], workspace->arguments, workspace->symbols, workspace->scratch,
-                   workspace->scratch_stride};
+  Launch launch = {workspace->plan->kernels[step->kernel],
+                   workspace->arguments,
+                   workspace->symbols,
+                   workspace->scratch,
+                   workspace->scratch_stride,
+                   step,
+                   workspace};
   pool_run(workspace->threads, workspace->slots[step->count], run_tasks, &launch);
 }
 

@@ -4,8 +4,10 @@
 #include "runtime/device.h"
 #include "runtime/signature.h"
 
-// Runs one task. `scratch` belongs to the calling thread.
-typedef void KernelFunction(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task);
+// Runs one task. `scratch` belongs to the calling thread, and `upcoming` is where that thread's next task will
+// probably start to read weights. It is only ever prefetched.
+typedef void KernelFunction(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task,
+                            const char *upcoming);
 
 // Each input and then each output is a region of its own, counting from REGION_PORTS. The growing regions follow:
 // they hold the buffers whose sizes are only known as the plan runs.
@@ -15,6 +17,14 @@ typedef struct {
   int region;
   Slot offset_bytes;
 } Address;
+
+// Where in the weights the tasks of a launch start to read: task t at `offset_bytes` + t / `repeats` % `period` *
+// `stride_bytes`. It is a hint, whose slots may not have their values yet.
+typedef struct {
+  int64_t offset_bytes, stride_bytes;
+  Slot task_count, repeats, period;
+  bool exists;
+} Stream;
 
 typedef enum {
   STEP_LAUNCH,   // Runs `count` tasks of `kernel` on `arguments` and the values of `symbols`.
@@ -35,6 +45,7 @@ typedef struct {
   const Address *arguments;
   const SizeInstruction *instructions;
   const Slot *symbols;
+  Stream stream, next_stream;  // The second is that of the next launch that has one.
   int64_t least, greatest;
   bool flag_lasts;  // Of a check: nothing writes its byte again, and it lies with the others of which that is so.
   const char *message;

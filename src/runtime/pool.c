@@ -188,16 +188,30 @@ static int gather_threads(int threads) {
   return (int)min_of(threads, pool.worker_count + 1);
 }
 
+static int threads_for(int threads, int64_t task_count) {
+  return (int)min_of(min_of(threads, POOL_MAX_THREADS), task_count);
+}
+static int64_t batch_size_for(int threads, int64_t task_count) {
+  return ceil_divide(task_count, (int64_t)threads * BATCHES_PER_THREAD);
+}
+static int first_batch(int threads, int batches, int thread) { return (batches * thread + threads - 1) / threads; }
+
+int64_t pool_share_start(int threads, int64_t task_count, int thread) {
+  threads = threads_for(threads, task_count);
+  if (!thread || thread >= threads) return thread ? task_count : 0;
+  int64_t batch_size = batch_size_for(threads, task_count);
+  return batch_size * first_batch(threads, (int)ceil_divide(task_count, batch_size), thread);
+}
+
 static void deal(int threads, int64_t task_count, TaskRunner *run, void *state) {
-  int64_t batch_size = ceil_divide(task_count, (int64_t)threads * BATCHES_PER_THREAD);
+  int64_t batch_size = batch_size_for(threads, task_count);
   int batches = (int)ceil_divide(task_count, batch_size);
   pool.job = (Job){run, state, task_count, batch_size, threads};
   atomic_store_explicit(&pool.is_crowded, threads > pool.cores, memory_order_relaxed);
   atomic_store_explicit(&pool.unfinished_batches, (uint32_t)batches, memory_order_relaxed);
-  for (int i = 0, next = 0; i < threads; i++) {
-    int end = (batches * (i + 1) + threads - 1) / threads;
-    atomic_store_explicit(&pool.threads[i].range, range_of(next, end), memory_order_release);
-    next = end;
+  for (int i = 0; i < threads; i++) {
+    Range range = range_of(first_batch(threads, batches, i), first_batch(threads, batches, i + 1));
+    atomic_store_explicit(&pool.threads[i].range, range, memory_order_release);
   }
   // Without a fence this can miss a worker that is just falling asleep, which then sits out one job.
   for (int i = 1; i < threads; i++) wake(&pool.threads[i]);
@@ -205,7 +219,7 @@ static void deal(int threads, int64_t task_count, TaskRunner *run, void *state) 
 
 void pool_run(int threads, int64_t task_count, TaskRunner *run, void *state) {
   if (task_count <= 0) return;
-  threads = (int)min_of(min_of(threads, POOL_MAX_THREADS), task_count);
+  threads = threads_for(threads, task_count);
   if (threads <= 1 || !take_pool()) {
     run(state, 0, 0, task_count);
     return;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "runtime/device_queue.h"
 #include "support/integers.h"
@@ -14,6 +15,7 @@ typedef struct {
   const Program *program;
   SizeBuilder sizes;
   Map addresses;
+  Map weights;  // From a value to its Weight.
   LIST(Step) steps;
   int max_argument_count, growing_region_count;
   Map settled;             // From a growing buffer or a condition to the SizeScope in which a step has seen to it.
@@ -53,6 +55,7 @@ static Expr *assign_addresses(Planner *planner) {
     set_address(planner, buffer_storage(output.value), region++, expr_constant(context, 0));
   FOR_EACH (weight, planner->program->weights.weights) {
     set_address(planner, weight.value, REGION_WEIGHTS, expr_constant(context, weight.offset_bytes));
+    map_put(&context->arena, &planner->weights, weight.value, &planner->program->weights.weights.items[weight_index]);
   }
   Expr *flag_bytes = expr_constant(context, planner->program->is_for_device ? place_flags(planner) : 0);
   BufferLayout layout = buffer_layout_growing(context, function->body, &planner->addresses);
@@ -161,6 +164,40 @@ static void require_scratch(Planner *planner, Expr *bytes, const Location *locat
   LIST_PUSH(&planner->context->arena, &planner->scratch_sizes, bytes);
 }
 
+// Follows the innermost dimension of the tasks that moves the kernel's opening prefetch, and those that continue it.
+static Stream find_stream(Planner *planner, const Op *kernel, Slot count) {
+  Context *context = planner->context;
+  const Op *opening = kernel->body.count ? kernel->body.items[0] : NULL;
+  const Weight *weight =
+      opening && opening->opcode == OP_PREFETCH ? map_get(&planner->weights, opening->operands.items[0]) : NULL;
+  if (!weight) return (Stream){0};
+  Expr *repeats = expr_constant(context, 1), *period = repeats;
+  int64_t stride = 0;
+  for (int i = kernel->domain.count; i-- > 0;) {
+    Expr *own = expr_stride(context, opening->expr, i), *extent = kernel->domain.extents[i];
+    if (expr_is(extent, 1)) continue;
+    if (!own || !expr_is_constant(own) || (stride && own != expr_scale(context, period, stride))) break;
+    if (!stride) stride = own->value;
+    Expr **grown = stride ? &period : &repeats;
+    *grown = expr_multiply(context, *grown, extent);
+  }
+  int64_t element_bytes = type_bytes(weight->value->type);
+  return (Stream){.offset_bytes = weight->offset_bytes + expr_constant_term(opening->expr) * element_bytes,
+                  .stride_bytes = stride * element_bytes,
+                  .task_count = count,
+                  .repeats = size_builder_slot(&planner->sizes, repeats),
+                  .period = size_builder_slot(&planner->sizes, period),
+                  .exists = true};
+}
+
+static void link_streams(Planner *planner) {
+  Stream next = {0};
+  for (Step *step = planner->steps.items + planner->steps.count; step != planner->steps.items;) {
+    (--step)->next_stream = next;
+    if (step->stream.exists) next = step->stream;
+  }
+}
+
 static void add_launch(Planner *planner, const Op *op) {
   Context *context = planner->context;
   const Kernel *kernel = kernel_table_find(&planner->program->kernels, op);
@@ -169,6 +206,7 @@ static void add_launch(Planner *planner, const Op *op) {
   set_symbols(planner, &step, kernel->frame.symbols);
   if (!planner->program->is_for_device) require_scratch(planner, kernel->frame.scratch_bytes, op->location);
   step.count = size_builder_slot(&planner->sizes, task_count(context, &op->domain));
+  step.stream = find_stream(planner, op, step.count);
   step.flops = size_builder_slot(&planner->sizes, op->expr ? op->expr : expr_constant(context, 0));
   set_nodes(planner, &step, op->location);
   add_step(planner, op->location, step);
@@ -245,6 +283,7 @@ int64_t plan_build(Context *context, Arena *kept, const Program *program, Plan *
   plan->scratch_bytes = size_builder_slot(&planner.sizes, scratch_bytes);
   plan->signature = size_builder_finish(&planner.sizes);
   add_late_sizes(&planner, NULL);
+  link_streams(&planner);
   plan->step_count = planner.steps.count;
   plan->steps = COPY_ARRAY(kept, Step, planner.steps.items, planner.steps.count);
   arena_release(&context->scratch);

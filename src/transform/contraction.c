@@ -43,6 +43,12 @@ bool match_outer_product(const Op *generic, OuterProduct *product) {
   return uses_loop(operands[0]->variables, generic, loop) != follows;
 }
 
+Role outer_product_role(const Op *op, const OuterProduct *product, int loop) {
+  if (expr_is(op->domain.extents[loop], 1)) return ROLE_BATCH;
+  if (!uses_loop(product->columns->variables, op, loop)) return ROLE_ROW;
+  return uses_loop(product->rows->variables, op, loop) ? ROLE_BATCH : ROLE_COLUMN;
+}
+
 Scalar *largest_plain_read(Context *context, Scalar *operand) {
   if (operand->tensor && !operand->depth) return operand;
   Scalar *largest = NULL;

@@ -22,6 +22,11 @@ typedef struct {
 } OuterProduct;
 
 bool match_outer_product(const Op *generic, OuterProduct *product);
+
+typedef enum { ROLE_BATCH, ROLE_ROW, ROLE_COLUMN } Role;
+
+// Of a parallel loop.
+Role outer_product_role(const Op *op, const OuterProduct *product, int loop);
 // Of the reads whose indices need no data, that of the largest tensor; or NULL. For columns it is their panels.
 Scalar *largest_plain_read(Context *context, Scalar *operand);
 void set_contraction_operands(Context *context, Op *generic, Scalar *left, Scalar *right);

@@ -29,6 +29,7 @@ extern const Pass tile_and_fuse_pass;
 extern const Pass flatten_pass;
 extern const Pass tile_loops_pass;
 extern const Pass fold_loops_pass;
+extern const Pass look_ahead_pass;
 // From the tile level to the vector level.
 extern const Pass vectorize_pass;
 // Vector level.

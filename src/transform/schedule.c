@@ -237,6 +237,15 @@ static Expr *steps_left(const Cover *covered, Expr *extent, int step, bool round
                                                       expr_constant(context, (int64_t)step * covered->width));
 }
 
+// Tiles of `unroll` and of one less, which add up to any extent that is long enough.
+static void cover_with_two_heights(Cover *covered, Expr *extent, int unroll) {
+  Context *context = covered->context;
+  Expr *tiles = steps_left(covered, extent, unroll, true);
+  Expr *shorter = expr_subtract(context, expr_scale(context, tiles, unroll), extent);
+  cover(covered, expr_subtract(context, tiles, shorter), unroll, false);
+  cover(covered, shorter, unroll - 1, false);
+}
+
 SegmentList schedule_segments(Context *context, const Op *generic, const Schedule *schedule, int loop, bool peel) {
   Expr *extent = generic->domain.extents[loop];
   int unroll = schedule->unroll[loop], lanes = schedule->lanes;
@@ -244,6 +253,9 @@ SegmentList schedule_segments(Context *context, const Op *generic, const Schedul
   Cover covered = {context, {0}, expr_constant(context, 0), is_vector ? lanes : 1};
   if (!is_vector && expr_is_constant(extent) && loop != schedule->transposed_loop) {
     cover_evenly(&covered, extent->value, unroll, peel);
+  } else if (!is_vector && loop == schedule->row_loop && unroll > 2 &&
+             extent->bounds.min >= (int64_t)(unroll - 1) * (unroll - 2)) {
+    cover_with_two_heights(&covered, extent, unroll);
   } else if (!is_vector) {
     cover(&covered, steps_left(&covered, extent, unroll, false), unroll, false);
     for (int step = 8; step > 0; step /= 2) {

@@ -12,7 +12,7 @@ typedef struct {
   int transposed_loop;    // Unrolled in powers of two, so that neighbouring gathers become a transposition; or -1.
   Scalar *columns;        // Of an outer product; otherwise NULL.
   Scalar *panels;         // The read that the columns come from, or NULL.
-  bool prefetches;        // The next panel of weights.
+  Value *upcoming;        // The next panel of weights, to prefetch; or NULL.
 } Schedule;
 
 Schedule choose_schedule(Context *context, const Machine *machine, const Op *generic);

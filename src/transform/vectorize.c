@@ -8,9 +8,8 @@
 #include "support/integers.h"
 #include "transform/passes.h"
 #include "transform/predicate.h"
-#include "transform/uses.h"
 
-enum { CACHE_LINE_BYTES = 64, MIN_PREFETCHED_BYTES = 64 << 10 };
+enum { CACHE_LINE_BYTES = 64 };
 
 // One iteration of the loops built so far.
 typedef struct {
@@ -122,28 +121,27 @@ static void prefetch_next_panel(const Vectorizer *vectorizer, Tile *tile) {
   Context *context = vectorizer->context;
   const Domain *domain = &vectorizer->op->domain;
   const Schedule *schedule = &vectorizer->schedule;
-  Rewriter origin = {.context = context};
   const Scalar *panels = schedule->panels;
   int64_t width = (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes, steps_at_once = 1,
           line = CACHE_LINE_BYTES / type_bytes(panels->type);
   Expr *step = expr_constant(context, 0), *size = expr_constant(context, width),
        *rows = domain->extents[schedule->row_loop];
-  for (int loop = 0; loop < domain->count; loop++) {
-    origin.variables[domain->first + loop] =
-        loop < domain->parallel_count ? tile->starts[loop] : expr_constant(context, 0);
-    if (loop < domain->parallel_count || !uses_loop(panels->variables, vectorizer->op, loop)) continue;
+  for (int loop = domain->parallel_count; loop < domain->count; loop++) {
+    if (!uses_loop(panels->variables, vectorizer->op, loop)) continue;
     step = expr_add(context, expr_multiply(context, step, domain->extents[loop]), tile->starts[loop]);
     size = expr_multiply(context, size, domain->extents[loop]);
     steps_at_once = tile->unroll[loop];
   }
-  Expr *pace = expr_ceil_divide(context, expr_constant(context, width * tile->unroll[schedule->row_loop]), rows);
-  Expr *next = expr_add(context, rewrite_expr(&origin, panels->indices[0]), size);
+  Expr *share = expr_constant(context, width * tile->unroll[schedule->row_loop]);
+  Expr *pace = expr_ceil_divide(context, share, rows);
   Expr *fetched = expr_divide(context, expr_multiply(context, tile->starts[schedule->row_loop], size), rows);
-  Expr *offset = expr_add(context, expr_add(context, next, fetched), expr_multiply(context, step, pace));
-  int64_t elements = expr_is_constant(pace) ? pace->value * steps_at_once : 2 * line;
+  Expr *offset = expr_add(context, fetched, expr_multiply(context, step, pace));
+  int64_t fastest = ceil_divide(share->value, max_of(rows->bounds.min, 1));
+  int64_t elements =
+      rows->is_dynamic ? min_of(fastest * steps_at_once, 2 * line) : min_of(fastest, width) * steps_at_once;
   for (int64_t i = 0; i < elements; i += line) {
     Op *prefetch = build_op(&tile->builder, OP_PREFETCH);
-    LIST_PUSH(&context->arena, &prefetch->operands, panels->tensor);
+    LIST_PUSH(&context->arena, &prefetch->operands, schedule->upcoming);
     prefetch->expr = expr_offset(context, offset, i);
   }
 }
@@ -181,7 +179,7 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
     // The steps of an outer product share nothing, and each fills the registers.
     int together = vectorizer->schedule.columns ? 1 : steps;
     for (int step = 0; step < steps; step += together) build_updates(vectorizer, &tile, step, step + together);
-    if (vectorizer->schedule.prefetches) prefetch_next_panel(vectorizer, &tile);
+    if (vectorizer->schedule.upcoming) prefetch_next_panel(vectorizer, &tile);
     return;
   }
   SegmentList segments = schedule_segments(context, vectorizer->op, &vectorizer->schedule, loop, false);
@@ -323,13 +321,6 @@ static Scalar *skip_padding(Vectorizer *vectorizer, Scalar *update, ScalarOpcode
   return update;
 }
 
-static bool streams_weights(const Map *weights, const Op *op, const Schedule *schedule) {
-  const Value *tensor = schedule->panels ? schedule->panels->tensor : NULL;
-  return tensor && map_get(weights, tensor) && schedule->row_loop >= 0 &&
-         op->domain.count > op->domain.parallel_count &&
-         expr_estimate(tensor->shape.extents[0]) * type_bytes(tensor->type) >= MIN_PREFETCHED_BYTES;
-}
-
 void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule) {
   Context *context = builder->context;
   Vectorizer vectorizer = {.context = context, .op = op, .schedule = *schedule};
@@ -346,28 +337,28 @@ void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule)
   build_outer_loops(&vectorizer, tile, 0);
 }
 
-static void vectorize_block(Context *context, Function *function, const Machine *machine, const Map *weights,
-                            Block *block) {
+static void vectorize_block(Context *context, Function *function, const Machine *machine, Block *block) {
   Block ops;
   Builder builder = rebuild_block(context, function, block, &ops);
   FOR_EACH (op, ops) {
     if (op->stores.count) {
       Arena mark = context->scratch;
       Schedule schedule = choose_schedule(context, machine, op);
-      schedule.prefetches = streams_weights(weights, op, &schedule);
+      const Op *before = op_index ? ops.items[op_index - 1] : op;
+      if (before->opcode == OP_UPCOMING && schedule.panels && schedule.row_loop >= 0)
+        schedule.upcoming = before->result;
       vectorize_generic(&builder, op, &schedule);
       arena_rewind(&context->scratch, mark);
     } else {
-      vectorize_block(context, function, machine, weights, &op->body);
+      vectorize_block(context, function, machine, &op->body);
       LIST_PUSH(&context->arena, block, op);
     }
   }
 }
 
 static void vectorize(Context *context, Function *function, const Machine *machine) {
-  Map weights = find_weights(context, function);
-  vectorize_block(context, function, machine, &weights, &function->setup);
-  vectorize_block(context, function, machine, &weights, &function->body);
+  vectorize_block(context, function, machine, &function->setup);
+  vectorize_block(context, function, machine, &function->body);
   function->level = LEVEL_VECTOR;
 }
 

@@ -90,6 +90,7 @@ static bool all_threads_take_part(void) {
   usleep(50000);  // Long enough for the workers to fall asleep.
   Meeting meeting = {.threads = 3};
   pool_run(3, 30, meet, &meeting);
+  for (int thread = 0; thread <= 3; thread++) assert_int_equal(pool_share_start(3, 30, thread), 10 * thread);
   return meeting.met == 3 && meeting.first_task[0] == 0 && meeting.first_task[1] == 10 && meeting.first_task[2] == 20;
 }
 

@@ -23,6 +23,7 @@ static const Pass *const passes[] = {
     &flatten_pass,           //
     &tile_loops_pass,        //
     &fold_loops_pass,        //
+    &look_ahead_pass,        //
     &vectorize_pass,         //
     &legalize_pass,          //
 };

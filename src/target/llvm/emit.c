@@ -109,6 +109,15 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   }
 }
 
+static void emit_upcoming(Emitter *emitter, const Op *op) {
+  Context *context = emitter->context;
+  LLVMValueRef own = emit_address(emitter, op->operands.items[0], op->expr), other = LLVMGetParam(emitter->function, 4);
+  if (op->operands.count > 1)
+    other = emit_address(emitter, op->operands.items[1], expr_condition_not(context, op->expr));
+  map_put(&context->scratch, &emitter->buffers, op->result,
+          build_select(emitter, emit_condition(emitter, op->expr), own, other));
+}
+
 static void emit_block(Emitter *emitter, const Block *block) {
   FOR_EACH (op, *block) {
     emitter->scalars = (Map){0};
@@ -119,6 +128,7 @@ static void emit_block(Emitter *emitter, const Block *block) {
       case OP_SHUFFLE:
       case OP_ASSIGN: emit_assign(emitter, op); break;
       case OP_PREFETCH: emit_prefetch(emitter, op); break;
+      case OP_UPCOMING: emit_upcoming(emitter, op); break;
       case OP_REGISTER:
         map_put(&emitter->context->scratch, &emitter->registers, op->result,
                 LLVMGetUndef(held_type(emitter, op->result)));
@@ -174,7 +184,8 @@ static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
 
 // Gives the number of the task.
 static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const KernelFrame *frame) {
-  LLVMTypeRef parameters[] = {emitter->pointer_type, emitter->pointer_type, emitter->pointer_type, emitter->index_type};
+  LLVMTypeRef parameters[] = {emitter->pointer_type, emitter->pointer_type, emitter->pointer_type, emitter->index_type,
+                              emitter->pointer_type};
   emitter->function =
       LLVMAddFunction(emitter->module, name,
                       LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), parameters, COUNT_OF(parameters), false));

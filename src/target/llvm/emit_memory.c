@@ -182,7 +182,11 @@ void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {
 void emit_prefetch(Emitter *emitter, const Op *prefetch) {
   enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, AS_DATA = 1 };
   LLVMTypeRef flag = element_type(emitter, TYPE_I32);
-  LLVMValueRef arguments[] = {emit_address(emitter, prefetch->operands.items[0], prefetch->expr),
+  // An upcoming buffer starts within loops, so addresses in it cannot be hoisted as others are.
+  Value *buffer = prefetch->operands.items[0];
+  LLVMValueRef offset = emit_index(emitter, prefetch->expr);
+  LLVMValueRef arguments[] = {LLVMBuildGEP2(emitter->builder, memory_type(emitter, buffer->type),
+                                            map_get(&emitter->buffers, buffer), &offset, 1, ""),
                               LLVMConstInt(flag, FOR_READING, false), LLVMConstInt(flag, INTO_SECOND_LEVEL, false),
                               LLVMConstInt(flag, AS_DATA, false)};
   call_intrinsic(emitter, "llvm.prefetch", 1, &emitter->pointer_type, COUNT_OF(arguments), arguments);

@@ -34,13 +34,17 @@ static void **run(Context *context, const Function *function) {
 }
 
 const char *text_after(Context *context, const char *last, const char *source) {
+  return text_after_for(context, &machine, last, source);
+}
+
+const char *text_after_for(Context *context, const Machine *target, const char *last, const char *source) {
   Function *function = must_parse(context, source);
   FOR_EACH (op, function->body) {
     if (op->opcode != OP_CONSTANT || op->data) continue;
     op->data = random_floats(context, shape_element_count(context, &op->result->shape)->value, op_index + 100);
   }
   void **before = run(context, function);
-  if (!pipeline_run(context, function, &machine, cpu_pipeline, last)) fail_msg("%s", context->error);
+  if (!pipeline_run(context, function, target, cpu_pipeline, last)) fail_msg("%s", context->error);
   void **after = run(context, function);
   FOR_EACH (output, function->outputs) {
     const float *expected = before[output_index], *found = after[output_index];

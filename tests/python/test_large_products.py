@@ -1,0 +1,42 @@
+"""Products that are large enough to be cut into blocks, against sums in double precision."""
+
+import numpy as np
+import pytest
+
+from graphs import Graph, Weight, floats
+from test_network_blocks import CPUS
+
+
+def run_on_any_threads(graph, feeds, cpu):
+    """Gives a result for each feed, after checking that the number of threads changes no bit of it."""
+    sessions = [graph.session("cpu", threads=threads, cpu=cpu) for threads in (1, 3)]
+    alone, shared = ([session.run(None, feed)[0] for feed in feeds] for session in sessions)
+    for first, second in zip(alone, shared, strict=True):
+        np.testing.assert_array_equal(first, second)
+    return alone
+
+
+def assert_near(found, expected):
+    assert found.shape == expected.shape
+    assert np.linalg.norm(found - expected) <= 2e-6 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("rows", [[197], [99], [0, 1, 13, 95, 97, 401]], ids=str)
+def test_long_sums(rows, cpu):
+    graph = Graph()
+    inputs = [floats(count, 2311) for count in rows]
+    weights, bias = floats(2311, 203), floats(203)
+    x = graph.input(inputs[0], ["n" if len(rows) > 1 else rows[0], 2311])
+    graph.add("Relu", graph.add("Gemm", x, Weight(weights), Weight(bias)))
+    for array, found in zip(inputs, run_on_any_threads(graph, [{x: array} for array in inputs], cpu), strict=True):
+        assert_near(found, np.maximum(array.astype(np.float64) @ weights + bias, 0))
+
+
+def test_a_long_sum_of_symbolic_length_may_be_empty():
+    graph = Graph()
+    left, right = (graph.input(floats(20, 2, 100), [20, "k", 100]), graph.input(floats(2, 100, 70), ["k", 100, 70]))
+    graph.add("Einsum", left, right, equation="ikl,klj->ij")
+    feeds = [{left: floats(20, length, 100), right: floats(length, 100, 70)} for length in (90, 0, 1)]
+    for feed, found in zip(feeds, run_on_any_threads(graph, feeds, None), strict=True):
+        assert_near(found, np.einsum("ikl,klj->ij", feed[left].astype(np.float64), feed[right]))

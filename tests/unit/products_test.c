@@ -1,0 +1,49 @@
+// How products are blocked, on a machine whose caches are small enough for the interpreter to fill.
+#include <string.h>
+
+#include "support/pass_fixture.h"
+
+static const Machine machine = {
+    .vector_bytes = 16, .vector_registers = 16, .cores = 2, .l1_bytes = 1 << 10, .l2_bytes = 16 << 10};
+
+// The sizes are constants or the symbol n.
+static const char *product_after(Context *context, const char *last, const char *rows, int steps, int columns) {
+  const char *source = arena_format(
+      &context->arena,
+      "function graph { symbol n input \"n\" %%n: f32[n] input \"x\" %%x: f32[%s, %d] %%w: f32[%d, %d] = constant "
+      "external"
+      "  %%y: f32[%s, %d] = generic (d0 < %s, d1 < %d) reduce (d2 < %d) {"
+      "    a0 = f32(0) next a0 = fma(%%x[d0, d2], %%w[d2, d1], a0) %%y[d0, d1] = max(a0, f32(0)) } output \"y\" %%y }",
+      rows, steps, steps, columns, rows, columns, rows, columns, steps);
+  return strstr(text_after_for(context, &machine, last, source), "input");
+}
+
+static void only_a_long_sum_goes_through_scratch(void **state) {
+  expect_count(product_after(*state, "tile-loops", "9", 211, 29), "guard(-d", 1);
+  expect_count(product_after(*state, "tile-loops", "9", 20, 29), "guard(-d", 0);
+}
+
+static void chunks_stay_in_bounds(void **state) {
+  expect_count(product_after(*state, "legalize", "19", 211, 29), "generic", 0);
+  expect_count(product_after(*state, "legalize", "n", 211, 29), "generic", 0);
+}
+
+static void cores_share_out_rows_if_each_gets_enough(void **state) {
+  expect_count(product_after(*state, "tile-loops", "97", 8, 96), "kernel (d0 < 2, d1 < 12)", 1);
+  expect_count(product_after(*state, "tile-loops", "30", 16, 192), "kernel (d0 < 24)", 1);
+}
+
+static void only_large_weights_are_prefetched(void **state) {
+  assert_non_null(strstr(product_after(*state, "legalize", "3", 211, 80), "upcoming"));
+  expect_count(product_after(*state, "legalize", "3", 211, 70), "prefetch", 0);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      IR_TEST(only_a_long_sum_goes_through_scratch),
+      IR_TEST(chunks_stay_in_bounds),
+      IR_TEST(cores_share_out_rows_if_each_gets_enough),
+      IR_TEST(only_large_weights_are_prefetched),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
