@@ -3,9 +3,15 @@
 #include <math.h>
 
 #include "support/integers.h"
+#include "transform/quotients.h"
 #include "transform/uses.h"
 
-enum { SMALL_LENGTH = 16, LARGE_LENGTH = 192, MEMBER_CYCLES = 40 };
+enum { SMALL_LENGTH = 16, LARGE_LENGTH = 192, MEMBER_CYCLES = 40, ACCESS_CYCLES = 3 };
+
+typedef struct {
+  CostModel cost;
+  int64_t periods[MAX_LOOPS];
+} Model;
 
 static int64_t *assume_lengths(Context *context, const Function *function, int64_t length) {
   int64_t *symbols = NEW_ARRAY(&context->scratch, int64_t, function->symbols.count);
@@ -34,13 +40,46 @@ static int64_t size_at(const int64_t *symbols, const Expr *size) {
 
 int64_t estimate_size(const Estimator *estimator, const Expr *size) { return size_at(estimator->typical, size); }
 
-static const CostModel *model_of(Estimator *estimator, const Op *generic) {
-  CostModel *model = map_get(&estimator->models, generic);
+// The loops whose remainder chooses between formulas are split by `flatten`, and their inner parts unrolled.
+static void find_periods(Context *context, const Op *generic, int64_t *periods) {
+  for (int loop = 0; loop < generic->domain.count; loop++) periods[loop] = 1;
+  if (generic_reduces(generic)) return;
+  ScalarList guards = scalars_with_opcode(context, op_scalars(context, generic), SCALAR_GUARD);
+  FOR_EACH (guard, guards) {
+    VariableSet variables = guard->expr->variables;
+    if (!guard->operands[0]->has_read || !guard->operands[1]->has_read || __builtin_popcountll(variables) != 1)
+      continue;
+    int loop = lowest_bit(variables);
+    if (periods[loop] == 1 && loop < generic_vector_loop(generic)) periods[loop] = quotient_period(guard->expr, loop);
+  }
+}
+
+// The unrolled points of a transform share their reads, and those take longer than the arithmetic.
+static void price_transform(Context *context, Model *model) {
+  const Op *generic = model->cost.generic;
+  VariableSet selectors = find_selector_loops(context, generic);
+  double points = 1;
+  for (int loop = 0; loop < generic->domain.parallel_count; loop++)
+    points *= (double)(uses_loop(selectors, generic, loop) ? generic->domain.extents[loop]->bounds.max
+                                                           : min_of(model->periods[loop], MAX_SELECTOR_EXTENT));
+  if (points > 1 && !generic_reduces(generic))
+    model->cost.store_cycles = ACCESS_CYCLES * (1 + op_reads(context, generic).count / points);
+}
+
+static const Model *model_of(Estimator *estimator, const Op *generic) {
+  Context *context = estimator->context;
+  Model *model = map_get(&estimator->models, generic);
   if (model) return model;
-  model = NEW(&estimator->context->scratch, CostModel);
-  *model = cost_model(estimator->context, estimator->machine, generic);
-  map_put(&estimator->context->scratch, &estimator->models, generic, model);
+  model = NEW(&context->scratch, Model);
+  model->cost = cost_model(context, estimator->machine, generic);
+  find_periods(context, generic, model->periods);
+  price_transform(context, model);
+  map_put(&context->scratch, &estimator->models, generic, model);
   return model;
+}
+
+int64_t loop_period(Estimator *estimator, const Op *generic, int loop) {
+  return model_of(estimator, generic)->periods[loop];
 }
 
 static double tensor_bytes(const Estimator *estimator, const Value *tensor) {
@@ -84,13 +123,15 @@ static double shared_out(const Estimator *estimator, double cycles, double tasks
 }
 
 static double member_cycles(Estimator *estimator, const Op *generic, const Range *ranges) {
+  const Model *model = model_of(estimator, generic);
   int64_t extents[MAX_LOOPS];
   for (int loop = 0; loop < generic->domain.count; loop++) {
     extents[loop] = estimate_size(estimator, generic->domain.extents[loop]);
     if (ranges && loop < generic->domain.parallel_count)
       extents[loop] = min_of(extents[loop], estimate_size(estimator, ranges[loop].count));
+    extents[loop] = round_up(extents[loop], model->periods[loop]);
   }
-  return MEMBER_CYCLES + cost_cycles(model_of(estimator, generic), extents);
+  return MEMBER_CYCLES + cost_cycles(&model->cost, extents);
 }
 
 double estimate_alone(Estimator *estimator, const Op *generic) {
@@ -106,14 +147,21 @@ double estimate_alone(Estimator *estimator, const Op *generic) {
   return shared_out(estimator, cycles, cycles < PARALLEL_CYCLES ? 1 : estimator->machine->cores);
 }
 
-static bool cuts_a_panel(Estimator *estimator, const Op *generic, const Range *ranges) {
-  const CostModel *model = model_of(estimator, generic);
-  if (!model->is_outer_product) return false;
-  Expr *panel = expr_constant(estimator->context, (int64_t)model->vectors * model->lanes);
-  return !expr_is(expr_modulo(estimator->context, ranges[model->product.vector_loop].first, panel), 0);
+static bool starts_on_multiple(Context *context, Range range, int64_t size) {
+  return size == 1 || expr_is(expr_modulo(context, range.first, expr_constant(context, size)), 0);
 }
 
-static bool is_scratch(const FusionGroup *group, const Value *tensor) {
+static bool is_aligned(Estimator *estimator, const Op *generic, const Range *ranges) {
+  const Model *model = model_of(estimator, generic);
+  for (int loop = 0; loop < generic->domain.parallel_count; loop++) {
+    if (!starts_on_multiple(estimator->context, ranges[loop], model->periods[loop])) return false;
+  }
+  const CostModel *cost = &model->cost;
+  return !cost->is_outer_product || starts_on_multiple(estimator->context, ranges[cost->product.vector_loop],
+                                                       (int64_t)cost->vectors * cost->lanes);
+}
+
+static bool is_computed_within(const FusionGroup *group, const Value *tensor) {
   for (int i = 1; i < group->count; i++) {
     if (generic_store(group->members[i])->target == tensor) return true;
   }
@@ -121,17 +169,22 @@ static bool is_scratch(const FusionGroup *group, const Value *tensor) {
 }
 
 static double memory_cycles(const Estimator *estimator, const FusionGroup *group, double tiles) {
-  const Op *root = group->members[0];
-  const Value *result = generic_store(root)->target;
-  double working_set = box_bytes(estimator->large, result->type, root->domain.parallel_count, group->domains[0]);
-  double stored = box_bytes(estimator->typical, result->type, root->domain.parallel_count, group->domains[0]);
-  double if_cached = tiles * stored * byte_cycles(estimator, result), if_evicted = if_cached;
+  double working_set = 0, if_cached = 0;
+  for (int i = 0; i < group->count; i++) {
+    if (i > 0 && !group->is_kept[i]) continue;
+    const Value *result = generic_store(group->members[i])->target;
+    int rank = group->members[i]->domain.parallel_count;
+    if (i == 0) working_set = box_bytes(estimator->large, result->type, rank, group->domains[i]);
+    if_cached +=
+        tiles * box_bytes(estimator->typical, result->type, rank, group->domains[i]) * byte_cycles(estimator, result);
+  }
+  double if_evicted = if_cached;
   // Scratch is reused, so about the two largest tensors count.
   double first_scratch = 0, second_scratch = 0;
   for (int i = 0; i < group->reads.count; i++) {
     const Value *tensor = group->reads.items[i].tensor;
     double bytes = box_bytes(estimator->typical, tensor->type, tensor->shape.rank, group->reads.items[i].ranges);
-    bool is_local = is_scratch(group, tensor);
+    bool is_local = is_computed_within(group, tensor);
     double fetched = fmin(tiles * bytes, estimator->machine->cores * tensor_bytes(estimator, tensor));
     double held = box_bytes(estimator->large, tensor->type, tensor->shape.rank, group->reads.items[i].ranges);
     if (is_local) {
@@ -155,7 +208,7 @@ GroupCycles estimate_group(Estimator *estimator, const FusionGroup *group) {
     fewest_tiles *= (double)size_at(estimator->small, group->tiles.extents[i]);
   }
   for (int i = 0; i < group->count; i++) {
-    if (cuts_a_panel(estimator, group->members[i], group->domains[i])) return (GroupCycles){INFINITY, INFINITY};
+    if (!is_aligned(estimator, group->members[i], group->domains[i])) return (GroupCycles){INFINITY, INFINITY};
     arithmetic += tiles * member_cycles(estimator, group->members[i], group->domains[i]);
   }
   double cycles = overlapped_cycles(arithmetic, memory_cycles(estimator, group, tiles)) + 100 * tiles;

@@ -10,25 +10,44 @@ static bool reads_tensor(Context *context, const Op *generic, const Value *tenso
   return false;
 }
 
-bool kernel_can_join(Context *context, const Map *all_uses, Op *const *root, int back) {
+static Expr *store_shift(Context *context, const Op *generic, int loop) {
+  return expr_subtract(context, generic_store(generic)->indices[loop],
+                       domain_variable(context, &generic->domain, loop));
+}
+
+static const Value *kernel_target(const Op *kernel) { return generic_store(kernel->body.items[0])->target; }
+
+static int count_among(Block kernels, Op *const *root, int count) {
+  int found = 0;
+  // A tensor with more users than a group has members is not worth the search.
+  for (int i = 0; i < min_of(kernels.count, 8 * MAX_MEMBERS); i++) {
+    for (int back = 0; back < count; back++) found += root[-back] == kernels.items[i];
+  }
+  return found;
+}
+
+bool kernel_can_feed(Context *context, const Map *all_uses, Op *const *root, int back) {
   const Op *generic = root[-back]->body.items[0];
-  const Store *store = generic_store(generic);
-  const Uses *uses = map_get(all_uses, store->target);
-  const Shape *shape = &store->target->shape;
-  if (uses->is_pinned || uses->writers.count != 1 || !uses->readers.count ||
-      shape->rank != generic->domain.parallel_count)
+  const Value *target = generic_store(generic)->target;
+  const Uses *uses = map_get(all_uses, target), *root_uses = map_get(all_uses, kernel_target(*root));
+  if (uses->is_pinned || target->shape.rank != generic->domain.parallel_count ||
+      !count_among(uses->readers, root, back))
     return false;
-  for (int i = 0; i < shape->rank; i++) {
-    if (shape->extents[i] != generic->domain.extents[i] ||
-        store->indices[i] != domain_variable(context, &generic->domain, i))
-      return false;
+  for (int i = 0; i < target->shape.rank; i++) {
+    if (store_shift(context, generic, i)->variables) return false;
   }
-  FOR_EACH (reader, uses->readers) {
-    int position = 0;
-    while (position < back && root[-position] != reader) position++;
-    if (position == back) return false;
-  }
-  return !reads_tensor(context, generic, generic_store(root[0]->body.items[0])->target);
+  // Only in a pinned buffer does one tensor take the place of another.
+  return !root_uses->is_pinned || !reads_tensor(context, generic, kernel_target(*root));
+}
+
+bool kernels_own_tensor(const Map *all_uses, Op *const *root, int count, int back) {
+  const Uses *uses = map_get(all_uses, kernel_target(root[-back]));
+  return count_among(uses->readers, root, count) == uses->readers.count &&
+         count_among(uses->writers, root - 1, count - 1) == uses->writers.count;
+}
+
+bool kernel_can_join(Context *context, const Map *uses, Op *const *root, int back) {
+  return kernel_can_feed(context, uses, root, back) && kernels_own_tensor(uses, root, back + 1, back);
 }
 
 const Region *group_region(const FusionGroup *group, const Value *tensor) {
@@ -60,6 +79,7 @@ static Range range_within_tile(const FusionGroup *group, Expr *index, Expr *exte
 static void add_member(FusionGroup *group, const Op *member) {
   Context *context = group->context;
   const Range *ranges = group->domains[group->count];
+  group->is_kept[group->count] = false;
   group->members[group->count++] = member;
   Rewriter rewriter = {.context = context};
   for (int loop = 0; loop < member->domain.count; loop++) {
@@ -101,8 +121,30 @@ void group_start(FusionGroup *group, Context *context, const Op *root, const int
 
 void group_add(FusionGroup *group, const Op *producer) {
   const Region *region = group_region(group, generic_store(producer)->target);
-  for (int i = 0; i < region->tensor->shape.rank; i++) group->domains[group->count][i] = region->ranges[i];
+  for (int i = 0; i < region->tensor->shape.rank; i++) {
+    Range range = region->ranges[i];
+    range.first = expr_subtract(group->context, range.first, store_shift(group->context, producer, i));
+    group->domains[group->count][i] =
+        range.first->variables ? range : whole(group->context, producer->domain.extents[i]);
+  }
   add_member(group, producer);
+}
+
+bool group_partitions(const FusionGroup *group, int member) {
+  Context *context = group->context;
+  const Domain *domain = &group->members[member]->domain;
+  VariableSet unused = variable_bit(group->tiles.count) - 1;
+  for (int loop = 0; loop < domain->parallel_count; loop++) {
+    Range range = group->domains[member][loop];
+    if (!range.first->variables) continue;
+    if (!(range.first->variables & unused)) return false;
+    int tile = lowest_bit(range.first->variables & unused);
+    if (range.first != expr_multiply(context, range.count, domain_variable(context, &group->tiles, tile)) ||
+        group->tiles.extents[tile] != expr_ceil_divide(context, domain->extents[loop], range.count))
+      return false;
+    unused &= ~variable_bit(tile);
+  }
+  return !unused;
 }
 
 typedef struct {
@@ -149,8 +191,9 @@ static Expr *align_row(Context *context, Expr *length) {
 }
 
 static Shape scratch_shape(const FusionGroup *group, int member) {
-  Shape shape = generic_store(group->members[member])->target->shape;
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = group->domains[member][i].count;
+  const Region *region = group_region(group, generic_store(group->members[member])->target);
+  Shape shape = region->tensor->shape;
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = region->ranges[i].count;
   if (shape.rank > 1) shape.extents[shape.rank - 1] = align_row(group->context, shape.extents[shape.rank - 1]);
   return shape;
 }
@@ -171,8 +214,9 @@ void group_build(const FusionGroup *group, Function *function, Op *const *root, 
     Shape shape = i ? scratch_shape(group, i) : (Shape){0};
     int64_t bytes =
         saturating_multiply(shape_element_count(context, &shape)->bounds.max, type_bytes(store->target->type));
-    if (i > 0 && bytes <= most_scratch_bytes) {
-      Value *buffer = build_buffer(&builder, store->target->type, &shape);
+    if (i > 0 && !group->is_kept[i] && bytes <= most_scratch_bytes) {
+      Value *buffer = map_get(&scratch.buffers, store->target);
+      if (!buffer) buffer = build_buffer(&builder, store->target->type, &shape);
       map_put(&context->scratch, &scratch.buffers, store->target, buffer);
       store->indices = scratch_indices(&scratch, store->target, store->indices);
       store->target = buffer;

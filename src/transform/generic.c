@@ -1,7 +1,5 @@
 #include "transform/generic.h"
 
-enum { MAX_SELECTOR_POINTS = 64 };
-
 int generic_vector_loop(const Op *generic) {
   int loop = generic->domain.parallel_count - 1;
   while (loop >= 0 && expr_is(generic->domain.extents[loop], 1)) loop--;

@@ -4,7 +4,7 @@
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 
-enum { MAX_SELECTOR_EXTENT = 8 };
+enum { MAX_SELECTOR_EXTENT = 10, MAX_SELECTOR_POINTS = 64 };
 
 static inline Store *generic_store(const Op *generic) { return &generic->stores.items[0]; }
 static inline bool generic_reduces(const Op *generic) { return generic->accumulators.count > 0; }

@@ -76,6 +76,17 @@ static void unroll_last_reduction(const Op *generic, int limit, Schedule *schedu
     schedule->unroll[last] = (int)extent->value;
 }
 
+// Whether the last steps of one row read what the next row does, as the taps of an image in planes do. If they were
+// unrolled, LLVM would keep those elements in registers that the tile does not leave free.
+static bool steps_share_rows(Context *context, const Op *generic, const OuterProduct *product, int row_loop) {
+  const Scalar *read = largest_plain_read(context, product->rows);
+  if (!read || row_loop < 0) return false;
+  Expr *offset = read_offset(context, read);
+  int64_t row = typical_stride(context, offset, generic->domain.first + row_loop),
+          step = typical_stride(context, offset, generic->domain.first + generic->domain.count - 1);
+  return step > 0 && row % step == 0 && row / step < expr_estimate(generic->domain.extents[generic->domain.count - 1]);
+}
+
 static void schedule_outer_product(Context *context, const Machine *machine, const Op *generic,
                                    const OuterProduct *product, Schedule *schedule) {
   int vector = product->vector_loop;
@@ -88,7 +99,8 @@ static void schedule_outer_product(Context *context, const Machine *machine, con
   schedule->panels = largest_plain_read(context, product->columns);
   // Steps that take their codes from one word do so by constant shifts.
   bool shares_words = schedule->panels && !uses_loop(schedule->panels->variables, generic, generic->domain.count - 1);
-  unroll_last_reduction(generic, shares_words ? CODES_PER_WORD : MAX_UNROLLED_DEPTH, schedule);
+  if (!steps_share_rows(context, generic, product, schedule->row_loop))
+    unroll_last_reduction(generic, shares_words ? CODES_PER_WORD : MAX_UNROLLED_DEPTH, schedule);
   if (schedule->row_loop < 0) return;
   int rows = register_tile_rows(machine, vectors);
   schedule->unroll[schedule->row_loop] = has_constant_strides(context, generic, product->rows, schedule->row_loop)

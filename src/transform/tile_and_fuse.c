@@ -31,13 +31,27 @@ typedef struct {
 
 static Op *generic_of(const Step *step) { return (*step->kernel)->body.items[0]; }
 
+// Decides which members of the group so far are kept. False if one of them cannot be.
+static bool keep_shared_tensors(Fuser *fuser, const Step *root) {
+  FusionGroup *group = &fuser->group;
+  bool is_sound = true;
+  for (int back = 1; back < group->count; back++) {
+    group->is_kept[back] = !kernels_own_tensor(&fuser->uses, root->kernel, group->count, back);
+    is_sound = is_sound && (!group->is_kept[back] || group_partitions(group, back));
+  }
+  return is_sound;
+}
+
 static void try_tiling(Fuser *fuser, Step *root, int most_members, const Tiling *tiling) {
   group_start(&fuser->group, fuser->context, generic_of(root), tiling->sizes);
   double unfused = root->alone;
   for (int back = 1; back < most_members; back++) {
     group_add(&fuser->group, generic_of(root - back));
-    GroupCycles cycles = estimate_group(&fuser->estimator, &fuser->group);
     unfused += root[-back].alone;
+    if (!kernels_own_tensor(&fuser->uses, root->kernel, most_members, back) && !group_partitions(&fuser->group, back))
+      return;
+    if (!keep_shared_tensors(fuser, root)) continue;
+    GroupCycles cycles = estimate_group(&fuser->estimator, &fuser->group);
     if (cycles.arithmetic > 1.5 * unfused) return;
     double total = root[-back - 1].total + cycles.total;
     if (total >= root->total) continue;
@@ -67,8 +81,9 @@ static void try_tilings(Fuser *fuser, Step *root, int most_members) {
   Tiling slab = {0}, slice = {0};
   if (shape_is_static(&generic_store(generic)->target->shape)) try_tiling(fuser, root, most_members, &slab);
   for (int loop = 0; loop < vector; loop++) {
-    try_sizes(fuser, root, most_members, slab, loop, 1);
-    slab.sizes[loop] = 1;
+    int64_t period = loop_period(&fuser->estimator, generic, loop);
+    try_sizes(fuser, root, most_members, slab, loop, period);
+    slab.sizes[loop] = period;
   }
   slice.sizes[0] = vector > 1;
   if (vector > 0)
@@ -82,7 +97,7 @@ static void choose_group(Fuser *fuser, Step *root) {
   root->member_count = 1;
   int most_members = 1;
   while (most_members < MAX_MEMBERS && !root[1 - most_members].follows_barrier &&
-         kernel_can_join(fuser->context, &fuser->uses, root->kernel, most_members))
+         kernel_can_feed(fuser->context, &fuser->uses, root->kernel, most_members))
     most_members++;
   // Work that one thread does at once stays in its cache without help.
   if (most_members > 1 && root->total - root[-most_members].total > PARALLEL_CYCLES)
@@ -92,6 +107,7 @@ static void choose_group(Fuser *fuser, Step *root) {
 static void build_group(Fuser *fuser, Step *root) {
   group_start(&fuser->group, fuser->context, generic_of(root), root->tiling.sizes);
   for (int back = 1; back < root->member_count; back++) group_add(&fuser->group, generic_of(root - back));
+  keep_shared_tensors(fuser, root);
   group_build(&fuser->group, fuser->function, root->kernel, INT64_MAX);
 }
 

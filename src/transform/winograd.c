@@ -1,290 +1,272 @@
-// Winograd's minimal filtering for unstrided 3x3 convolutions with constant weights.
+// Winograd's minimal filtering, for convolutions with constant weights.
 //
-// A tile of m x m results takes (m + 2)^2 multiplications for each pair of channels, not 9 m^2. The convolution becomes
-// three generics: a transform of each input tile, one matrix product for each of the (m + 2)^2 positions, and a
-// transform back that keeps the epilogue. The weights' transform is constant, and so is folded.
+// A convolution becomes three generics: a transform of each tile of the data, one matrix product for each point of a
+// tile, and a transform back that keeps the epilogue. The weights' transform is constant, and so is folded. One axis or
+// two are filtered, each with a tile size of its own; along the others the products are still convolutions.
 //
-// The interpolation points are 0, infinity, and pairs +p and -p, which share their even and odd parts. Pairs near 1
-// keep the rounding error within a few times that of the direct sum.
-#include <math.h>
-
-#include "support/integers.h"
-#include "transform/cost.h"
+// A dilated axis is as many interleaved undilated ones, whose tiles alternate.
 #include "transform/passes.h"
 #include "transform/views.h"
-
-enum { TAPS = 3, MAX_PAIRS = 2, MAX_POINTS = 2 * MAX_PAIRS + 2, MIN_CHANNELS = 16, TRANSFORM_CYCLES = 7 };
-
-// Points are ordered 0, +p0, -p0, +p1, ..., infinity.
-typedef struct {
-  int outputs, pair_count;
-  double pairs[MAX_PAIRS];
-} Algorithm;
-
-static const Algorithm algorithms[] = {{2, 1, {1}}, {4, 2, {0.625, 1.5}}};
-
-static int point_count(const Algorithm *algorithm) { return algorithm->outputs + TAPS - 1; }
-
-// Maps a line of values to a line of values.
-typedef void Transform(Context *context, const Algorithm *algorithm, Scalar *const *in, Scalar **out);
-
-// sum + factor * value, where a NULL sum is 0.
-static Scalar *add_multiple(Context *context, Scalar *sum, double factor, Scalar *value) {
-  Scalar *constant = scalar_number(context, TYPE_F32, factor);
-  if (!sum) return scalar_binary(context, SCALAR_MULTIPLY, value, constant);
-  if (fabs(factor) == 1) return scalar_binary(context, factor > 0 ? SCALAR_ADD : SCALAR_SUBTRACT, sum, value);
-  return scalar_fma(context, value, constant, sum);
-}
-
-// With in[i] standing for x^i: the product of x^2 - p^2 over all the pairs but one.
-static Scalar *vanishing_polynomial(Context *context, const Algorithm *algorithm, int skipped, Scalar *const *in) {
-  double coefficients[MAX_PAIRS + 1] = {1};
-  int degree = 0;
-  for (int pair = 0; pair < algorithm->pair_count; pair++) {
-    if (pair == skipped) continue;
-    for (int i = ++degree; i > 0; i--)
-      coefficients[i] -= coefficients[i - 1] * algorithm->pairs[pair] * algorithm->pairs[pair];
-  }
-  Scalar *sum = NULL;
-  for (int i = 0; i <= degree; i++) sum = add_multiple(context, sum, coefficients[i], in[2 * (ptrdiff_t)(degree - i)]);
-  return sum;
-}
-
-static void transform_input(Context *context, const Algorithm *algorithm, Scalar *const *in, Scalar **out) {
-  out[0] = vanishing_polynomial(context, algorithm, -1, in);
-  for (int pair = 0; pair < algorithm->pair_count; pair++) {
-    Scalar *odd = vanishing_polynomial(context, algorithm, pair, in + 1),
-           *even = vanishing_polynomial(context, algorithm, pair, in + 2);
-    out[2 * pair + 1] = add_multiple(context, even, algorithm->pairs[pair], odd);
-    out[2 * pair + 2] = add_multiple(context, even, -algorithm->pairs[pair], odd);
-  }
-  out[point_count(algorithm) - 1] = vanishing_polynomial(context, algorithm, -1, in + 1);
-}
-
-static double finite_point(const Algorithm *algorithm, int number) {
-  return number == 0 ? 0 : algorithm->pairs[(number - 1) / 2] * (number % 2 ? 1 : -1);
-}
-
-static void transform_weights(Context *context, const Algorithm *algorithm, Scalar *const *in, Scalar **out) {
-  int finite = point_count(algorithm) - 1;
-  for (int i = 0; i < finite; i++) {
-    double point = finite_point(algorithm, i), factor = 1;
-    for (int j = 0; j < finite; j++) factor /= j == i ? 1 : point - finite_point(algorithm, j);
-    out[i] = NULL;
-    for (int tap = 0; tap < (i ? TAPS : 1); tap++)
-      out[i] = add_multiple(context, out[i], factor * pow(point, tap), in[tap]);
-  }
-  out[finite] = in[TAPS - 1];
-}
-
-static void transform_output(Context *context, const Algorithm *algorithm, Scalar *const *in, Scalar **out) {
-  for (int i = 0; i < algorithm->outputs; i++) {
-    out[i] = i == 0 ? in[0] : i == algorithm->outputs - 1 ? in[point_count(algorithm) - 1] : NULL;
-    for (int pair = 0; pair < algorithm->pair_count; pair++) {
-      Scalar *part = add_multiple(context, in[2 * pair + 1], i % 2 ? -1 : 1, in[2 * pair + 2]);
-      out[i] = add_multiple(context, out[i], pow(algorithm->pairs[pair], i), part);
-    }
-  }
-}
+#include "transform/winograd_plan.h"
 
 typedef struct {
-  int size;
-  Scalar *values[MAX_POINTS][MAX_POINTS];
-} Square;
+  Builder *builder;
+  Convolution convolution;
+  WinogradPlan plan;
+  int filtered_count, filtered[MAX_AXES];  // The numbers of the axes.
+} Winograd;
 
-// Element `position` of the square after it is transformed along both axes into `size` x `size` values.
-static Scalar *transform_square(Context *context, const Algorithm *algorithm, Transform *transform,
-                                const Square *square, int size, Expr *const position[2]) {
-  Scalar *column[MAX_POINTS] = {0}, *line[MAX_POINTS] = {0};
-  for (int i = 0; i < square->size; i++) {
-    transform(context, algorithm, square->values[i], line);
-    column[i] = scalar_choose(context, position[1], size, line);
-  }
-  transform(context, algorithm, column, line);
-  return scalar_choose(context, position[0], size, line);
-}
+// Gives the element of a tile at a place along each axis.
+typedef Scalar *TileReader(const Winograd *winograd, const int *place, void *state);
 
-// The loops of a convolution. Its other parallel loops are a batch.
 typedef struct {
-  Op *op;
-  OuterProduct product;
-  int outputs[2], taps[2], channel;
-} Convolution;
+  FilterTransform *transform;
+  bool is_from_taps, is_to_outputs;  // Otherwise from and to the points.
+  TileReader *read;
+  void *state;
+  Expr *const *position;  // In the transformed tile, along each filtered axis.
+} TileTransform;
 
-static bool slide_together(Context *context, Scalar *data, int output, int tap) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, data);
-  FOR_EACH (node, walk.nodes) {
-    Expr *expr = node->tensor ? read_offset(context, node) : node->expr;
-    if (expr &&
-        (!expr_stride(context, expr, tap) || expr_stride(context, expr, tap) != expr_stride(context, expr, output)))
-      return false;
-    for (int i = 0; node->tensor && i < node->tensor->shape.rank; i++) {
-      if (expr_stride(context, node->indices[i], tap) != expr_stride(context, node->indices[i], output)) return false;
-    }
-  }
-  return data->variables & variable_bit(tap);
+// Transforms the tile along the filtered axes from `number` on. `place` is fixed along those before.
+static Scalar *transform_tile(const Winograd *winograd, const TileTransform *tile, int number, int *place) {
+  if (number == winograd->filtered_count || number >= MAX_AXES) return tile->read(winograd, place, tile->state);
+  Context *context = winograd->builder->context;
+  int axis = winograd->filtered[number];
+  MinimalFilter filter = winograd->plan.filters[axis];
+  Scalar *in[MAX_FILTER_POINTS] = {0}, *out[MAX_FILTER_POINTS] = {0};
+  for (place[axis] = 0; place[axis] < (tile->is_from_taps ? filter.taps : filter_points(filter)); place[axis]++)
+    in[place[axis]] = transform_tile(winograd, tile, number + 1, place);
+  tile->transform(context, filter, in, out);
+  return scalar_choose(context, tile->position[number], tile->is_to_outputs ? filter.outputs : filter_points(filter),
+                       out);
 }
 
-static bool match_convolution(Context *context, Op *op, Convolution *convolution) {
-  const Domain *domain = &op->domain;
-  OuterProduct *product = &convolution->product;
-  if (!match_outer_product(op, product) || product->columns->is_dynamic || product->columns->type != TYPE_F32)
-    return false;
-  if (op->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0) || domain->parallel_count + 2 > MAX_RANK)
-    return false;
-  if (product->vector_loop != domain->parallel_count - 1 ||
-      product->columns->variables & (variable_bit(product->vector_loop) - 1))
-    return false;
-  int axes = 0, channels = 0;
-  for (int loop = domain->parallel_count; loop < domain->count; loop++) {
-    int output = axes ? convolution->outputs[0] + 1 : 0;
-    while (output < product->vector_loop &&
-           !(expr_is(domain->extents[loop], TAPS) && slide_together(context, product->rows, output, loop)))
-      output++;
-    if (output < product->vector_loop && axes < 2) {
-      convolution->outputs[axes] = output;
-      convolution->taps[axes++] = loop;
-    } else if (!expr_is(domain->extents[loop], 1)) {
-      convolution->channel = loop;
-      channels++;
-    }
-  }
-  convolution->op = op;
-  return axes == 2 && channels == 1 && domain->extents[convolution->channel]->bounds.min >= MIN_CHANNELS;
+static Scalar *transformed(const Winograd *winograd, TileTransform tile) {
+  return transform_tile(winograd, &tile, 0, (int[MAX_AXES]){0});
 }
 
-// Without an algorithm, the direct sum.
-static double estimate_cycles(const Machine *machine, const Convolution *convolution, const Algorithm *algorithm) {
-  Expr *const *extents = convolution->op->domain.extents;
-  int64_t rows = 1, side = algorithm ? point_count(algorithm) : TAPS;
-  for (int loop = 0; loop < convolution->product.vector_loop; loop++) {
-    bool is_axis = loop == convolution->outputs[0] || loop == convolution->outputs[1];
-    int64_t extent = is_axis ? ceil_divide(expr_estimate(extents[loop]), algorithm ? algorithm->outputs : 1)
-                             : extents[loop]->bounds.min;
-    rows = saturating_multiply(rows, max_of(extent, 1));
-  }
-  double inputs = (double)expr_estimate(extents[convolution->channel]),
-         outputs = (double)expr_estimate(extents[convolution->product.vector_loop]);
-  double lanes = machine_lanes(machine, TYPE_F32), positions = (double)(side * side);
-  double products = positions * inputs * outputs * (double)rows / (2 * lanes),
-         weights = positions * inputs * outputs * sizeof(float) * FAR_BYTE_CYCLES;
-  double transforms = algorithm ? positions * (inputs + outputs) * (double)rows / lanes * TRANSFORM_CYCLES : 0;
-  return overlapped_cycles(products, 1.5 * weights) + transforms;
+// Splits an index along the plan's depth into a phase for each axis, and the channel that it gives.
+static Expr *split_depth(const Winograd *winograd, Expr *step, Expr **phases) {
+  Context *context = winograd->builder->context;
+  const Convolution *convolution = &winograd->convolution;
+  Shape depth = {.rank = convolution->axis_count + 1};
+  for (int i = 0; i < convolution->axis_count; i++)
+    depth.extents[i] = expr_constant(context, plan_filters_axis(&winograd->plan, i) ? convolution->axes[i].stride : 1);
+  depth.extents[convolution->axis_count] = convolution->op->domain.extents[convolution->channel];
+  Expr **parts = shape_delinearize(context, &depth, step);
+  for (int i = 0; i < convolution->axis_count; i++) phases[i] = parts[i];
+  return parts[convolution->axis_count];
 }
 
-static const Algorithm *choose_algorithm(const Machine *machine, const Convolution *convolution) {
-  const Algorithm *best = NULL;
-  double best_cycles = 0.9 * estimate_cycles(machine, convolution, NULL);
-  for (int i = 0; i < COUNT_OF(algorithms); i++) {
-    double cycles = estimate_cycles(machine, convolution, &algorithms[i]);
-    if (cycles >= best_cycles) continue;
-    best = &algorithms[i];
-    best_cycles = cycles;
+// The data at the convolution's parallel `indices`. The last is along the depth, and a filtered axis counts strides.
+static Scalar *phased_data_at(const Winograd *winograd, Expr *const *indices) {
+  Context *context = winograd->builder->context;
+  const Convolution *convolution = &winograd->convolution;
+  Expr *positions[MAX_AXES], *channel = split_depth(winograd, indices[convolution->product.vector_loop], positions);
+  for (int i = 0; i < convolution->axis_count; i++) {
+    const Axis *axis = &convolution->axes[i];
+    int64_t stride = plan_filters_axis(&winograd->plan, i) ? axis->stride : 1;
+    positions[i] = expr_add(context, positions[i], expr_scale(context, indices[axis->output], stride));
   }
-  return best;
+  return convolution_data_at(context, convolution, positions, channel);
 }
 
-// The convolution's rows, counted in tiles, then the position within a tile, then `last`.
-static Shape transformed_shape(Context *context, const Convolution *convolution, const Algorithm *algorithm,
-                               Expr *last) {
-  Shape shape = convolution->op->result->shape;
-  for (int axis = 0; axis < 2; axis++) {
-    Expr **extent = &shape.extents[convolution->outputs[axis]];
-    *extent = expr_ceil_divide(context, *extent, expr_constant(context, algorithm->outputs));
+// The result's shape, with the filtered axes counted in tiles.
+static Shape tiled_shape(const Winograd *winograd) {
+  Context *context = winograd->builder->context;
+  Shape shape = winograd->convolution.op->result->shape;
+  for (int i = 0; i < winograd->filtered_count; i++) {
+    const Axis *axis = &winograd->convolution.axes[winograd->filtered[i]];
+    Expr *covered = expr_constant(context, winograd->plan.filters[winograd->filtered[i]].outputs * axis->dilation);
+    shape.extents[axis->output] =
+        expr_scale(context, expr_ceil_divide(context, shape.extents[axis->output], covered), axis->dilation);
   }
-  shape.extents[shape.rank - 1] = shape.extents[shape.rank] = expr_constant(context, point_count(algorithm));
-  shape.extents[shape.rank + 1] = last;
-  shape.rank += 2;
   return shape;
 }
 
-static Value *build_input_transform(Builder *builder, const Convolution *convolution, const Algorithm *algorithm) {
-  Context *context = builder->context;
-  const Domain *domain = &convolution->op->domain;
-  Shape shape = transformed_shape(context, convolution, algorithm, domain->extents[convolution->channel]);
-  Expr **variables = shape_variables(context, &shape);
-  Square square = {.size = point_count(algorithm)};
-  for (int i = 0; i < square.size * square.size; i++) {
-    int place[2] = {i / square.size, i % square.size};
-    Rewriter rewriter = {.context = context};
-    rewriter.variables[convolution->channel] = variables[shape.rank - 1];
-    for (int axis = 0; axis < 2; axis++) {
-      int output = convolution->outputs[axis];
-      rewriter.variables[output] =
-          expr_offset(context, expr_scale(context, variables[output], algorithm->outputs), place[axis]);
-      rewriter.variables[convolution->taps[axis]] = expr_constant(context, 0);
-    }
-    Scalar *value = rewrite_scalar(&rewriter, convolution->product.rows);
-    // The last tile may reach past everything that the convolution reads.
-    for (int axis = 0; axis < 2; axis++) {
-      int output = convolution->outputs[axis];
-      Expr *inside = expr_condition_less(context, rewriter.variables[output],
-                                         expr_offset(context, domain->extents[output], TAPS - 1));
-      value = scalar_guard(context, inside, value, scalar_bits(context, TYPE_F32, 0));
-    }
-    square.values[place[0]][place[1]] = value;
+// Likewise for the data, which the other axes cover to the end of their last windows.
+static Shape tiled_data_shape(const Winograd *winograd) {
+  Context *context = winograd->builder->context;
+  const Convolution *convolution = &winograd->convolution;
+  Shape shape = tiled_shape(winograd);
+  shape.extents[shape.rank - 1] = expr_constant(context, winograd->plan.depth);
+  for (int i = 0; i < convolution->axis_count; i++) {
+    Expr **extent = &shape.extents[convolution->axes[i].output];
+    if (plan_filters_axis(&winograd->plan, i)) continue;
+    *extent = expr_select(context, expr_offset(context, *extent, -1),
+                          axis_span(context, convolution, &convolution->axes[i]), expr_constant(context, 0));
   }
-  return build_map(
-      builder, &shape,
-      transform_square(context, algorithm, transform_input, &square, square.size, variables + shape.rank - 3));
+  return shape;
 }
 
-static Value *build_products(Builder *builder, const Convolution *convolution, const Algorithm *algorithm,
-                             Value *inputs) {
-  Context *context = builder->context;
-  const Domain *domain = &convolution->op->domain;
-  Shape shape = transformed_shape(context, convolution, algorithm, domain->extents[convolution->product.vector_loop]);
-  Expr **variables = shape_variables(context, &shape), *channels = domain->extents[convolution->channel];
-  Expr *column = variables[shape.rank - 1], *channel = expr_variable(context, shape.rank, channels);
-  Square square = {.size = TAPS};
-  for (int i = 0; i < TAPS * TAPS; i++) {
-    Rewriter rewriter = {.context = context};
-    rewriter.variables[convolution->product.vector_loop] = column;
-    rewriter.variables[convolution->channel] = channel;
-    rewriter.variables[convolution->taps[0]] = expr_constant(context, i / TAPS);
-    rewriter.variables[convolution->taps[1]] = expr_constant(context, i % TAPS);
-    square.values[i / TAPS][i % TAPS] = rewrite_scalar(&rewriter, convolution->product.columns);
+// Inserts a dimension for the points of each filtered axis, before the last.
+static Shape with_points(const Winograd *winograd, Shape shape) {
+  Expr *last = shape.extents[--shape.rank];
+  for (int i = 0; i < winograd->filtered_count; i++) {
+    shape.extents[shape.rank++] =
+        expr_constant(winograd->builder->context, filter_points(winograd->plan.filters[winograd->filtered[i]]));
   }
-  Scalar *weights = transform_square(context, algorithm, transform_weights, &square, point_count(algorithm),
-                                     variables + shape.rank - 3);
-  variables[shape.rank - 1] = channel;
+  shape.extents[shape.rank++] = last;
+  return shape;
+}
+
+// All that the tiles read, padding included.
+static Value *stage_data(const Winograd *winograd) {
+  Context *context = winograd->builder->context;
+  Shape shape = tiled_data_shape(winograd);
+  for (int i = 0; i < winograd->filtered_count; i++) {
+    const Axis *axis = &winograd->convolution.axes[winograd->filtered[i]];
+    MinimalFilter filter = winograd->plan.filters[winograd->filtered[i]];
+    Expr **extent = &shape.extents[axis->output];
+    *extent = expr_offset(context, expr_scale(context, *extent, filter.outputs), (filter.taps - 1) * axis->dilation);
+  }
+  return build_map(winograd->builder, &shape, phased_data_at(winograd, shape_variables(context, &shape)));
+}
+
+typedef struct {
+  Expr **variables;  // Of the generic that is being built.
+  Value *source;
+} TileSource;
+
+static Scalar *read_data(const Winograd *winograd, const int *place, void *state) {
+  Context *context = winograd->builder->context;
+  const TileSource *tile = state;
+  int last = winograd->convolution.product.vector_loop;
+  Expr *indices[MAX_RANK];
+  for (int i = 0; i <= last; i++) indices[i] = tile->variables[i < last ? i : last + winograd->filtered_count];
+  for (int i = 0; i < winograd->filtered_count; i++) {
+    int number = winograd->filtered[i];
+    const Axis *axis = &winograd->convolution.axes[number];
+    Expr *own = indices[axis->output], *round = expr_divide(context, own, expr_constant(context, axis->dilation));
+    Expr *skipped = expr_scale(context, round, (winograd->plan.filters[number].outputs - 1) * axis->dilation);
+    indices[axis->output] = expr_offset(context, expr_add(context, own, skipped), place[number] * axis->dilation);
+  }
+  return tile->source ? scalar_read(context, tile->source, indices) : phased_data_at(winograd, indices);
+}
+
+// Builds the tensor with the plan's plane loop, if any, as its last dimension. Gives a view of it, in no block.
+static Value *build_in_planes(const Winograd *winograd, const Shape *shape, Scalar *value) {
+  Context *context = winograd->builder->context;
+  int moved = winograd->plan.plane_loop < 0 ? shape->rank - 1 : winograd->plan.plane_loop;
+  Shape stored = {.rank = shape->rank};
+  Expr *indices[MAX_RANK];
+  Rewriter rewriter = {.context = context};
+  for (int i = 0; i < shape->rank; i++) {
+    int place = i == moved ? shape->rank - 1 : i - (i > moved);
+    stored.extents[place] = shape->extents[i];
+    rewriter.variables[i] = expr_variable(context, place, shape->extents[i]);
+    indices[place] = expr_variable(context, i, shape->extents[i]);
+  }
+  Value *planes = build_map(winograd->builder, &stored, rewrite_scalar(&rewriter, value));
+  return build_map(&(Builder){context, winograd->builder->function, &(Block){0}, NULL}, shape,
+                   scalar_read(context, planes, indices));
+}
+
+static Value *build_data_transform(const Winograd *winograd) {
+  Shape shape = with_points(winograd, tiled_data_shape(winograd));
+  TileSource tile = {shape_variables(winograd->builder->context, &shape),
+                     winograd->plan.is_staged ? stage_data(winograd) : NULL};
+  TileTransform transform = {.transform = filter_transform_input,
+                             .read = read_data,
+                             .state = &tile,
+                             .position = tile.variables + winograd->convolution.product.vector_loop};
+  return build_in_planes(winograd, &shape, transformed(winograd, transform));
+}
+
+// The variables of the products, for the loops of the convolution.
+typedef struct {
+  Expr *column, *channel;
+  Expr *phases[MAX_AXES];  // For an axis that is not filtered, its tap.
+} WeightSource;
+
+static Scalar *read_weight(const Winograd *winograd, const int *place, void *state) {
+  Context *context = winograd->builder->context;
+  const Convolution *convolution = &winograd->convolution;
+  const WeightSource *source = state;
+  Rewriter rewriter = {.context = context};
+  rewriter.variables[convolution->product.vector_loop] = source->column;
+  rewriter.variables[convolution->channel] = source->channel;
+  Expr *exists = NULL;  // The last phases may have a tap fewer.
+  for (int i = 0; i < convolution->axis_count; i++) {
+    const Axis *axis = &convolution->axes[i];
+    Expr *tap = rewriter.variables[axis->tap] = expr_offset(context, source->phases[i], place[i] * axis->stride);
+    exists =
+        expr_condition_both(context, exists, expr_condition_less(context, tap, expr_constant(context, axis->taps)));
+  }
+  return scalar_guard(context, exists, rewrite_scalar(&rewriter, convolution->product.columns),
+                      scalar_bits(context, TYPE_F32, 0));
+}
+
+static Value *build_products(const Winograd *winograd, Value *data) {
+  Context *context = winograd->builder->context;
+  const Convolution *convolution = &winograd->convolution;
+  Shape shape = with_points(winograd, tiled_shape(winograd)), steps = {0};
+  Expr **indices = shape_variables(context, &shape), *depth = expr_constant(context, winograd->plan.depth);
+  WeightSource source = {.column = indices[shape.rank - 1]};
+  indices[shape.rank - 1] =
+      expr_variable(context, shape.rank + convolution->axis_count - winograd->filtered_count, depth);
+  source.channel = split_depth(winograd, indices[shape.rank - 1], source.phases);
+  for (int i = 0; i < convolution->axis_count; i++) {
+    const Axis *axis = &convolution->axes[i];
+    if (plan_filters_axis(&winograd->plan, i)) continue;
+    steps.extents[steps.rank] = expr_constant(context, axis->taps);
+    source.phases[i] = expr_variable(context, shape.rank + steps.rank, steps.extents[steps.rank]);
+    steps.rank++;
+    indices[axis->output] = expr_add(context, expr_scale(context, indices[axis->output], axis->stride),
+                                     expr_scale(context, source.phases[i], axis->dilation));
+  }
+  steps.extents[steps.rank++] = depth;
+  Scalar *weights = transformed(winograd, (TileTransform){.transform = filter_transform_weights,
+                                                          .is_from_taps = true,
+                                                          .read = read_weight,
+                                                          .state = &source,
+                                                          .position = indices + convolution->product.vector_loop});
   Scalar *sum = scalar_accumulator(context, TYPE_F32, 0);
   Accumulator accumulator = {scalar_bits(context, TYPE_F32, 0),
-                             scalar_fma(context, scalar_read(context, inputs, variables), weights, sum)};
-  return build_reduction(builder, &shape, 1, &channels, 1, &accumulator, sum);
+                             scalar_fma(context, generic_value_at(context, data->op, indices), weights, sum)};
+  return build_reduction(winograd->builder, &shape, steps.rank, steps.extents, 1, &accumulator, sum);
 }
 
-static Scalar *transform_back(Context *context, const Convolution *convolution, const Algorithm *algorithm,
-                              Value *products) {
-  const Shape *shape = &convolution->op->result->shape;
-  Expr *indices[MAX_RANK], *position[2], **variables = shape_variables(context, shape),
-                                         *outputs = expr_constant(context, algorithm->outputs);
-  for (int i = 0; i < shape->rank; i++) indices[i] = variables[i];
-  indices[shape->rank + 1] = variables[shape->rank - 1];
-  for (int axis = 0; axis < 2; axis++) {
-    int output = convolution->outputs[axis];
-    indices[output] = expr_divide(context, variables[output], outputs);
-    position[axis] = expr_modulo(context, variables[output], outputs);
+static Scalar *read_product(const Winograd *winograd, const int *place, void *state) {
+  Context *context = winograd->builder->context;
+  const TileSource *tile = state;
+  Expr **points = tile->variables + winograd->convolution.product.vector_loop;
+  for (int i = 0; i < winograd->filtered_count; i++) points[i] = expr_constant(context, place[winograd->filtered[i]]);
+  return scalar_read(context, tile->source, tile->variables);
+}
+
+static Scalar *transform_back(const Winograd *winograd, Value *products) {
+  Context *context = winograd->builder->context;
+  const Shape *shape = &winograd->convolution.op->result->shape;
+  Expr *indices[MAX_RANK], *position[MAX_AXES], **variables = shape_variables(context, shape);
+  for (int i = 0; i < shape->rank; i++) indices[i < shape->rank - 1 ? i : i + winograd->filtered_count] = variables[i];
+  for (int i = 0; i < winograd->filtered_count; i++) {
+    const Axis *axis = &winograd->convolution.axes[winograd->filtered[i]];
+    Expr *dilation = expr_constant(context, axis->dilation),
+         *outputs = expr_constant(context, winograd->plan.filters[winograd->filtered[i]].outputs),
+         *undilated = expr_divide(context, variables[axis->output], dilation);
+    indices[axis->output] =
+        expr_add(context, expr_multiply(context, expr_divide(context, undilated, outputs), dilation),
+                 expr_modulo(context, variables[axis->output], dilation));
+    position[i] = expr_modulo(context, undilated, outputs);
   }
-  Square square = {.size = point_count(algorithm)};
-  for (int i = 0; i < square.size * square.size; i++) {
-    indices[shape->rank - 1] = expr_constant(context, i / square.size);
-    indices[shape->rank] = expr_constant(context, i % square.size);
-    square.values[i / square.size][i % square.size] = scalar_read(context, products, indices);
-  }
-  return transform_square(context, algorithm, transform_output, &square, algorithm->outputs, position);
+  return transformed(winograd, (TileTransform){.transform = filter_transform_output,
+                                               .is_to_outputs = true,
+                                               .read = read_product,
+                                               .state = &(TileSource){indices, products},
+                                               .position = position});
 }
 
 static void rewrite_convolution(Builder *builder, Op *op, const void *machine) {
   Context *context = builder->context;
-  Convolution convolution;
-  const Algorithm *algorithm =
-      match_convolution(context, op, &convolution) ? choose_algorithm(machine, &convolution) : NULL;
-  if (!algorithm) return;
-  Value *products =
-      build_products(builder, &convolution, algorithm, build_input_transform(builder, &convolution, algorithm));
-  Scalar *sum = transform_back(context, &convolution, algorithm, products);
+  Winograd winograd = {.builder = builder};
+  if (!match_convolution(context, op, &winograd.convolution) ||
+      !plan_winograd(context, machine, &winograd.convolution, &winograd.plan))
+    return;
+  for (int i = 0; i < winograd.convolution.axis_count; i++) {
+    if (plan_filters_axis(&winograd.plan, i)) winograd.filtered[winograd.filtered_count++] = i;
+  }
+  Scalar *sum = transform_back(&winograd, build_products(&winograd, build_data_transform(&winograd)));
   generic_become(op, scalar_replace(context, generic_store(op)->value, scalar_accumulator(context, TYPE_F32, 0), sum));
 }
 

@@ -115,9 +115,9 @@ static void a_convolution_puts_channels_last_and_its_reader_follows(void **state
   expect_count(text, "generic", 2);
 }
 
-static void only_an_unstrided_convolution_takes_winograd(void **state) {
-  expect_count(after_convolution(*state, "winograd", 1), "f32[5, 5, 6, 6, 32] = generic", 2);
-  expect_count(after_convolution(*state, "winograd", 2), "generic", 2);
+static void winograd_puts_transforms_around_a_product(void **state) {
+  expect_count(after_convolution(*state, "split-taps", 1), "generic", 2);
+  assert_true(count_occurrences(after_convolution(*state, "winograd", 1), "generic") >= 4);
 }
 
 // At the usual estimate of 64, only two rows of two pixels would be left, which do not repay the larger weights.
@@ -129,7 +129,7 @@ static void a_deep_layer_of_an_image_of_any_size_takes_winograd(void **state) {
       "  %y: f32[h/32, w/32, 128] = generic (d0 < h/32, d1 < w/32, d2 < 128) reduce (d3 < 3, d4 < 3, d5 < 128) {"
       "    a0 = f32(0) next a0 = fma(%x[d0 + d3, d1 + d4, d5], %w[d3, d4, d5, d2], a0) %y[d0, d1, d2] = a0 }"
       "  output \"y\" %y }");
-  expect_count(text, "reduce (d5 < 128)", 1);
+  expect_count(text, "d3 < 3, d4 < 3, d5 < 128", 0);
 }
 
 static void padding_is_written_out_before_a_dense_convolution(void **state) {
@@ -149,7 +149,7 @@ int main(void) {
       IR_TEST(other_factors_stay_in_the_epilogue),
       IR_TEST(weights_are_packed_in_panels_once_at_load),
       IR_TEST(a_convolution_puts_channels_last_and_its_reader_follows),
-      IR_TEST(only_an_unstrided_convolution_takes_winograd),
+      IR_TEST(winograd_puts_transforms_around_a_product),
       IR_TEST(a_deep_layer_of_an_image_of_any_size_takes_winograd),
       IR_TEST(padding_is_written_out_before_a_dense_convolution),
   };

@@ -62,6 +62,38 @@ static void only_a_long_sum_runs_across_the_lanes(void **state) {
   expect_count(text, "across_lanes", 0);
 }
 
+// `%y` reads `%e` at rows that `window` gives, and a kernel of another shape reads it again.
+static const char *after_shared_producer(Context *context, const char *window) {
+  return text_after(
+      context, "tile-and-fuse",
+      arena_format(&context->arena,
+                   "function graph { input \"x\" %%x: f32[803, 400]"
+                   "  %%e: f32[803, 400] = generic (d0 < 803, d1 < 400) { %%e[d0, d1] = add(%%x[d0, d1], f32(1)) }"
+                   "  %%y: f32[803, 100] = generic (d0 < 803, d1 < 100) reduce (d2 < 4) { a0 = f32(0)"
+                   "    next a0 = add(a0, %s) %%y[d0, d1] = a0 }"
+                   "  %%z: f32[2] = generic (d0 < 2) { %%z[d0] = %%e[802*d0, 399*d0] }"
+                   "  output \"y\" %%y output \"z\" %%z }",
+                   window));
+}
+
+static void a_tensor_with_other_readers_is_fused_only_where_tiles_partition_it(void **state) {
+  expect_count(after_shared_producer(*state, "%e[d0, d1 + 100*d2]"), "kernel", 2);
+  expect_count(after_shared_producer(*state, "guard(d0 - 1 >= 0, %e[d0 - 1, d1 + 100*d2], f32(0))"), "kernel", 3);
+}
+
+static void the_pieces_of_a_concatenation_share_their_scratch(void **state) {
+  const char *text =
+      text_after(*state, "tile-and-fuse",
+                 "function graph { input \"x\" %x: f32[803, 200]"
+                 "  %a: f32[803, 200] = generic (d0 < 803, d1 < 200) { %a[d0, d1] = add(%x[d0, d1], f32(1)) }"
+                 "  %b: f32[803, 200] = generic (d0 < 803, d1 < 200) { %b[d0, d1] = multiply(%x[d0, d1], f32(3)) }"
+                 "  %c: f32[803, 400] = generic (d0 < 803, d1 < 400) {"
+                 "    %c[d0, d1] = guard(d1 - 200 >= 0, %b[d0, d1 - 200], %a[d0, d1]) }"
+                 "  %y: f32[802, 400] = generic (d0 < 802, d1 < 400) reduce (d2 < 2) { a0 = f32(0)"
+                 "    next a0 = max(a0, %c[d0 + d2, d1]) %y[d0, d1] = a0 } output \"y\" %y }");
+  expect_count(text, "kernel", 1);
+}
+
 static void a_producer_is_computed_with_its_halo(void **state) {
   const char *text = text_after(
       *state, "legalize",
@@ -127,6 +159,8 @@ int main(void) {
       IR_TEST(carried_values_may_swap),
       IR_TEST(a_softmax_is_one_kernel_unless_its_parts_are_wanted),
       IR_TEST(only_a_long_sum_runs_across_the_lanes),
+      IR_TEST(a_tensor_with_other_readers_is_fused_only_where_tiles_partition_it),
+      IR_TEST(the_pieces_of_a_concatenation_share_their_scratch),
       IR_TEST(a_producer_is_computed_with_its_halo),
       IR_TEST(a_divided_loop_is_split),
       IR_TEST(a_long_sum_is_cut_into_chunks_even_if_none_divides_it),

@@ -1,0 +1,92 @@
+#include "transform/convolution.h"
+
+static bool follows_position(Context *context, Expr *expr, const Axis *axis) {
+  Expr *along_output = expr_stride(context, expr, axis->output), *along_tap = expr_stride(context, expr, axis->tap);
+  return along_output && along_tap &&
+         expr_scale(context, along_output, axis->dilation) == expr_scale(context, along_tap, axis->stride);
+}
+
+// Takes the stride and the dilation from the first index that has the tap in it.
+static bool find_steps(Context *context, ExprList exprs, Axis *axis) {
+  FOR_EACH (expr, exprs) {
+    if (!expr_uses(expr, axis->tap)) continue;
+    Expr *stride = expr_stride(context, expr, axis->output), *dilation = expr_stride(context, expr, axis->tap);
+    if (!stride || !dilation || !expr_is_constant(stride) || !expr_is_constant(dilation)) return false;
+    axis->stride = stride->value;
+    axis->dilation = dilation->value;
+    return (axis->stride == 1 && axis->dilation > 0) ||
+           (axis->dilation == 1 && axis->stride > 0 && axis->stride <= axis->taps);
+  }
+  return false;
+}
+
+static bool find_axis(Context *context, const Convolution *convolution, ExprList exprs, int tap, Axis *axis) {
+  *axis = (Axis){.tap = tap, .taps = convolution->op->domain.extents[tap]->value};
+  for (; axis->output < convolution->product.vector_loop; axis->output++) {
+    bool slides = !uses_loop(convolution->product.columns->variables, convolution->op, axis->output) &&
+                  find_steps(context, exprs, axis);
+    for (const Axis *other = convolution->axes; other < axis; other++) slides &= other->output != axis->output;
+    FOR_EACH (expr, exprs) slides = slides && follows_position(context, expr, axis);
+    if (slides) return true;
+  }
+  return false;
+}
+
+// The indices, and then the conditions.
+static ExprList exprs_under(Context *context, Scalar *root) {
+  ScalarWalk walk = {0};
+  walk_scalar(context, &walk, root);
+  ExprList exprs = {0};
+  FOR_EACH (node, walk.nodes) {
+    for (int i = 0; node->tensor && i < node->tensor->shape.rank; i++)
+      LIST_PUSH(&context->scratch, &exprs, node->indices[i]);
+    if (node->expr) LIST_PUSH(&context->scratch, &exprs, node->expr);
+  }
+  return exprs;
+}
+
+bool match_convolution(Context *context, Op *op, Convolution *convolution) {
+  const Domain *domain = &op->domain;
+  *convolution = (Convolution){.op = op, .channel = -1};
+  OuterProduct *product = &convolution->product;
+  if (!match_outer_product(op, product) || product->columns->is_dynamic || product->columns->type != TYPE_F32 ||
+      op->accumulators.items[0].update->opcode != SCALAR_FMA || product->vector_loop != domain->parallel_count - 1 ||
+      op->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0))
+    return false;
+  ExprList exprs = exprs_under(context, product->rows);
+  for (int loop = domain->parallel_count; loop < domain->count; loop++) {
+    if (!expr_is_constant(domain->extents[loop]) || expr_is(domain->extents[loop], 0)) return false;
+    if (expr_is(domain->extents[loop], 1)) continue;
+    if (convolution->axis_count < MAX_AXES &&
+        find_axis(context, convolution, exprs, loop, &convolution->axes[convolution->axis_count])) {
+      convolution->axis_count++;
+    } else if (convolution->channel < 0) {
+      convolution->channel = loop;
+    } else {
+      return false;
+    }
+  }
+  return convolution->axis_count > 0 && convolution->channel >= 0;
+}
+
+Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis) {
+  Expr *last = expr_offset(context, convolution->op->domain.extents[axis->output], -1);
+  return expr_offset(context, expr_scale(context, last, axis->stride), (axis->taps - 1) * axis->dilation + 1);
+}
+
+Scalar *convolution_data_at(Context *context, const Convolution *convolution, Expr *const *positions, Expr *channel) {
+  Rewriter rewriter = {.context = context};
+  rewriter.variables[convolution->channel] = channel;
+  for (int i = 0; i < convolution->axis_count; i++) {
+    const Axis *axis = &convolution->axes[i];
+    Expr *stride = expr_constant(context, axis->stride);
+    rewriter.variables[axis->output] = expr_divide(context, positions[i], stride);
+    rewriter.variables[axis->tap] = expr_modulo(context, positions[i], stride);
+  }
+  Scalar *value = rewrite_scalar(&rewriter, convolution->product.rows);
+  for (int i = 0; i < convolution->axis_count; i++) {
+    Expr *inside = expr_condition_less(context, positions[i], axis_span(context, convolution, &convolution->axes[i]));
+    value = scalar_guard(context, inside, value, scalar_bits(context, TYPE_F32, 0));
+  }
+  return value;
+}
