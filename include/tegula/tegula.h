@@ -123,7 +123,7 @@ typedef struct {
   int dim_count;
   const char *function;           // Of an MLIR module. By default `main`, or else the only public one.
   const tegula_pim_options *pim;  // Read only for the "pim" target.
-  const char *precision;  // For the CUDA targets: "tf32" or "bf16" lets f32 products round their factors to that.
+  const char *precision;  // "bf16", or for the CUDA targets "tf32", lets f32 products round their factors to that.
   int device;             // For "cuda": the number of the GPU.
 } tegula_options;
 

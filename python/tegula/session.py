@@ -87,8 +87,9 @@ class InferenceSession(_native.Model):
 
     The keywords are the command line's options, and win over `sess_options`: `target` is "cpu", "cuda",
     "cuda-emulated", "pim" or "reference", `cpu` is LLVM's name for a processor, `dims` fixes named dimensions at
-    compile time, and `function` chooses one of an MLIR module. `precision` and `device` are for the CUDA targets. Those
-    from `chip` on are for "pim", whose runs are simulations: see `pim`.
+    compile time, and `function` chooses one of an MLIR module. `precision="bf16"` lets f32 products round their
+    factors. `device` is for the CUDA targets. Those from `chip` on are for "pim", whose runs are simulations: see
+    `pim`.
     """
 
     def __init__(

@@ -14,12 +14,28 @@ static bool choose_cpu(Compilation *compilation) {
   Context *context = compilation->context;
   const tegula_options *options = &compilation->options;
   const char *name = compilation->target->name;
-  if (options->precision)
-    return error_at(context, NULL,
-                    "target \"%s\" computes in the declared types: only the CUDA targets take a precision", name);
   if (options->device) return error_at(context, NULL, "target \"%s\" has no devices to choose from", name);
   if (!cpu_find(context, options->cpu, &compilation->cpu)) return false;
   compilation->machine = compilation->cpu.machine;
+  return true;
+}
+
+static bool choose_exact_cpu(Compilation *compilation) {
+  if (!compilation->options.precision) return choose_cpu(compilation);
+  return error_at(compilation->context, NULL,
+                  "target \"%s\" computes in the declared types: only the CPU and CUDA targets take a precision",
+                  compilation->target->name);
+}
+
+static bool choose_cpu_and_precision(Compilation *compilation) {
+  const char *precision = compilation->options.precision;
+  if (precision && strcmp(precision, "bf16") != 0)
+    return error_at(compilation->context, NULL, "unknown precision \"%s\" for a CPU; expected bf16", precision);
+  if (!choose_cpu(compilation)) return false;
+  Machine *machine = &compilation->machine;
+  machine->precision = precision ? PRECISION_BF16 : PRECISION_DECLARED;
+  // The instruction flushes subnormal numbers, which a model's own conversions must not unless the user allows it.
+  machine->converts_bf16 = precision && machine->multiplies_bf16 && !machine->emulates_bf16;
   return true;
 }
 
@@ -88,11 +104,11 @@ static const Pipeline no_passes = {0};
 
 // The first is the default.
 static const Target targets[] = {
-    {"cpu", &cpu_pipeline, choose_cpu, NULL, plan_kernels, load_on_cpu, execute_plan, emit_cpu_code,
+    {"cpu", &cpu_pipeline, choose_cpu_and_precision, NULL, plan_kernels, load_on_cpu, execute_plan, emit_cpu_code,
      .load_binary = load_cpu_binary, .has_variants = true},
-    {"reference", &no_passes, choose_cpu, NULL, plan_reference, load_reference, execute_reference,
+    {"reference", &no_passes, choose_exact_cpu, NULL, plan_reference, load_reference, execute_reference,
      .has_variants = true},
-    {"pim", &pim_pipeline, choose_cpu, NULL, pim_model_plan, .print = pim_model_print, .run = pim_model_run},
+    {"pim", &pim_pipeline, choose_exact_cpu, NULL, pim_model_plan, .print = pim_model_print, .run = pim_model_run},
     {"cuda", &cuda_pipeline, cuda_choose_machine, cuda_open_driver, plan_kernels, cuda_load, execute_plan,
      cuda_emit_code, .has_variants = true},
     {"cuda-emulated", &cuda_pipeline, cuda_choose_machine, cuda_open_emulator, plan_kernels, cuda_load, execute_plan,

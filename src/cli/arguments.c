@@ -81,7 +81,7 @@ static const Option options[OPTION_COUNT] = {
     [DIM] = {"dim", "NAME=N", "fix a named dimension at compile time; may be repeated", WITH_MODEL, 0},
     [THREADS] = {"threads", "N", "default: the cores that this process may use", WITH_MODEL, 0},
     [CPU] = {"cpu", "NAME", "LLVM's name for the CPU or GPU to compile for (default: this one)", WITH_MODEL, 0},
-    [PRECISION] = {"precision", "TYPE", "cuda: let f32 products round their factors to tf32 or bf16", WITH_MODEL, 0},
+    [PRECISION] = {"precision", "TYPE", "let f32 products round their factors to bf16, or on cuda tf32", WITH_MODEL, 0},
     [DEVICE] = {"device", "N", "cuda: the number of the GPU (default: 0)", WITH_MODEL, 0},
     [CHIP] = {"chip", "FILE", "pim: pimsim-nn's configuration (default: 64 cores, or the folder's own)", FOR_CHIP, 0},
     [CORES] = {"cores", "N", "pim: change the chip's core count, and with it the mesh", FOR_CHIP, 0},

@@ -100,10 +100,20 @@ static uint64_t evaluate_integer(ScalarOpcode opcode, ElementType type, uint64_t
   }
 }
 
+static Bits add_bf16_products(Bits a, Bits b, Bits c) {
+  float sum = (float)bits_to_double(TYPE_F32, c);
+  for (int half = 2; half-- > 0;) {
+    sum = fmaf((float)bits_to_double(TYPE_BF16, field(a, 16, half, false)),
+               (float)bits_to_double(TYPE_BF16, field(b, 16, half, false)), sum);
+  }
+  return bits_from_double(TYPE_F32, sum);
+}
+
 Bits scalar_evaluate(ScalarOpcode opcode, ElementType type, ElementType operand_type, const Bits *operands) {
   if (opcode == SCALAR_CONVERT) return convert(type, operand_type, operands[0]);
   if (opcode == SCALAR_BITCAST) return operands[0] & type_mask(type);
   if (opcode == SCALAR_SELECT) return operands[operands[0] ? 1 : 2];
+  if (opcode == SCALAR_FMA_BF16) return add_bf16_products(operands[0], operands[1], operands[2]);
   int count = scalar_info[opcode].operand_count;
   if (type_is_float(operand_type)) {
     double values[3] = {0};

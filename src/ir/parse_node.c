@@ -301,7 +301,7 @@ static bool check_operands(Parser *parser, Token name, const Scalar *call) {
   ElementType type = call->operands[count - 1]->type;
   const char *spelling = type_info[type].spelling;
   for (int i = 0; i < count; i++) {
-    ElementType expected = call->opcode == SCALAR_SELECT && i == 0 ? TYPE_BOOL : type, found = call->operands[i]->type;
+    ElementType expected = scalar_operand_type(call->opcode, i, type), found = call->operands[i]->type;
     if (found != expected) {
       return lexer_error(&parser->lexer, name, "%s: expected %s for operand %d, found %s", name.text,
                          type_info[expected].spelling, i, type_info[found].spelling);

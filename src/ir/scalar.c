@@ -147,7 +147,7 @@ static inline bool is_well_typed(const Scalar *node) {
   if (count < 1 || scalar_info[node->opcode].traits & STRUCTURAL) return false;
   ElementType type = node->operands[count - 1]->type;
   for (int i = 0; i < count; i++) {
-    if (node->operands[i]->type != (node->opcode == SCALAR_SELECT && i == 0 ? TYPE_BOOL : type)) return false;
+    if (node->operands[i]->type != scalar_operand_type(node->opcode, i, type)) return false;
   }
   return scalar_accepts(node->opcode, type);
 }

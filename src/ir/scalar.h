@@ -62,6 +62,7 @@ typedef enum {
   X(FMA, "fma", 3, ON_NUMBER)                  /* a * b + c, rounded once */                                        \
   X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER)     /* c + the two products of the signed halves of a and b */           \
   X(FMA_QUADS, "fma_quads", 3, ON_INTEGER)     /* c + the four products of a's unsigned and b's signed quarters */  \
+  X(FMA_BF16, "fma_bf16", 3, ON_FLOAT)         /* f32 c, then an fma of the high and of the low bf16 of i32 a, b */ \
   X(WIDEN_BYTES, "widen_bytes", 1, ON_INTEGER) /* the two low signed quarters, as halves */                         \
   X(EXP, "exp", 1, ON_FLOAT | SPECIAL)                                                                              \
   X(LOG, "log", 1, ON_FLOAT | SPECIAL)                                                                              \
@@ -139,7 +140,13 @@ Scalar *scalar_apply(Context *context, ScalarOpcode opcode, ElementType type, Sc
 Scalar *scalar_identity(Context *context, ScalarOpcode combiner, ElementType type);
 
 static inline bool scalar_accepts(ScalarOpcode opcode, ElementType type) {
-  return scalar_info[opcode].traits & 1U << type_info[type].kind;
+  return scalar_info[opcode].traits & 1U << type_info[type].kind && (opcode != SCALAR_FMA_BF16 || type == TYPE_F32);
+}
+
+// The type that an operand must have, given the last one's.
+static inline ElementType scalar_operand_type(ScalarOpcode opcode, int operand, ElementType last) {
+  if (opcode == SCALAR_SELECT && operand == 0) return TYPE_BOOL;
+  return opcode == SCALAR_FMA_BF16 && operand < 2 ? TYPE_I32 : last;
 }
 
 // The index expression that an integer scalar is known to equal, or NULL.

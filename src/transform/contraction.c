@@ -21,9 +21,9 @@ static int64_t element_count(Context *context, const Scalar *read) {
 bool match_contraction(const Op *generic, Scalar *operands[2]) {
   if (generic->accumulators.count != 1) return false;
   Scalar *update = generic->accumulators.items[0].update;
-  if ((update->opcode != SCALAR_FMA && update->opcode != SCALAR_FMA_PAIRS && update->opcode != SCALAR_FMA_QUADS) ||
-      update->operands[2]->opcode != SCALAR_ACCUMULATOR)
-    return false;
+  bool adds_products = update->opcode == SCALAR_FMA || update->opcode == SCALAR_FMA_PAIRS ||
+                       update->opcode == SCALAR_FMA_QUADS || update->opcode == SCALAR_FMA_BF16;
+  if (!adds_products || update->operands[2]->opcode != SCALAR_ACCUMULATOR) return false;
   operands[0] = update->operands[0];
   operands[1] = update->operands[1];
   return !operands[0]->has_accumulator && !operands[1]->has_accumulator;
@@ -31,7 +31,8 @@ bool match_contraction(const Op *generic, Scalar *operands[2]) {
 
 int64_t contraction_products(const Op *contraction) {
   const Scalar *update = contraction->accumulators.items[0].update;
-  return update->opcode == SCALAR_FMA_QUADS ? 4 : update->operands[1]->opcode == SCALAR_WIDEN_BYTES ? 2 : 1;
+  if (update->opcode == SCALAR_FMA_QUADS) return 4;
+  return update->opcode == SCALAR_FMA_BF16 || update->operands[1]->opcode == SCALAR_WIDEN_BYTES ? 2 : 1;
 }
 
 bool match_outer_product(const Op *generic, OuterProduct *product) {
@@ -61,7 +62,8 @@ Scalar *largest_plain_read(Context *context, Scalar *operand) {
 
 void set_contraction_operands(Context *context, Op *generic, Scalar *left, Scalar *right) {
   Scalar **update = &generic->accumulators.items[0].update;
-  *update = scalar_apply(context, (*update)->opcode, left->type, (Scalar *[]){left, right, (*update)->operands[2]});
+  *update =
+      scalar_apply(context, (*update)->opcode, (*update)->type, (Scalar *[]){left, right, (*update)->operands[2]});
 }
 
 Expr *outer_product_row_count(Context *context, const Op *generic, const OuterProduct *product) {

@@ -25,8 +25,25 @@ static bool is_native(const Machine *machine, const Scalar *node) {
           opcode == SCALAR_MAX);
 }
 
+static Scalar *expand_bf16_products(Context *context, const Scalar *node) {
+  Scalar *sum = node->operands[2];
+  for (int is_high = 2; is_high-- > 0;) {
+    Scalar *factors[2];
+    for (int i = 0; i < 2; i++) {
+      Scalar *bits = scalar_binary(context, is_high ? SCALAR_AND : SCALAR_SHIFT_LEFT, node->operands[i],
+                                   scalar_integer(context, TYPE_I32, is_high ? ~0xFFFF : 16));
+      factors[i] = scalar_bitcast(context, TYPE_F32, bits);
+    }
+    sum = scalar_fma(context, factors[0], factors[1], sum);
+  }
+  return sum;
+}
+
 static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
   Context *context = rewriter->context;
+  const Machine *machine = rewriter->state;
+  if (node->opcode == SCALAR_FMA_BF16 && (!machine->multiplies_bf16 || machine->emulates_bf16))
+    return expand_bf16_products(context, node);
   unsigned traits = scalar_info[node->opcode].traits;
   if (traits & STRUCTURAL || node->opcode == SCALAR_BITCAST || node->opcode == SCALAR_SELECT) return node;
   if (node->opcode == SCALAR_CONVERT) return legalize_conversion(rewriter, node->type, node->operands[0]);

@@ -15,6 +15,8 @@ typedef struct {
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
   int64_t block_bytes;         // The shared memory that one block of a GPU may have.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
+  bool multiplies_bf16;        // SCALAR_FMA_BF16 is one instruction, and faster than two multiply-adds.
+  bool emulates_bf16;          // It only pretends so, and that op is expanded.
   bool converts_bf16;          // Rounding an f32 to bf16 is one instruction.
   bool computes_halves;        // Sums and products of 16-bit floats are instructions.
   bool overlaps_kernels;       // A kernel may start before the last one has ended.

@@ -153,7 +153,8 @@ static int find_transposed_loop(Context *context, const Op *generic, int vector)
       continue;
     for (int loop = 0; loop < vector; loop++) {
       Expr *stride = expr_stride(context, read->indices[0], generic->domain.first + loop);
-      if (stride && expr_is(stride, 1) && generic->domain.extents[loop]->bounds.max >= TRANSPOSED_ROWS / 2) return loop;
+      bool is_dense = stride && (expr_is(stride, 1) || (expr_is(stride, 2) && reads.count == 2));
+      if (is_dense && generic->domain.extents[loop]->bounds.max >= TRANSPOSED_ROWS / 2) return loop;
     }
   }
   return -1;

@@ -67,6 +67,17 @@ def cli(program, tmp_path):
 
 
 @pytest.fixture
+def on_graph(cli, tmp_path):
+    """Runs a command on a graph, and gives what it prints."""
+
+    def run(name, graph, *options):
+        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
+        return cli(name, "model.onnx", *options).stdout
+
+    return run
+
+
+@pytest.fixture
 def measure(cli, tmp_path):
     """The counters of a graph's one kernel, under emulation."""
 

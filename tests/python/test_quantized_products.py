@@ -19,17 +19,8 @@ def codes(*shape, dtype, seed=0):
 
 
 @pytest.fixture
-def command(cli, tmp_path):
-    def run(name, graph, *options):
-        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-        return cli(name, "model.onnx", *options).stdout
-
-    return run
-
-
-@pytest.fixture
-def lowered(command):
-    return lambda graph, cpu="haswell": command("compile", graph, "--emit", "ir", "--cpu", cpu)
+def lowered(on_graph):
+    return lambda graph, cpu="haswell": on_graph("compile", graph, "--emit", "ir", "--cpu", cpu)
 
 
 def check_on(graph, cpu, *more_feeds, tolerance=None):
@@ -134,14 +125,14 @@ def test_weights_in_blocks_for_few_and_many_rows(cpu, dtype, length, block):
 
 
 @pytest.mark.parametrize(("dtype", "bytes_each"), [(ml_dtypes.int4, 0.5), (np.int8, 1), (np.float16, 2)])
-def test_narrow_weights_stay_narrow_in_memory(command, dtype, bytes_each):
+def test_narrow_weights_stay_narrow_in_memory(on_graph, dtype, bytes_each):
     graph = Graph(21)
     if dtype == np.float16:
         w = graph.add("Cast", Weight(floats(512, 256, dtype=dtype)), to=1)
     else:
         w = graph.add("DequantizeLinear", Weight(codes(512, 256, dtype=dtype)), Weight(scales(256)))
     graph.add("MatMul", floats(40, 512), w)
-    assert int(re.search(r"weights: (\d+) bytes", command("inspect", graph))[1]) <= 512 * 256 * bytes_each + 1024
+    assert int(re.search(r"weights: (\d+) bytes", on_graph("inspect", graph))[1]) <= 512 * 256 * bytes_each + 1024
     check_on(graph, "host")
 
 

@@ -92,20 +92,26 @@ static Machine machine_with(const char *features) {
       .l1_bytes = system_value(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
       .l2_bytes = system_value(_SC_LEVEL2_CACHE_SIZE, 512 << 10),
       .multiplies_bytes = has_feature(features, "+avx512vnni") || (!has_avx512 && has_feature(features, "+avxvnni")),
+      // On Intel's cores since Sapphire Rapids, the instruction takes twice as long as two multiply-adds. Only AMD's
+      // have SSE4a.
+      .multiplies_bf16 = has_avx512 && has_feature(features, "+avx512bf16") &&
+                         (has_feature(features, "+sse4a") || !has_feature(features, "+avx512fp16")),
   };
 }
 
 static bool report_unknown(Context *context, const char *name) {
   Text known = {.arena = &context->arena};
   for (int i = 0; i < NAMED_CPU_COUNT; i++) text_print(&known, ", %s", named_cpus[i].name);
-  return error_at(context, NULL, "unknown CPU \"%s\"; expected one of: host%s", name, text_string(&known));
+  return error_at(context, NULL, "unknown CPU \"%s\"; expected one of: host, host-bf16%s", name, text_string(&known));
 }
 
 bool cpu_find(Context *context, const char *name, Cpu *cpu) {
   const char *host_features = llvm_keep_message(context, LLVMGetHostCPUFeatures());
-  if (!name || !strcmp(name, "host")) {
+  bool emulates_bf16 = name && !strcmp(name, "host-bf16");
+  if (!name || !strcmp(name, "host") || emulates_bf16) {
     const char *host = llvm_keep_message(context, LLVMGetHostCPUName());
     *cpu = (Cpu){.machine = machine_with(host_features), .codegen = {host, host_features, .tuning = host}};
+    if (emulates_bf16) cpu->machine.multiplies_bf16 = cpu->machine.emulates_bf16 = true;
     return true;
   }
   for (int i = 0; i < NAMED_CPU_COUNT; i++) {

@@ -13,8 +13,10 @@ static const Pass *const passes[] = {
     &choose_layouts_pass,    //
     &split_reductions_pass,  //
     &split_taps_pass,        //
+    &round_products_pass,    //
     &winograd_pass,          //
     &pair_integers_pass,     //
+    &pair_floats_pass,       //
     &pack_operands_pass,     //
     &hoist_constants_pass,   //
     &fill_lanes_pass,        //

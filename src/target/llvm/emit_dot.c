@@ -1,4 +1,4 @@
-// Sums of products within one integer lane: the machine's instruction where it has one, and else field by field.
+// Sums of products within one lane: the machine's instruction where it has one, and else field by field.
 #include <string.h>
 
 #include "target/llvm/emitter.h"
@@ -45,4 +45,34 @@ LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRe
   LLVMValueRef low = LLVMBuildTrunc(builder, value, with_lanes(wide, lanes), "");
   low = LLVMBuildBitCast(builder, low, with_lanes(LLVMIntTypeInContext(emitter->llvm, half / 2), fields), "");
   return LLVMBuildBitCast(builder, LLVMBuildSExt(builder, low, with_lanes(wide, fields), ""), LLVMTypeOf(value), "");
+}
+
+// The first lanes of a value; more lanes than it has hold copies. 0 lanes is a scalar.
+static LLVMValueRef resize(Emitter *emitter, LLVMValueRef value, unsigned lanes) {
+  if (lanes_of(value) == lanes || !lanes_of(value)) return splat(emitter, value, lanes);
+  LLVMTypeRef position = element_type(emitter, TYPE_I32);
+  if (!lanes) return LLVMBuildExtractElement(emitter->builder, value, LLVMConstNull(position), "");
+  LLVMValueRef positions[lanes];
+  for (unsigned i = 0; i < lanes; i++) positions[i] = LLVMConstInt(position, i % lanes_of(value), false);
+  return LLVMBuildShuffleVector(emitter->builder, value, value, LLVMConstVector(positions, lanes), "");
+}
+
+// Calls the intrinsic for 8 lanes, or else the one for 16, whose result has elements of `type`.
+static LLVMValueRef call_widened(Emitter *emitter, const char *const names[2], ElementType type, int count,
+                                 LLVMValueRef *operands) {
+  unsigned lanes = lanes_of(operands[0]), whole = lanes > 8 ? 16 : 8;
+  for (int i = 0; i < count; i++) operands[i] = resize(emitter, operands[i], whole);
+  LLVMValueRef result = call_with_casts(emitter, names[lanes > 8], count, operands);
+  result = LLVMBuildBitCast(emitter->builder, result, with_lanes(element_type(emitter, type), whole), "");
+  return resize(emitter, result, lanes);
+}
+
+LLVMValueRef build_bf16_dot_product(Emitter *emitter, LLVMValueRef *operands) {
+  static const char *const names[] = {"llvm.x86.avx512bf16.dpbf16ps.256", "llvm.x86.avx512bf16.dpbf16ps.512"};
+  return call_widened(emitter, names, TYPE_F32, 3, (LLVMValueRef[]){operands[2], operands[0], operands[1]});
+}
+
+LLVMValueRef build_bf16_rounding(Emitter *emitter, LLVMValueRef value) {
+  static const char *const names[] = {"llvm.x86.avx512bf16.cvtneps2bf16.256", "llvm.x86.avx512bf16.cvtneps2bf16.512"};
+  return call_widened(emitter, names, TYPE_BF16, 1, &value);
 }

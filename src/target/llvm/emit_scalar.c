@@ -132,6 +132,7 @@ static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType 
   if (type_bits(type) == 16) return build_half_op(emitter, opcode, type, operands);
   if (opcode == SCALAR_QUICK_DIVIDE) return build_quick_division(emitter, operands);
   if (opcode == SCALAR_NEGATE) return LLVMBuildFNeg(emitter->builder, operands[0], "");
+  if (opcode == SCALAR_FMA_BF16) return build_bf16_dot_product(emitter, operands);
   if (opcode == SCALAR_QUICK_EXP2) return build_quick_exp2(emitter, operands[0]);
   if (emitter->is_gpu && opcode == SCALAR_REMAINDER) return build_exact_remainder(emitter, operands[0], operands[1]);
   if (emitter->is_gpu && type == TYPE_F32 && (opcode == SCALAR_MIN || opcode == SCALAR_MAX))
@@ -183,6 +184,7 @@ static LLVMValueRef build_conversion(Emitter *emitter, ElementType to, ElementTy
   if (from == TYPE_F16) return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, value, half, ""), type, "");
   if (to == TYPE_F16) return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), type, "");
   if (to == TYPE_BF16) {
+    if (!emitter->is_gpu) return build_bf16_rounding(emitter, value);
     if (lanes_of(value) && lanes_of(value) % 2 == 0)
       return LLVMBuildBitCast(builder, build_bf16_pairs(emitter, value), type, "");
     LLVMTypeRef brain = with_lanes(LLVMBFloatTypeInContext(emitter->llvm), lanes_of(value));

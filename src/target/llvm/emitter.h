@@ -122,6 +122,9 @@ void emit_transposed_reads(Emitter *emitter, ScalarList reads);
 // SCALAR_FMA_PAIRS or SCALAR_FMA_QUADS.
 LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
 LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value);
+// With the instructions of AVX512-BF16, which take subnormal numbers for 0.
+LLVMValueRef build_bf16_dot_product(Emitter *emitter, LLVMValueRef *operands);
+LLVMValueRef build_bf16_rounding(Emitter *emitter, LLVMValueRef value);
 
 // emit_scalar.c
 LLVMValueRef emit_scalar(Emitter *emitter, Scalar *scalar);
