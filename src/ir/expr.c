@@ -238,10 +238,7 @@ Expr *expr_rebuild(Context *context, Expr *expr, Expr *const *operands, Scalar *
     case EXPR_DATA: return expr_data(context, data, operands[0]);
     case EXPR_SUM: break;
   }
-  Expr *sum = expr_constant(context, expr->value);
-  for (int i = 0; i < expr->count; i++)
-    sum = expr_add(context, sum, expr_scale(context, operands[i], expr->coefficients[i]));
-  return sum;
+  return expr_weighted_sum(context, expr->count, operands, expr->coefficients, expr->value);
 }
 
 bool expr_mentions(const Expr *expr, const Expr *symbol) {

@@ -34,9 +34,24 @@ static int compare_terms(const void *left, const void *right) {
   return (a ? a->id : -1) - (b ? b->id : -1);
 }
 
+// Most sums have a few terms, for which a call of qsort costs more than all the rest.
+static void sort_terms(int count, Term *terms) {
+  enum { MOST_INSERTED = 32 };
+  if (count > MOST_INSERTED) {
+    qsort(terms, (size_t)count, sizeof(Term), compare_terms);
+    return;
+  }
+  for (int i = 1; i < count; i++) {
+    Term term = terms[i];
+    int place = i;
+    for (; place && compare_terms(&terms[place - 1], &term) > 0; place--) terms[place] = terms[place - 1];
+    terms[place] = term;
+  }
+}
+
 // Sorts `terms`.
 static Expr *make_sum(Context *context, int count, Term *terms) {
-  qsort(terms, (size_t)count, sizeof(Term), compare_terms);
+  sort_terms(count, terms);
   Expr *monomials[count];
   int64_t coefficients[count];
   Expr sum = {.kind = EXPR_SUM, .operands = monomials, .coefficients = coefficients};
@@ -60,13 +75,15 @@ static Expr *make_sum(Context *context, int count, Term *terms) {
 Expr *term_to_expr(Context *context, Term term) { return make_sum(context, 1, &term); }
 
 static Term term_multiply(Context *context, Term left, Term right) {
+  int64_t coefficient = wrapping_multiply(left.coefficient, right.coefficient);
+  if (!left.monomial || !right.monomial) return (Term){coefficient, left.monomial ? left.monomial : right.monomial};
   int left_count = term_factor_count(left), right_count = term_factor_count(right), count = 0;
   Expr *factors[left_count + right_count + 1];
   for (int i = 0, j = 0; i < left_count || j < right_count;) {
     bool take_left = j == right_count || (i < left_count && term_factor(left, i)->id < term_factor(right, j)->id);
     factors[count++] = take_left ? term_factor(left, i++) : term_factor(right, j++);
   }
-  return (Term){wrapping_multiply(left.coefficient, right.coefficient), make_monomial(context, count, factors)};
+  return (Term){coefficient, make_monomial(context, count, factors)};
 }
 
 // The factors of `term` that `other` has too (`shared`), or those that it lacks.
@@ -108,14 +125,26 @@ Expr *expr_divisible_part(Context *context, Expr *expr, Term divisor) {
   return make_sum(context, count, terms);
 }
 
+// Appends those of factor * expr to `terms`, and returns their new end.
+static Term *add_terms(Context *context, Term *terms, Term factor, Expr *expr) {
+  for (int i = 0; i < expr_term_count(expr); i++) *terms++ = term_multiply(context, factor, expr_term(expr, i));
+  return terms;
+}
+
 // left + factor * right
 static Expr *add_multiple(Context *context, Expr *left, Term factor, Expr *right) {
-  int left_count = expr_term_count(left), count = left_count + expr_term_count(right);
-  Term terms[count];
-  for (int i = 0; i < count; i++) {
-    terms[i] = i < left_count ? expr_term(left, i) : term_multiply(context, factor, expr_term(right, i - left_count));
-  }
-  return make_sum(context, count, terms);
+  Term terms[expr_term_count(left) + expr_term_count(right)];
+  Term *end = add_terms(context, add_terms(context, terms, (Term){1, NULL}, left), factor, right);
+  return make_sum(context, (int)(end - terms), terms);
+}
+
+Expr *expr_weighted_sum(Context *context, int count, Expr *const *exprs, const int64_t *weights, int64_t constant) {
+  int term_count = 1;
+  for (int i = 0; i < count; i++) term_count += expr_term_count(exprs[i]);
+  Term terms[term_count], *end = terms;
+  *end++ = (Term){constant, NULL};
+  for (int i = 0; i < count; i++) end = add_terms(context, end, (Term){weights[i], NULL}, exprs[i]);
+  return make_sum(context, term_count, terms);
 }
 
 Expr *expr_add(Context *context, Expr *left, Expr *right) {
@@ -124,7 +153,7 @@ Expr *expr_add(Context *context, Expr *left, Expr *right) {
 }
 
 Expr *expr_subtract(Context *context, Expr *left, Expr *right) {
-  return add_multiple(context, left, (Term){-1, NULL}, right);
+  return expr_is(right, 0) ? left : add_multiple(context, left, (Term){-1, NULL}, right);
 }
 
 Expr *expr_multiply(Context *context, Expr *left, Expr *right) {
@@ -139,11 +168,11 @@ Expr *expr_multiply(Context *context, Expr *left, Expr *right) {
 }
 
 Expr *expr_offset(Context *context, Expr *expr, int64_t addend) {
-  return expr_add(context, expr, expr_constant(context, addend));
+  return addend ? expr_weighted_sum(context, 1, &expr, &(int64_t){1}, addend) : expr;
 }
 
 Expr *expr_scale(Context *context, Expr *expr, int64_t factor) {
-  return expr_multiply(context, expr_constant(context, factor), expr);
+  return factor == 1 ? expr : expr_weighted_sum(context, 1, &expr, &factor, 0);
 }
 
 Expr *expr_product(Context *context, int count, Expr *const *factors) {

@@ -28,3 +28,5 @@ Expr *expr_divisible_part(Context *context, Expr *expr, Term divisor);
 
 // Interns a node as it stands, without simplifying.
 Expr *expr_intern(Context *context, const Expr *key);
+// constant + weights[0] * exprs[0] + ..., with no sum interned on the way.
+Expr *expr_weighted_sum(Context *context, int count, Expr *const *exprs, const int64_t *weights, int64_t constant);

@@ -2,9 +2,10 @@
 
 #include <stdalign.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "support/format.h"
 
 enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = alignof(max_align_t) };
 
@@ -42,12 +43,14 @@ void *arena_copy(Arena *arena, const void *items, size_t count, size_t size) {
 }
 
 char *arena_format_list(Arena *arena, const char *format, va_list arguments) {
-  va_list measured;
-  va_copy(measured, arguments);
-  size_t bytes = (size_t)vsnprintf(NULL, 0, format, measured) + 1;
-  va_end(measured);
+  char short_text[256];
+  va_list copy;
+  va_copy(copy, arguments);
+  size_t bytes = format_list(short_text, sizeof(short_text), format, copy) + 1;
+  va_end(copy);
   char *text = arena_allocate(arena, bytes + 1, 1);
-  (void)vsnprintf(text, bytes, format, arguments);
+  if (bytes <= sizeof(short_text)) return memcpy(text, short_text, bytes);
+  format_list(text, bytes, format, arguments);
   return text;
 }
 

@@ -1,7 +1,8 @@
 #include "support/text.h"
 
-#include <stdio.h>
 #include <string.h>
+
+#include "support/format.h"
 
 static void reserve(Text *text, size_t extra) {
   if (text->length + extra < text->capacity) return;
@@ -24,7 +25,7 @@ void text_print(Text *text, const char *format, ...) {
     size_t room = text->capacity - text->length;
     va_list arguments;
     va_start(arguments, format);
-    length = (size_t)vsnprintf(text->characters + text->length, room, format, arguments);
+    length = format_list(text->characters + text->length, room, format, arguments);
     va_end(arguments);
     if (length < room) {
       text->length += length;

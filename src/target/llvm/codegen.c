@@ -157,6 +157,8 @@ static void emit_kernel(Codegen *codegen, Unit *unit, const Kernel *kernel) {
   LLVMAddTargetDependentFunctionAttr(function, "target-features", codegen->target->features);
   if (kernel_threads(kernel->op)) return;
   LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", codegen->target->tuning);
+  // Without a frame pointer LLVM does not align the stack, and most spilled vectors then straddle two cache lines.
+  LLVMAddTargetDependentFunctionAttr(function, "frame-pointer", "all");
   // Without these, LLVM splits 512-bit vectors in two on CPUs that it thinks slow down for them.
   LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
   LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", "512");

@@ -80,7 +80,7 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   find_carried(emitter, &loop->body, &(Map){0}, &carried);
   emitter->scopes[emitter->depth].before_inner = before;
   emitter->level = ++emitter->depth;
-  emitter->scopes[emitter->depth] = (Scope){0};
+  emitter->scopes[emitter->depth] = (Scope){.carries_registers = carried.count > 0};
   start_block(emitter, head);
   LLVMValueRef counter = repeats ? build_phi(emitter, zero, before) : zero;
   for (int i = 0; repeats && i < carried.count; i++) {

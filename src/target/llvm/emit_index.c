@@ -217,7 +217,12 @@ static LLVMValueRef build_address(Emitter *emitter, Expr *offset, void *buffer) 
   LLVMValueRef base = emit_address(emitter, buffer, expr_subtract(emitter->context, offset, last)),
                step = emit_index(emitter, last);
   LLVMTypeRef type = LLVMIntTypeInContext(emitter->llvm, 8 * (unsigned)type_bytes(((Value *)buffer)->type));
-  return LLVMBuildGEP2(emitter->builder, type, base, &step, 1, "");
+  LLVMValueRef address = LLVMBuildGEP2(emitter->builder, type, base, &step, 1, "");
+  // LLVM's strength reduction would spend a third of compiling on ways to regroup the terms of a hoisted address, so it
+  // is shown none. Only within a reduction, whose loops may be short, does it gain anything.
+  bool is_settled =
+      !emitter->is_gpu && emitter->level < emitter->depth && !emitter->scopes[emitter->level].carries_registers;
+  return is_settled ? LLVMBuildFreeze(emitter->builder, address, "") : address;
 }
 
 LLVMValueRef emit_address(Emitter *emitter, Value *buffer, Expr *offset) {

@@ -12,6 +12,7 @@
 // What has been computed directly within one loop, or for level 0 outside all loops.
 typedef struct {
   LLVMBasicBlockRef before_inner;  // Ends in the branch to the loop of the next level.
+  bool carries_registers;
   Map indices, conditions, addresses;
 } Scope;
 
