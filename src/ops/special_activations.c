@@ -23,6 +23,11 @@ static Scalar *expand_gelu(Math m, Scalar *x) {
   return multiply_add(m, size, multiply_add(m, negate(m, root), root, number(m, 0.5)), times(m, x, 0.5));
 }
 
+Scalar *expand_weight(Context *context, Scalar *x) {
+  Math m = {context, TYPE_F32};
+  return expand_quick_exp(m, at_least(m, x, -format_of(m)->bias * M_LN2), NULL);
+}
+
 // value * factor
 typedef struct {
   Scalar *value;

@@ -10,10 +10,12 @@
 #include <math.h>
 
 #include "ops/formula.h"
+#include "transform/attention_tiles.h"
 #include "transform/contraction.h"
 #include "transform/dead_ops.h"
 #include "transform/online_attention.h"
 #include "transform/passes.h"
+#include "transform/resident.h"
 #include "transform/uses.h"
 
 enum {
@@ -306,17 +308,40 @@ static Scalar *match_chain(Chain *chain, OnlineAttention *attention) {
   return sum && !chain->has_failed && find_product(chain, attention) ? sum : NULL;
 }
 
-static void fuse_from(Context *context, const Map *uses, const Machine *machine, const Op *first) {
+// Whether the target has a kernel for it that beats separate ones. `chain->second` does not have its depth loop yet.
+typedef bool Suits(const Machine *machine, const Chain *chain, const OnlineAttention *attention);
+
+static bool suits_tensor_cores(const Machine *machine, const Chain *chain, const OnlineAttention *attention) {
+  (void)chain;
+  ElementType key_type, value_type;
+  return online_operand_types(machine, attention, &key_type, &value_type);
+}
+
+// A decoder's step has too few queries, and is bound by reading its caches. The tiles only multiply in f32.
+static bool suits_vectors(const Machine *machine, const Chain *chain, const OnlineAttention *attention) {
+  if (machine->precision == PRECISION_BF16 && machine->multiplies_bf16) return false;
+  Scalar *operands[2];
+  match_contraction(chain->second, operands);
+  return find_attention_tiles(machine, chain->second, attention, &(AttentionTiles){0}) &&
+         find_resident_operand(chain->context, chain->second, operands) < 0;
+}
+
+typedef struct {
+  const Machine *machine;
+  Suits *suits;
+  Map uses;
+} Fuser;
+
+static void fuse_from(Context *context, const Fuser *fuser, const Op *first) {
   Chain chain = {.context = context, .first = first, .expansions_left = MAX_EXPANSIONS};
   chain.expander = (Rewriter){.context = context, .after = expand_member, .state = &chain};
   chain.finisher = (Rewriter){.context = context, .after = finish_reduction, .state = &chain};
   Expr *depth = first->domain.extents[first->domain.count - 1];
   if (!expr_is_constant(depth) || depth->value < 2 || depth->value > MAX_ONLINE_DEPTH) return;
-  if (!gather_members(&chain, uses, first) || !chain.second || !is_matrix_product(chain.second)) return;
+  if (!gather_members(&chain, &fuser->uses, first) || !chain.second || !is_matrix_product(chain.second)) return;
   OnlineAttention attention;
   Scalar *sum = match_chain(&chain, &attention);
-  ElementType key_type, value_type;
-  if (!sum || !online_operand_types(machine, &attention, &key_type, &value_type)) return;
+  if (!sum || !fuser->suits(fuser->machine, &chain, &attention)) return;
   uncover_index_conditions(context, &attention);
   Op *op = chain.second;
   Expr *has_keys = expr_offset(context, op->domain.extents[online_key_loop(op)], -1);
@@ -328,18 +353,18 @@ static void fuse_from(Context *context, const Map *uses, const Machine *machine,
   set_online_attention(context, op, &attention);
 }
 
-static void fuse_block(Context *context, const Map *uses, const Machine *machine, const Block *block) {
+static void fuse_block(Context *context, const Fuser *fuser, const Block *block) {
   FOR_EACH (op, *block) {
-    fuse_block(context, uses, machine, &op->body);
+    fuse_block(context, fuser, &op->body);
     Arena mark = context->scratch;
-    if (is_matrix_product(op)) fuse_from(context, uses, machine, op);
+    if (is_matrix_product(op)) fuse_from(context, fuser, op);
     arena_rewind(&context->scratch, mark);
   }
 }
 
 static void fuse_attention(Context *context, Function *function, const Machine *machine) {
-  Map uses = find_uses(context, function);
-  fuse_block(context, &uses, machine, &function->body);
+  Suits *suits = machine->block_bytes ? suits_tensor_cores : suits_vectors;
+  fuse_block(context, &(Fuser){machine, suits, find_uses(context, function)}, &function->body);
   remove_dead_ops(context, function);
 }
 

@@ -6,6 +6,7 @@
 // Graph level.
 extern const Pass simplify_pass, simplify_around_contractions_pass;
 extern const Pass estimate_sizes_pass;
+extern const Pass trim_results_pass;
 extern const Pass fuse_attention_pass;
 extern const Pass batch_steps_pass;
 extern const Pass absorb_operands_pass;
@@ -20,12 +21,14 @@ extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pair_floats_pass;
 extern const Pass pack_operands_pass;
+extern const Pass arrange_attention_pass;
 extern const Pass hoist_constants_pass;
 extern const Pass fill_lanes_pass;
 extern const Pass stack_products_pass;
 // From the graph level to the tile level.
 extern const Pass bufferize_pass;
 // Tile level.
+extern const Pass tile_attention_pass;
 extern const Pass tile_and_fuse_pass;
 extern const Pass flatten_pass;
 extern const Pass tile_loops_pass;

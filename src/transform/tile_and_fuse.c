@@ -15,7 +15,7 @@ typedef struct {
 // The best way found to compute a block's kernels up to one of them.
 typedef struct {
   Op *const *kernel;     // Within the list of them all.
-  bool follows_barrier;  // A check, a loop or an update comes before it.
+  bool follows_barrier;  // A check, a loop, an update or a kernel with tiles of its own comes before it.
   double alone, total;
   int member_count;
   Tiling tiling;
@@ -117,9 +117,9 @@ static void fuse_block(Fuser *fuser, Block *block) {
   bool follows_barrier = true;
   FOR_EACH (op, *block) {
     if (op->opcode == OP_LOOP) fuse_block(fuser, &op->body);
-    bool is_update = op->opcode == OP_KERNEL && op->body.items[0]->opcode == OP_UPDATE;
-    follows_barrier |= op->opcode == OP_LOOP || op->opcode == OP_CHECK || is_update;
-    if (op->opcode != OP_KERNEL || is_update) continue;
+    bool stands_apart = op->opcode == OP_KERNEL && op->body.items[0]->opcode != OP_GENERIC;
+    follows_barrier |= op->opcode == OP_LOOP || op->opcode == OP_CHECK || stands_apart;
+    if (op->opcode != OP_KERNEL || stands_apart) continue;
     *++kernel = op;
     *++last = (Step){.kernel = kernel, .follows_barrier = follows_barrier};
     choose_group(fuser, last);

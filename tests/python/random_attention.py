@@ -1,6 +1,6 @@
-"""Attention in the forms that exporters write, on the emulated GPU against the reference interpreter.
+"""Attention in the forms that exporters write, on the CPU and the emulated GPU against the reference interpreter.
 
-python tests/python/random_attention.py FIRST_SEED COUNT
+python tests/python/random_attention.py FIRST_SEED COUNT [CPU]
 """
 
 import random
@@ -13,7 +13,7 @@ from graphs import BFLOAT16, Graph, assert_close, floats, type_code
 
 F16, F32 = np.dtype("f2"), np.dtype("f4")
 # Scores, weights and results are each rounded, and a score's error grows with its size: four last places in all.
-TOLERANCES = {F16: 4 * 2**-10, BFLOAT16: 4 * 2**-7, "tf32": 4 * 2**-10, "bf16": 4 * 2**-7}
+TOLERANCES = {F16: 4 * 2**-10, BFLOAT16: 4 * 2**-7, "tf32": 4 * 2**-10, "bf16": 4 * 2**-7, F32: 4e-6}
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Case:
     is_causal: bool = False
     cap: float = 0.0
     clears_nan: bool = False
+    cpu: str | None = None  # Or else the emulated GPU.
 
     @property
     def heads(self):
@@ -61,6 +62,8 @@ class Case:
             graph.input(array, [names.get(*size) for size in enumerate(array.shape)] if self.is_symbolic else None)
             for array, names in zip(self.arrays(), dims, strict=False)
         ]
+        if self.cpu:  # Where keys and values are inputs, it takes them for a decoder's.
+            inputs[1:3] = [graph.add("Neg", name) for name in inputs[1:3]]
         if self.is_operator:
             heads = {"q_num_heads": self.heads, "kv_num_heads": self.key_heads}
             graph.add("Attention", *inputs, **heads, is_causal=int(self.is_causal), softcap=self.cap)
@@ -103,14 +106,14 @@ class Case:
         graph.add("Reshape", result, [0, 0, self.heads * self.features])
 
 
-def check_graph(graph, kind, *more_feeds, outputs=None):
+def check_graph(graph, kind, *more_feeds, outputs=None, cpu=None):
     """`kind` is the type of the data, or the precision."""
     precision = kind if isinstance(kind, str) else None
     reference = graph.session("reference", outputs)
-    emulated = graph.session("cuda-emulated", outputs, precision=precision)
+    compiled = graph.session("cpu" if cpu else "cuda-emulated", outputs, precision=precision, cpu=cpu)
     for arrays in [graph.feeds.values(), *more_feeds]:
         feeds = dict(zip(graph.feeds, arrays, strict=True))
-        for found, expected in zip(emulated.run(None, feeds), reference.run(None, feeds), strict=True):
+        for found, expected in zip(compiled.run(None, feeds), reference.run(None, feeds), strict=True):
             wide = expected.astype(np.float64)
             assert_close(found, expected, tolerance=TOLERANCES[kind] * np.abs(wide[np.isfinite(wide)]).max(initial=1))
 
@@ -118,7 +121,7 @@ def check_graph(graph, kind, *more_feeds, outputs=None):
 def check_case(case, *more_sizes):
     """A symbolic case also runs with each further batch, queries and keys."""
     others = [replace(case, batch=batch, queries=queries, keys=keys).arrays() for batch, queries, keys in more_sizes]
-    check_graph(case.graph(), case.precision or case.dtype, *others)
+    check_graph(case.graph(), case.precision or case.dtype, *others, cpu=case.cpu)
 
 
 def random_sizes(rng):
@@ -126,9 +129,11 @@ def random_sizes(rng):
     return rng.choice([1, 1, 2, 3]), min(rng.choice(lengths), 150), rng.choice(lengths)
 
 
-def check_seed(seed):
+def check_seed(seed, cpu=None):
     rng = random.Random(seed)
     dtype, precision = rng.choice([(F16, None), (BFLOAT16, None), (F32, "bf16"), (F32, "tf32")])
+    if cpu:
+        dtype, precision = rng.choice([F32, F32, F32, F16]), None
     widths = [2, 8, 16, 32, 40, 64, 80, 128, 256, rng.randint(2, 70), rng.randint(2, 256)]
     depth = rng.choice(widths)
     batch, queries, keys = random_sizes(rng)
@@ -148,12 +153,13 @@ def check_seed(seed):
         is_causal=rng.random() < 0.4,
         cap=rng.choice([0.0, 0.0, 2.0]),
         clears_nan=rng.random() < 0.5,
+        cpu=cpu,
     )
     print(seed, case, flush=True)
     check_case(case, *[random_sizes(rng), (1, 3, 0), (1, 0, 3)] * case.is_symbolic)
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count = map(int, sys.argv[1:3])
     for each in range(first, first + count):
-        check_seed(each)
+        check_seed(each, *sys.argv[3:])

@@ -39,6 +39,35 @@ static void equal_ops_merge_and_dead_ones_go(void **state) {
   expect_count(text, "tanh", 0);
 }
 
+static void only_the_rows_that_are_read_are_computed(void **state) {
+  const char *text = after_product(*state, "trim-results",
+                                   "%e: f32[8, 20] = generic (d0 < 8, d1 < 20) { %e[d0, d1] = exp(%p[d0, d1]) }"
+                                   "%y: f32[2, 20] = generic (d0 < 2, d1 < 20) { %y[d0, d1] = abs(%e[4*d0 + 3, d1]) }");
+  expect_count(text, "generic (d0 < 2, d1 < 20)", 3);
+}
+
+static void parts_of_different_shapes_are_computed_apart(void **state) {
+  const char *text = after_product(*state, "trim-results",
+                                   "%y: f32[8, 10] = generic (d0 < 8, d1 < 10) {"
+                                   "  %y[d0, d1] = add(%p[7, d1], %p[d0, d1 + 10]) }");
+  expect_count(text, "generic (d0 < 1, d1 < 10) reduce", 1);
+  expect_count(text, "generic (d0 < 8, d1 < 10) reduce", 1);
+}
+
+static void a_padded_read_trims_to_what_lies_inside(void **state) {
+  const char *text = after_product(*state, "trim-results",
+                                   "%y: f32[5, 20] = generic (d0 < 5, d1 < 20) {"
+                                   "  %y[d0, d1] = abs(guard(d0 - 2 >= 0, %p[d0 - 2, d1], f32(1))) }");
+  expect_count(text, "generic (d0 < 3, d1 < 20) reduce", 1);
+}
+
+static void a_tensor_that_is_read_in_halves_stays_whole(void **state) {
+  const char *text = after_product(*state, "trim-results",
+                                   "%y: f32[8, 10] = generic (d0 < 8, d1 < 10) {"
+                                   "  %y[d0, d1] = add(%p[d0, d1], %p[d0, d1 + 10]) }");
+  expect_count(text, "generic (d0 < 8, d1 < 20) reduce", 1);
+}
+
 static void a_diamond_becomes_the_epilogue_of_a_product(void **state) {
   const char *text =
       after_product(*state, "fuse-elementwise",
@@ -142,6 +171,10 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(a_chain_of_views_becomes_one_read),
       IR_TEST(equal_ops_merge_and_dead_ones_go),
+      IR_TEST(only_the_rows_that_are_read_are_computed),
+      IR_TEST(parts_of_different_shapes_are_computed_apart),
+      IR_TEST(a_padded_read_trims_to_what_lies_inside),
+      IR_TEST(a_tensor_that_is_read_in_halves_stays_whole),
       IR_TEST(a_diamond_becomes_the_epilogue_of_a_product),
       IR_TEST(an_epilogue_reaches_through_a_transposed_reshape),
       IR_TEST(nothing_is_fused_that_would_be_computed_twice),

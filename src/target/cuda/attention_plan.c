@@ -2,6 +2,7 @@
 
 #include "support/integers.h"
 #include "target/cuda/stage.h"
+#include "transform/bounder.h"
 
 enum {
   BLOCK_WARPS = 4,
@@ -124,77 +125,31 @@ bool attention_plan(Context *context, const Machine *machine, const Op *op, Atte
   return true;
 }
 
-// The least and the greatest value of each variable that is being bounded; NULL for the others.
-typedef struct {
-  Context *context;
-  VariableSet variables;
-  Expr *ends[MAX_VARIABLES][2];
-  Rewriter others;
-} Bounder;
-
-// A lower or an upper bound, or NULL.
-static Expr *bound(Bounder *bounder, Expr *expr, bool is_upper) {
-  Context *context = bounder->context;
-  if (!(expr->variables & bounder->variables)) return expr->has_data ? NULL : rewrite_expr(&bounder->others, expr);
-  if (expr->kind == EXPR_VARIABLE) return bounder->ends[expr->value][is_upper];
-  bool rises = expr->kind == EXPR_MIN || expr->kind == EXPR_MAX ||
-               (expr->kind == EXPR_DIVIDE && expr_is_constant(expr->operands[1]));
-  if (!rises && expr->kind != EXPR_SUM) return NULL;
-  Expr **operands = NEW_ARRAY(&context->scratch, Expr *, expr->count);
-  for (int i = 0; i < expr->count; i++)
-    operands[i] = bound(bounder, expr->operands[i], is_upper == (rises || expr->coefficients[i] > 0));
-  // Either operand of a minimum bounds it from above, and of a maximum from below.
-  if (expr->kind == (is_upper ? EXPR_MIN : EXPR_MAX) && (!operands[0] || !operands[1])) return operands[!operands[0]];
-  for (int i = 0; i < expr->count; i++) {
-    if (!operands[i]) return NULL;
-  }
-  return expr_rebuild(context, expr, operands, NULL);
-}
-
-// Narrows `range`, of keys, to those for which the condition may hold.
-static TileRange narrow(Bounder *bounder, Expr *condition, int key, TileRange range) {
-  Context *context = bounder->context;
-  if (condition->kind == EXPR_MIN)
-    return narrow(bounder, condition->operands[1], key, narrow(bounder, condition->operands[0], key, range));
-  Expr *stride = expr_stride(context, condition, key);
-  if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return range;
-  Expr *slack = bound(bounder, expr_substitute(context, condition, key, expr_constant(context, 0)), true);
-  if (slack && stride->value < 0) range.end = expr_min(context, range.end, expr_offset(context, slack, 1));
-  if (slack && stride->value > 0) range.first = expr_max(context, range.first, expr_scale(context, slack, -1));
-  return range;
-}
-
-static void add_ends(Bounder *bounder, int variable, Expr *least, Expr *greatest) {
-  bounder->variables |= variable_bit(variable);
-  bounder->ends[variable][0] = least;
-  bounder->ends[variable][1] = greatest;
-}
-
 static Bounder over_tile_rows(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row) {
   Context *context = batch->context;
   const Shape *rows = &plan->rows.shape;
-  Bounder bounder = {.context = context, .others = *batch};
+  Bounder bounder = {.others = *batch};
   Expr *last_row = expr_offset(context, first_row, attention_tile_rows(plan) - 1);
   if (rows->rank)
-    add_ends(&bounder, plan->rows.loops[0], *shape_delinearize(context, rows, first_row),
-             *shape_delinearize(context, rows, last_row));
+    bounder_add(&bounder, plan->rows.loops[0], *shape_delinearize(context, rows, first_row),
+                *shape_delinearize(context, rows, last_row));
   for (int i = 1; i < rows->rank; i++)
-    add_ends(&bounder, plan->rows.loops[i], expr_constant(context, 0), expr_offset(context, rows->extents[i], -1));
+    bounder_add(&bounder, plan->rows.loops[i], expr_constant(context, 0), expr_offset(context, rows->extents[i], -1));
   return bounder;
 }
 
 TileRange attention_visible_tiles(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row) {
   Context *context = batch->context;
   Bounder bounder = over_tile_rows(plan, batch, first_row);
-  TileRange keys = narrow(&bounder, online_visibility(context, &plan->parts), online_key_loop(plan->op),
-                          (TileRange){expr_constant(context, 0), plan->keys.size});
+  Stretch keys = bounder_narrow(&bounder, online_visibility(context, &plan->parts), online_key_loop(plan->op),
+                                (Stretch){expr_constant(context, 0), plan->keys.size});
   Expr *width = expr_constant(context, attention_tile_keys(plan));
   return (TileRange){expr_divide(context, keys.first, width), expr_ceil_divide(context, keys.end, width)};
 }
 
 Expr *attention_sees_whole_tile(const AttentionPlan *plan, const Rewriter *batch, Expr *first_row, Expr *first_key) {
   Bounder bounder = over_tile_rows(plan, batch, first_row);
-  add_ends(&bounder, online_key_loop(plan->op), first_key,
-           expr_offset(batch->context, first_key, attention_tile_keys(plan) - 1));
-  return bound(&bounder, online_visibility(batch->context, &plan->parts), false);
+  bounder_add(&bounder, online_key_loop(plan->op), first_key,
+              expr_offset(batch->context, first_key, attention_tile_keys(plan) - 1));
+  return bounder_bound(&bounder, online_visibility(batch->context, &plan->parts), false);
 }
