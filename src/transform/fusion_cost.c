@@ -198,7 +198,10 @@ static double memory_cycles(const Estimator *estimator, const FusionGroup *group
     if_cached += is_local ? passing : fmax(passing, fetched * byte_cycles(estimator, tensor));
     if_evicted += (is_local ? 2 : 1) * tiles * bytes * FAR_BYTE_CYCLES;
   }
-  return if_cached + miss_rate(estimator, working_set + first_scratch + second_scratch) * (if_evicted - if_cached);
+  working_set += first_scratch + second_scratch;
+  // Among tiles that all overflow the cache, the smaller keep more of themselves there.
+  double excess = fmax(1 - (double)estimator->machine->l2_bytes / working_set, 0);
+  return if_cached + (miss_rate(estimator, working_set) + 0.02 * excess) * (if_evicted - if_cached);
 }
 
 GroupCycles estimate_group(Estimator *estimator, const FusionGroup *group) {

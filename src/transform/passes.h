@@ -15,6 +15,7 @@ extern const Pass fold_scales_pass;
 extern const Pass round_factors_pass, round_products_pass;
 extern const Pass round_cheaply_pass;
 extern const Pass choose_layouts_pass;
+extern const Pass form_matrices_pass;
 extern const Pass split_reductions_pass;
 extern const Pass split_taps_pass;
 extern const Pass winograd_pass;

@@ -1,11 +1,11 @@
-"""Rewrites for what array programs have and networks seldom do: loops over sequences, and rows of a few elements."""
+"""Rewrites for what array programs have and networks seldom do: einsums, scans, and rows of a few elements."""
 
 import platform
 
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, floats, single
+from graphs import Graph, Weight, assert_close, check, floats, single
 from test_jax_export import assert_matches_jax, export, jnp, lax
 
 
@@ -23,6 +23,33 @@ def emit(cli, tmp_path):
     if platform.machine() != "x86_64":
         pytest.skip("needs an x86 host")
     return run
+
+
+@pytest.mark.parametrize(
+    ("equation", "sizes", "copies", "columns"),
+    [
+        ("ikbjl,lmbkn->bijmn", {"i": 9, "j": 11, "k": 9, "l": 8, "b": 3, "m": 10, "n": 13}, 2, 130),
+        ("ik,kmn->imn", {"i": 97, "k": 65, "m": 19, "n": 7}, 0, 133),
+        ("ki,kn->in", {"k": 65, "i": 257, "n": 129}, 1, 129),
+        ("ki,kn->in", {"k": 65, "i": 255, "n": 129}, 0, 129),
+        ("ik,kmn->imn", {"i": 97, "k": 65, "m": 5, "n": 32}, 0, 32),
+    ],
+)
+def test_einsums_become_matrix_products(emit, equation, sizes, copies, columns):
+    operands = [floats(*map(sizes.get, term)) for term in equation.partition("-")[0].split(",")]
+    graph = single("Einsum", *operands, equation=equation)
+    before, _, after = emit(graph, "ir", "--stop-after", "form-matrices").partition(") reduce (")
+    assert before.count("generic") == copies + 1
+    assert before.endswith(f"< {columns}")
+    assert "reduce" not in after
+    assert_close(graph.session("cpu").run(None, graph.feeds)[0], np.einsum(equation, *operands))
+
+
+def test_a_transposed_operand_of_any_size_is_copied_whole():
+    graph = Graph()
+    operands = graph.input(floats(70, 300), ["k", 300]), graph.input(floats(70, 130), ["k", 130])
+    graph.add("Gemm", *operands, transA=1)
+    check(graph, [floats(1, 300), floats(1, 130)])
 
 
 def products_in_loop(emit, text):

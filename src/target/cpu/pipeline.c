@@ -13,6 +13,7 @@ static const Pass *const passes[] = {
     &fold_scales_pass,        //
     &round_cheaply_pass,      //
     &choose_layouts_pass,     //
+    &form_matrices_pass,      //
     &split_reductions_pass,   //
     &split_taps_pass,         //
     &round_products_pass,     //
