@@ -6,7 +6,7 @@ WERROR ?= OFF
 
 VENV := $(CURDIR)/build/venv
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build llvm-19-dev libnanopb-dev libjansson-dev libzip-dev libcmocka-dev \
-                  python3-dev python3-venv
+                  libzstd-dev python3-dev python3-venv
 TEST_PACKAGES := mlir-22-tools
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 C_FILES = $(shell find include src python tests bench -name '*.[ch]')
@@ -24,7 +24,7 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=erro
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
-	$(call compile,build,-DCMAKE_BUILD_TYPE=Release,tegula tegula_layout tegula_cli _native)
+	$(call compile,build,-DCMAKE_BUILD_TYPE=Release -DTEGULA_STATIC_LLVM=ON,tegula tegula_layout tegula_cli _native)
 
 run: build
 	build/venv/bin/python examples/small_cnn.py build/example
