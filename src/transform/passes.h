@@ -38,4 +38,5 @@ extern const Pass look_ahead_pass;
 // From the tile level to the vector level.
 extern const Pass vectorize_pass;
 // Vector level.
+extern const Pass carry_in_registers_pass;
 extern const Pass legalize_pass;

@@ -84,6 +84,17 @@ def test_products_that_need_no_state_leave_a_scan(emit, name, length, reverse):
     assert_matches_jax(text, function, [(5, 3, 7), (7, 9), (9, 9)])
 
 
+@pytest.mark.parametrize(("state", "is_held"), [((), True), ((8,), True), ((9,), False)])
+def test_a_small_state_is_carried_in_registers(emit, state, is_held):
+    def function(xs):
+        start = xs[0], jnp.ones(state)
+        return lax.scan(lambda pair, x: ((0.5 * pair[1] + x, pair[0]), pair[0] - pair[1]), start, xs)
+
+    text = export(function, ", ".join(map(str, (7, *state))))
+    assert ("= register" in emit(text, "ir", "--stop-after", "carry-in-registers")) == is_held
+    assert_matches_jax(text, function, [(7, *state)])
+
+
 def test_a_loop_that_is_longer_than_its_sequence_keeps_its_products(emit):
     def function(xs, u):
         return lax.fori_loop(0, 1000, lambda i, total: total + xs[jnp.minimum(i, 3)] @ u, jnp.zeros(5))

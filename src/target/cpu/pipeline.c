@@ -3,36 +3,37 @@
 #include "transform/passes.h"
 
 static const Pass *const passes[] = {
-    &simplify_pass,           //
-    &estimate_sizes_pass,     //
-    &batch_steps_pass,        //
-    &trim_results_pass,       //
-    &fuse_attention_pass,     //
-    &absorb_operands_pass,    //
-    &fuse_elementwise_pass,   //
-    &fold_scales_pass,        //
-    &round_cheaply_pass,      //
-    &choose_layouts_pass,     //
-    &form_matrices_pass,      //
-    &split_reductions_pass,   //
-    &split_taps_pass,         //
-    &round_products_pass,     //
-    &winograd_pass,           //
-    &pair_integers_pass,      //
-    &pair_floats_pass,        //
-    &pack_operands_pass,      //
-    &arrange_attention_pass,  //
-    &hoist_constants_pass,    //
-    &fill_lanes_pass,         //
-    &bufferize_pass,          //
-    &tile_attention_pass,     //
-    &tile_and_fuse_pass,      //
-    &flatten_pass,            //
-    &tile_loops_pass,         //
-    &fold_loops_pass,         //
-    &look_ahead_pass,         //
-    &vectorize_pass,          //
-    &legalize_pass,           //
+    &simplify_pass,            //
+    &estimate_sizes_pass,      //
+    &batch_steps_pass,         //
+    &trim_results_pass,        //
+    &fuse_attention_pass,      //
+    &absorb_operands_pass,     //
+    &fuse_elementwise_pass,    //
+    &fold_scales_pass,         //
+    &round_cheaply_pass,       //
+    &choose_layouts_pass,      //
+    &form_matrices_pass,       //
+    &split_reductions_pass,    //
+    &split_taps_pass,          //
+    &round_products_pass,      //
+    &winograd_pass,            //
+    &pair_integers_pass,       //
+    &pair_floats_pass,         //
+    &pack_operands_pass,       //
+    &arrange_attention_pass,   //
+    &hoist_constants_pass,     //
+    &fill_lanes_pass,          //
+    &bufferize_pass,           //
+    &tile_attention_pass,      //
+    &tile_and_fuse_pass,       //
+    &flatten_pass,             //
+    &tile_loops_pass,          //
+    &fold_loops_pass,          //
+    &look_ahead_pass,          //
+    &vectorize_pass,           //
+    &carry_in_registers_pass,  //
+    &legalize_pass,            //
 };
 
 const Pipeline cpu_pipeline = {passes, COUNT_OF(passes)};
