@@ -8,9 +8,13 @@
 enum {
   MAX_TILE_ROWS = 14,
   FMA_LATENCY = 4,
+  VECTORS_WORTH_ONE_IDLE = 40,  // Less waste than that does not repay the time to compile another tile.
   // What an unknown number of rows or columns is taken to be: large, and a multiple of every tile.
   MANY = 13440,
 };
+
+// A last panel that is narrower takes more code, and makes tasks unequal.
+#define RAGGED_COST 1.02
 
 static int max_tile_vectors(const Machine *machine) { return machine->vector_registers / 4; }
 
@@ -99,10 +103,21 @@ int register_tile_rows(const Machine *machine, int vectors) {
 double register_tile_cycles(const Machine *machine, int64_t rows, int vectors) {
   double tiles = (double)ceil_divide(max_of(rows, 1), register_tile_rows(machine, vectors)),
          height = (double)rows / tiles;
-  // Two multiply-adds and two loads issue in a cycle, and half a vector of the panel arrives from the second-level
-  // cache.
-  double arithmetic = height * vectors / 2, loads = (height + vectors) / 2, panel = 2.0 * vectors;
-  return tiles * (fmax(fmax(arithmetic, loads), fmax(panel, FMA_LATENCY)) + (loads + panel / 4 + 1) / 8);
+  // Two multiply-adds issue in a cycle, and two loads that together fill about a cache line. Half a vector of the panel
+  // arrives from the second-level cache.
+  double arithmetic = height * vectors / 2, issued = (height + vectors) / 2, panel = 2.0 * vectors;
+  double loads = machine->vector_bytes > 32 ? 1.9 * issued : issued;
+  return tiles * (fmax(fmax(arithmetic, loads), fmax(panel, FMA_LATENCY)) + (issued + panel / 4 + 1) / 8);
+}
+
+int last_panel_vectors(int64_t vector_count, int vectors) {
+  int left = (int)(vector_count % vectors);
+  return left && (vectors - left) * VECTORS_WORTH_ONE_IDLE > vector_count ? left : vectors;
+}
+
+double panels_cycles(const Machine *machine, int64_t rows, int64_t vector_count, int vectors) {
+  return (double)(ceil_divide(vector_count, vectors) - 1) * register_tile_cycles(machine, rows, vectors) +
+         register_tile_cycles(machine, rows, last_panel_vectors(vector_count, vectors));
 }
 
 int64_t choose_panel(const Machine *machine, ElementType type, const Expr *rows, const Expr *columns) {
@@ -112,7 +127,8 @@ int64_t choose_panel(const Machine *machine, ElementType type, const Expr *rows,
   int best = 1;
   double best_cycles = INFINITY;
   for (int vectors = 1; vectors <= min_of(max_tile_vectors(machine), vector_count); vectors++) {
-    double cycles = (double)ceil_divide(vector_count, vectors) * register_tile_cycles(machine, row_count, vectors);
+    double cycles = panels_cycles(machine, row_count, vector_count, vectors);
+    if (vector_count % vectors) cycles *= RAGGED_COST;
     if (cycles < best_cycles) {
       best = vectors;
       best_cycles = cycles;

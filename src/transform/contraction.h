@@ -40,5 +40,9 @@ int machine_lanes(const Machine *machine, ElementType type);
 int register_tile_rows(const Machine *machine, int vectors);
 // Cycles for one reduction step over `rows` rows of one panel.
 double register_tile_cycles(const Machine *machine, int64_t rows, int vectors);
+// How wide the tiles are in the last of the panels that hold `vector_count` vectors.
+int last_panel_vectors(int64_t vector_count, int vectors);
+// Cycles for one reduction step over all those panels.
+double panels_cycles(const Machine *machine, int64_t rows, int64_t vector_count, int vectors);
 // The panel width, in whole vectors' worth of columns, that computes the product soonest.
 int64_t choose_panel(const Machine *machine, ElementType type, const Expr *rows, const Expr *columns);

@@ -76,10 +76,9 @@ double cost_cycles(const CostModel *model, const int64_t *extents) {
     // A reduction along its rows ends each one with a sum across lanes.
     return stores + others * width * (steps * model->update_cycles + (steps > 1 && vector >= 0 ? 8 : 0)) / model->lanes;
   }
-  double panels = ceil(vectors / model->vectors);
-  return stores + others * panels * (steps + 3) *
-                      (register_tile_cycles(model->machine, (int64_t)fmin(rows, 1e15), model->vectors) +
-                       model->vectors * model->decode_cycles);
+  double step = panels_cycles(model->machine, (int64_t)fmin(rows, 1e15), max_of((int64_t)vectors, 1), model->vectors);
+  return stores +
+         others * (steps + 3) * (step + ceil(vectors / model->vectors) * model->vectors * model->decode_cycles);
 }
 
 double cost_total_cycles(const CostModel *model) {

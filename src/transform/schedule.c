@@ -9,6 +9,7 @@ enum {
   MAX_UNROLLED_WINDOW = 7,
   MAX_UNROLLED_DEPTH = 3,
   MAX_SHORT_ROW_CYCLES = 160,
+  LONGEST_RUNG = 8,
   PARTIAL_SUMS = 4,
   TRANSPOSED_ROWS = 8,
   VECTORS_PER_INDEX = 4,
@@ -250,13 +251,23 @@ static Expr *steps_left(const Cover *covered, Expr *extent, int step, bool round
                                                       expr_constant(context, (int64_t)step * covered->width));
 }
 
-// Tiles of `unroll` and of one less, which add up to any extent that is long enough.
-static void cover_with_two_heights(Cover *covered, Expr *extent, int unroll) {
+// Tiles of `unroll` and of one less, which add up to any extent that is long enough, and then a ladder of short ones.
+static void cover_unknown(Cover *covered, Expr *extent, int unroll, bool are_rows) {
   Context *context = covered->context;
-  Expr *tiles = steps_left(covered, extent, unroll, true);
-  Expr *shorter = expr_subtract(context, expr_scale(context, tiles, unroll), extent);
-  cover(covered, expr_subtract(context, tiles, shorter), unroll, false);
-  cover(covered, shorter, unroll - 1, false);
+  bool is_long = extent->bounds.min >= (int64_t)(unroll - 1) * (unroll - 2);
+  if (are_rows && unroll > 2 && (is_long || unroll <= LONGEST_RUNG + 1)) {
+    Expr *surplus =
+        expr_subtract(context, extent, expr_scale(context, steps_left(covered, extent, unroll, true), unroll - 1));
+    cover(covered, is_long ? surplus : expr_max(context, surplus, expr_constant(context, 0)), unroll, false);
+    unroll--;
+    cover(covered, steps_left(covered, extent, unroll, false), unroll, false);
+    if (is_long) return;
+  } else {
+    cover(covered, steps_left(covered, extent, unroll, false), unroll, false);
+  }
+  for (int step = LONGEST_RUNG; step > 0; step /= 2) {
+    if (step < unroll) cover(covered, steps_left(covered, extent, step, false), step, false);
+  }
 }
 
 SegmentList schedule_segments(Context *context, const Op *generic, const Schedule *schedule, int loop, bool peel) {
@@ -266,14 +277,8 @@ SegmentList schedule_segments(Context *context, const Op *generic, const Schedul
   Cover covered = {context, {0}, expr_constant(context, 0), is_vector ? lanes : 1};
   if (!is_vector && expr_is_constant(extent) && loop != schedule->transposed_loop) {
     cover_evenly(&covered, extent->value, unroll, peel);
-  } else if (!is_vector && loop == schedule->row_loop && unroll > 2 &&
-             extent->bounds.min >= (int64_t)(unroll - 1) * (unroll - 2)) {
-    cover_with_two_heights(&covered, extent, unroll);
   } else if (!is_vector) {
-    cover(&covered, steps_left(&covered, extent, unroll, false), unroll, false);
-    for (int step = 8; step > 0; step /= 2) {
-      if (step < unroll) cover(&covered, steps_left(&covered, extent, step, false), step, false);
-    }
+    cover_unknown(&covered, extent, unroll, loop == schedule->row_loop && schedule->columns);
   } else if (expr_is_constant(extent)) {
     int64_t step = (int64_t)unroll * lanes;
     cover_times(&covered, extent->value / step, unroll, false);

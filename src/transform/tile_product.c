@@ -71,12 +71,31 @@ static void decode_panel(LoopNest *nest, int vector) {
   set_contraction_operands(context, op, operands[0], scalar_read(context, panel, &offset));
 }
 
+// A last panel that has far fewer columns than the others gets narrower tiles.
+static void add_plain_product(LoopNest *nest, const CostModel *model) {
+  Context *context = nest->builder.context;
+  int loop = model->product.vector_loop, last = model->vectors;
+  Expr *all = model->generic->domain.extents[loop], *width = nest->generic->domain.extents[loop];
+  if (expr_is_constant(all) && width->variables) last = last_panel_vectors(ceil_divide(all->value, model->lanes), last);
+  Expr *narrow = expr_constant(context, (int64_t)last * model->lanes), *extents[MAX_LOOPS] = {0};
+  if (narrow->value >= width->bounds.max) {
+    nest_add(nest, nest->generic);
+    return;
+  }
+  Expr *is_wide = expr_condition_less(context, narrow, width);
+  LoopNest wide = nest_if(nest, is_wide, extents);
+  nest_add(&wide, wide.generic);
+  extents[loop] = expr_min(context, width, narrow);
+  LoopNest tail = nest_if(nest, expr_condition_not(context, is_wide), extents);
+  nest_add(&tail, tail.generic);
+}
+
 // Columns that are not plain vectors are used as they are for one tile of rows, and else decoded once for all the
 // tiles.
 static void add_product(LoopNest *nest, const CostModel *model, int row_loop) {
   Context *context = nest->builder.context;
   if (!model->decode_cycles || row_loop < 0) {
-    nest_add(nest, nest->generic);
+    add_plain_product(nest, model);
     return;
   }
   Expr *rows = nest->generic->domain.extents[row_loop], *extents[MAX_LOOPS] = {0};

@@ -40,3 +40,15 @@ def test_a_long_sum_of_symbolic_length_may_be_empty():
     feeds = [{left: floats(20, length, 100), right: floats(length, 100, 70)} for length in (90, 0, 1)]
     for feed, found in zip(feeds, run_on_any_threads(graph, feeds, None), strict=True):
         assert_near(found, np.einsum("ikl,klj->ij", feed[left].astype(np.float64), feed[right]))
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("columns", [16, 24, 40, 64, 107])
+def test_every_count_of_rows_is_covered_once(columns, cpu):
+    graph = Graph()
+    weights = floats(37, columns)
+    x = graph.input(floats(1, 37), ["n", 37])
+    graph.add("MatMul", x, Weight(weights))
+    inputs = [floats(count, 37) for count in [*range(70), 95, 96, 97, 193]]
+    for array, found in zip(inputs, run_on_any_threads(graph, [{x: array} for array in inputs], cpu), strict=True):
+        assert_near(found, array.astype(np.float64) @ weights)

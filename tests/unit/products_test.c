@@ -33,6 +33,12 @@ static void cores_share_out_rows_if_each_gets_enough(void **state) {
   expect_count(product_after(*state, "tile-loops", "30", 16, 192), "kernel (d0 < 24)", 1);
 }
 
+static void a_short_last_panel_has_tiles_of_its_own(void **state) {
+  expect_count(product_after(*state, "tile-loops", "12", 5, 19), "generic (d", 3);
+  expect_count(product_after(*state, "tile-loops", "12", 5, 23), "generic (d", 2);
+  expect_count(product_after(*state, "legalize", "n", 5, 19), "generic", 0);
+}
+
 static void only_large_weights_are_prefetched(void **state) {
   assert_non_null(strstr(product_after(*state, "legalize", "3", 211, 80), "upcoming"));
   expect_count(product_after(*state, "legalize", "3", 211, 70), "prefetch", 0);
@@ -40,9 +46,8 @@ static void only_large_weights_are_prefetched(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      IR_TEST(only_a_long_sum_goes_through_scratch),
-      IR_TEST(chunks_stay_in_bounds),
-      IR_TEST(cores_share_out_rows_if_each_gets_enough),
+      IR_TEST(only_a_long_sum_goes_through_scratch),     IR_TEST(chunks_stay_in_bounds),
+      IR_TEST(cores_share_out_rows_if_each_gets_enough), IR_TEST(a_short_last_panel_has_tiles_of_its_own),
       IR_TEST(only_large_weights_are_prefetched),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
