@@ -3,6 +3,7 @@
 //
 // - A long reduction is cut into chunks of an outer loop, if it has too few results to share out among threads, or if
 //   its rounding errors would pile up, as over the pixels of a large image.
+// - So is the mean of a large image, so that it can be fused with the convolution before it.
 // - One over whole channels of an image that has its channels last, as in group normalisation, sums each channel apart.
 #include "support/integers.h"
 #include "transform/contraction.h"
@@ -89,21 +90,44 @@ static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
   return expr_max(context, chunks, expr_constant(context, 1));
 }
 
-static void split_into_chunks(Builder *builder, Op *op) {
+static void split_loop(Builder *builder, Op *op, int loop, Expr *chunks) {
   Context *context = builder->context;
   Domain *domain = &op->domain;
-  int rank = domain->parallel_count, loop = rank;
-  while (loop < domain->count && expr_estimate(domain->extents[loop]) < MAX_CHUNKS) loop++;
-  if (loop == domain->count) return;
-  Expr *chunks = chunks_for_threads(context, op, domain->extents[loop]),
-       *accurate = chunks_for_accuracy(context, op, domain->extents[loop]);
-  if (!chunks || (accurate && accurate->value > chunks->value)) chunks = accurate;
-  Value *partial = chunks ? build_chunks(builder, op, generic_combiner(op), loop, chunks) : NULL;
+  int rank = domain->parallel_count;
+  Value *partial = build_chunks(builder, op, generic_combiner(op), loop, chunks);
   if (!partial) return;
   domain->extents[rank] = partial->shape.extents[0];
   Expr *indices[MAX_RANK] = {domain_variable(context, domain, rank)};
   for (int i = 0; i < rank; i++) indices[i + 1] = domain_variable(context, domain, i);
   reduce_partial_results(context, op, partial, indices);
+}
+
+static void split_into_chunks(Builder *builder, Op *op) {
+  Context *context = builder->context;
+  const Domain *domain = &op->domain;
+  int loop = domain->parallel_count;
+  while (loop < domain->count && expr_estimate(domain->extents[loop]) < MAX_CHUNKS) loop++;
+  if (loop == domain->count) return;
+  Expr *chunks = chunks_for_threads(context, op, domain->extents[loop]),
+       *accurate = chunks_for_accuracy(context, op, domain->extents[loop]);
+  if (!chunks || (accurate && accurate->value > chunks->value)) chunks = accurate;
+  if (chunks) split_loop(builder, op, loop, chunks);
+}
+
+// Partial sums over a few rows of a large image can be taken as those rows are computed, while they are in the cache.
+static void split_by_rows(Builder *builder, Op *op) {
+  enum { MIN_ROWS = 28 };
+  Context *context = builder->context;
+  const Domain *domain = &op->domain;
+  int loop = domain->parallel_count, vector = generic_vector_loop(op);
+  const Scalar *read = largest_plain_read(context, op->accumulators.items[0].update);
+  if (!read || vector < 0 || domain->count < loop + 2 || !value_is(read->tensor, OP_GENERIC) ||
+      !match_contraction(read->tensor->op, (Scalar *[2]){0}) ||
+      typical_stride(context, read_offset(context, read), vector) != 1)
+    return;
+  Expr *image = expr_multiply(context, domain->extents[vector], domain_size(context, domain, loop, domain->count));
+  if (expr_is_constant(image) && image->value >= MIN_SPLIT_POINTS && domain->extents[loop]->value >= MIN_ROWS)
+    split_loop(builder, op, loop, expr_constant(context, count_chunks(domain->extents[loop]->value)));
 }
 
 // The channel is `members * group + loop / pixels`, where `group` is a parallel loop, or -1 for one group.
@@ -173,6 +197,7 @@ static void split_reduction(Builder *builder, Op *op, const void *is_by_channel)
   Channels channels;
   if (!*(const bool *)is_by_channel) {
     split_into_chunks(builder, op);
+    split_by_rows(builder, op);
   } else if (match_channels(builder->context, op, &channels)) {
     split_by_channel(builder, op, channels);
   }

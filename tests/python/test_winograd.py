@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
-import onnx
 import pytest
 
 from graphs import Graph, Weight, floats, onnx_runtime
+from pass_text import texts_around
 
 
 def convolution(shape, outputs, taps, dims=None, *, reads_input=False, **attributes):
@@ -22,12 +22,9 @@ def convolution(shape, outputs, taps, dims=None, *, reads_input=False, **attribu
 
 def filtered_axes(graph, cli, folder):
     """Each has a dimension for its points in the products, which are the last sum."""
-    onnx.save(graph.model(), folder / "model.onnx")
-    ranks = []
-    for last in ("split-taps", "winograd"):
-        text = cli("compile", folder / "model.onnx", "--emit", "ir", "--stop-after", last).stdout
-        ranks.append(re.findall(r"generic \((.*)\) reduce", text)[-1].count("<"))
-    return ranks[1] - ranks[0]
+    texts = texts_around(graph, "winograd", cli, folder)
+    before, after = (re.findall(r"generic \((.*)\) reduce", text)[-1].count("<") for text in texts)
+    return after - before
 
 
 def check_error(graph, *more_shapes):

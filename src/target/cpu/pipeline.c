@@ -9,11 +9,14 @@ static const Pass *const passes[] = {
     &trim_results_pass,        //
     &fuse_attention_pass,      //
     &absorb_operands_pass,     //
+    &pool_first_pass,          //
     &fuse_elementwise_pass,    //
     &fold_scales_pass,         //
     &round_cheaply_pass,       //
     &choose_layouts_pass,      //
     &form_matrices_pass,       //
+    &fold_gates_pass,          //
+    &merge_groups_pass,        //
     &split_reductions_pass,    //
     &split_taps_pass,          //
     &round_products_pass,      //

@@ -160,7 +160,8 @@ LLVMValueRef emit_read(Emitter *emitter, const Scalar *read) {
                ? build_select(emitter, emit_condition(emitter, read->expr), value, LLVMConstNull(LLVMTypeOf(value)))
                : value;
   }
-  return emit_load(emitter, read->tensor, read->indices[0], read->expr);
+  LLVMValueRef shuffled = emit_pattern_read(emitter, read);
+  return shuffled ? shuffled : emit_load(emitter, read->tensor, read->indices[0], read->expr);
 }
 
 void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {

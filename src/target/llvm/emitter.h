@@ -83,6 +83,8 @@ Expr *lane_terms(Context *context, Expr *expr);
 
 // emit_memory.c
 LLVMValueRef emit_load(Emitter *emitter, Value *buffer, Expr *offset, Expr *condition);
+// NULL unless the lanes read nearby elements in a constant pattern.
+LLVMValueRef emit_pattern_read(Emitter *emitter, const Scalar *read);
 LLVMValueRef emit_read(Emitter *emitter, const Scalar *read);
 void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value);
 void emit_prefetch(Emitter *emitter, const Op *prefetch);

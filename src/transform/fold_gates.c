@@ -1,0 +1,53 @@
+// Moves a computed factor for each channel, such as a squeeze-and-excite gate, from a large operand of a product onto
+// its small weights, which saves a pass over the operand. This changes rounding.
+//
+//   sum((x * g) * w)  ->  sum(x * (g * w))
+#include "transform/codes.h"
+#include "transform/contraction.h"
+#include "transform/dead_ops.h"
+#include "transform/outline.h"
+#include "transform/passes.h"
+#include "transform/uses.h"
+
+// How many times larger than the gated weights the operand has to be.
+enum { MIN_SIZE_RATIO = 4 };
+
+// What a tensor that has no other reader holds at `read`, if that is a product of two reads; or NULL.
+static Scalar *product_behind(Context *context, const Map *all_uses, const Scalar *read) {
+  const Uses *uses = read->tensor && !read->depth ? map_get(all_uses, read->tensor) : NULL;
+  if (!uses || uses->is_pinned || uses->readers.count != 1 || !value_is(read->tensor, OP_GENERIC) ||
+      generic_reduces(read->tensor->op))
+    return NULL;
+  Scalar *value = generic_value_at(context, read->tensor->op, read->indices);
+  return value->opcode == SCALAR_MULTIPLY && value->depth == 1 && value->operands[0]->tensor &&
+                 value->operands[1]->tensor
+             ? value
+             : NULL;
+}
+
+static void fold_gate(Builder *builder, Op *op, const void *uses) {
+  Context *context = builder->context;
+  OuterProduct product;
+  if (!match_outer_product(op, &product) || product.columns->is_dynamic || product.columns->type != TYPE_F32 ||
+      find_codes(context, product.columns))
+    return;
+  const Scalar *gated = product_behind(context, uses, product.rows);
+  if (!gated) return;
+  int larger = outlined_size(op, gated->operands[1]) > outlined_size(op, gated->operands[0]);
+  Scalar *data = gated->operands[larger], *gate = gated->operands[!larger];
+  if (!gate->is_dynamic || outlined_size(op, scalar_binary(context, SCALAR_MULTIPLY, gate, product.columns)) >
+                               outlined_size(op, data) / MIN_SIZE_RATIO)
+    return;
+  Scalar *weights = outline(builder, op, product.columns, 0);
+  set_contraction_operands(context, op, data, scalar_binary(context, SCALAR_MULTIPLY, gate, weights));
+  op->location = location_join(context, product.rows->tensor->op->location, op->location);
+}
+
+static void fold_gates(Context *context, Function *function, const Machine *machine) {
+  (void)machine;
+  Map uses = find_uses(context, function);
+  visit_generics(context, function, fold_gate, &uses);
+  remove_dead_ops(context, function);
+}
+
+const Pass fold_gates_pass = {"fold-gates", LEVEL_GRAPH, fold_gates};

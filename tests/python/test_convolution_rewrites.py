@@ -1,0 +1,110 @@
+"""The rewrites around convolutions: each changes what it should, leaves its near misses, and keeps the values."""
+
+import numpy as np
+import pytest
+
+from graphs import Graph, Weight, floats, onnx_runtime
+from pass_text import texts_around
+from random_cases import HAS_AVX2
+
+CPUS = [None, "haswell"] if HAS_AVX2 else [None]
+
+
+@pytest.fixture
+def changes(cli, tmp_path):
+    """Whether a pass changes the graph."""
+
+    def compare(graph, name):
+        old, new = texts_around(graph, name, cli, tmp_path)
+        return old != new
+
+    return compare
+
+
+def check_values(graph, *more_shapes, cpu=None):
+    session = graph.session("cpu", cpu=cpu)
+    for feeds in (graph.feeds, *({"x0": floats(*shape)} for shape in more_shapes)):
+        [expected], [found] = onnx_runtime(graph.model(), feeds), session.run(None, feeds)
+        assert found.shape == expected.shape
+        assert np.linalg.norm(found - expected) <= 2e-6 * np.linalg.norm(expected)
+
+
+def convolve(graph, x, inputs, outputs, size=1, group=1, **attributes):
+    weights = floats(outputs, inputs // group, size, size) * np.float32((group / inputs) ** 0.5 / size)
+    return graph.add("Conv", x, Weight(weights), Weight(floats(outputs)), group=group, **attributes)
+
+
+def image(channels, height, width, dims=None):
+    """A graph, and a computed image, which so has its channels last."""
+    graph = Graph()
+    return graph, graph.add("Relu", convolve(graph, graph.input(floats(2, 3, height, width), dims), 3, channels))
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs", "stride"), [(13, 4, 4, 1), (7, 2, 2, 2), (5, 8, 8, 1), (3, 16, 16, 2), (9, 3, 4, 1)]
+)
+def test_small_groups_share_a_vector(groups, inputs, outputs, stride, cpu, changes):
+    graph, x = image(groups * inputs, 9, 19, ["n", 3, "h", "w"] if groups == 5 else None)
+    convolve(graph, x, groups * inputs, groups * outputs, 3, groups, strides=[stride] * 2, pads=[1] * 4)
+    assert outputs > 4 or changes(graph, "merge-groups")
+    check_values(graph, *[(1, 3, 1, 30)] * (groups == 5), cpu=cpu)
+
+
+def test_groups_that_straddle_vectors_stay_products(changes):
+    graph, x = image(24, 9, 9)
+    convolve(graph, x, 24, 24, 3, 4)
+    assert not changes(graph, "merge-groups")
+
+
+@pytest.mark.parametrize(
+    ("between", "pool", "attributes", "moves"),
+    [
+        ("Identity", "AveragePool", {"kernel_shape": [2, 2], "strides": [2, 2]}, True),
+        ("Identity", "GlobalAveragePool", {}, True),
+        ("Identity", "AveragePool", {"kernel_shape": [3, 3]}, False),
+        ("Identity", "AveragePool", {"kernel_shape": [3, 3], "strides": [3, 3], "pads": [1] * 4}, False),
+        ("Identity", "MaxPool", {"kernel_shape": [2, 2], "strides": [2, 2]}, False),
+        ("Relu", "GlobalAveragePool", {}, False),
+    ],
+)
+def test_an_average_moves_ahead_of_a_pointwise_convolution(between, pool, attributes, moves, changes):
+    graph, x = image(21, 9, 12, ["n", 3, "h", "w"])
+    graph.add(pool, graph.add(between, convolve(graph, x, 21, 70)), **attributes)
+    assert changes(graph, "pool-first") == moves
+    check_values(graph, (1, 3, 16, 5))
+
+
+@pytest.mark.parametrize(("side", "dims", "folds"), [(61, None, True), (9, ["n", 3, "h", "w"], True), (5, None, False)])
+def test_a_gate_folds_into_the_weights_of_a_large_image(side, dims, folds, changes):
+    graph, x = image(40, side, side, dims)
+    x = convolve(graph, x, 40, 40, 3, 40, pads=[1] * 4)
+    gate = graph.add("Sigmoid", convolve(graph, graph.add("GlobalAveragePool", x), 40, 40))
+    convolve(graph, graph.add("Mul", x, gate), 40, 11)
+    assert changes(graph, "fold-gates") == folds
+    check_values(graph, *[(3, 3, 2, 7)] * bool(dims))
+
+
+@pytest.mark.parametrize(("side", "splits"), [(29, True), (20, False)])
+def test_the_mean_of_a_large_image_is_taken_by_rows(side, splits, changes):
+    graph, x = image(170, side, side)
+    graph.add("GlobalAveragePool", x)
+    assert changes(graph, "split-reductions") == splits
+    check_values(graph)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("length", [5, 37])
+def test_nearby_lanes_are_shuffled_from_loads(length, cpu):
+    """Reversed, strided and repeated elements, up to each end of the input."""
+    graph, data = Graph(), floats(3, length)
+    x = graph.input(data)
+    repeated = graph.add("Expand", graph.add("Unsqueeze", x, [2]), [3, length, 2])
+    views = {
+        graph.add("Slice", x, [-1], [-length - 1], [1], [-1]): data[:, ::-1],
+        graph.add("Slice", x, [0], [length], [1], [2]): data[:, ::2],
+        graph.add("Reshape", repeated, [3, -1]): data.repeat(2, 1),
+    }
+    found = graph.session("cpu", list(views), cpu=cpu).run(None, graph.feeds)
+    for result, expected in zip(found, views.values(), strict=True):
+        np.testing.assert_array_equal(result, expected)
