@@ -4,7 +4,6 @@
 // which new threads inherit, and the handler runs the instruction itself and clears the newer features. Libraries ask
 // once, as they start, so the runs that are timed pay nothing.
 #if defined(__x86_64__)
-#define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>
 #include <signal.h>

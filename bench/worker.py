@@ -144,7 +144,7 @@ def environment_for(job: Job) -> dict[str, str]:
     if job.conditions.avx2 and job.engine != engines.SUBJECT:
         environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"
         if machine.can_hide_features():
-            environment["LD_PRELOAD"] = str(native.build("hide_avx512", "-shared", "-fPIC"))
+            environment["LD_PRELOAD"] = str(native.build("hide_avx512", "-shared", "-fPIC", "-D_GNU_SOURCE"))
     return environment
 
 

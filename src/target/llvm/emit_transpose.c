@@ -91,7 +91,8 @@ static void emit_run(Emitter *emitter, const Map *wanted, Scalar *first, unsigne
   for (Scalar *read = first; map_get(wanted, read); read = neighbour(context, read, 1))
     LIST_PUSH(&context->scratch, &run, read);
   if (run.count < BLOCK) {
-    bool is_dense = !first->expr && expr_is(expr_stride(context, first->indices[0], LANE_VARIABLE), run.count);
+    bool is_dense =
+        run.count > 1 && !first->expr && expr_is(expr_stride(context, first->indices[0], LANE_VARIABLE), run.count);
     if (is_dense) deinterleave(emitter, run.items, (unsigned)run.count, lanes);
     return;
   }
