@@ -22,9 +22,8 @@ static void pair_steps(Builder *builder, Op *op, const void *state) {
   OuterProduct product;
   if (!gains_from_pairs(context, op, &product)) return;
   Scalar *rows = factor_as_bf16(context, product.rows), *columns = factor_as_bf16(context, product.columns);
-  if (!columns) return;
-  if (!rows || !grouper->machine->multiplies_bf16) {
-    narrow_weights(builder, op, &product, columns);
+  if (!sums_pairs(context, grouper->machine, op)) {
+    if (columns) narrow_weights(builder, op, &product, columns);
     return;
   }
   Grouping grouping = group_steps(context, op, generic_last_step_loop(op), 2);

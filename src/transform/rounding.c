@@ -7,7 +7,7 @@
 
 // How often an operand has to be used to pay for a copy in pairs, and for one that gathers its elements.
 enum { USES_WORTH_A_COPY = 16, USES_WORTH_A_GATHER = 128 };
-enum { NEGLIGIBLE_PRODUCTS = 128 * 128 };
+enum { SHORT_SUM = 7, NEGLIGIBLE_PRODUCTS = 128 * 128 };
 
 // Beneath its guards, so that padding stays a mask on a read.
 static Scalar *rounded(Context *context, Scalar *value) {
@@ -55,8 +55,9 @@ bool gains_from_pairs(Context *context, const Op *generic, OuterProduct *product
   if (step < 0 || !match_outer_product(generic, product) || product->columns->type != TYPE_F32 ||
       !uses_loop(product->rows->variables & product->columns->variables, generic, step))
     return false;
-  // Too much of three steps would be padding. An image's first layer is also where an error grows most.
-  if (expr_is(generic->domain.extents[step], 3) ||
+  // Too much of a short odd sum would be padding. It is often an image's first layer, whose error grows the most.
+  const Expr *steps = generic->domain.extents[step];
+  if ((expr_is_constant(steps) && steps->value % 2 && steps->value <= SHORT_SUM) ||
       domain_size(context, &generic->domain, 0, generic->domain.count)->bounds.max <= NEGLIGIBLE_PRODUCTS)
     return false;
   // Quantised weights are smaller as they are.
@@ -68,6 +69,12 @@ bool gains_from_pairs(Context *context, const Op *generic, OuterProduct *product
   return !product->columns->is_dynamic ||
          (expr_estimate(outer_product_row_count(context, generic, product)) >= USES_WORTH_A_COPY &&
           find_resident_operand(context, generic, (Scalar *[]){product->rows, product->columns}) < 0);
+}
+
+bool sums_pairs(Context *context, const Machine *machine, const Op *generic) {
+  OuterProduct product;
+  return machine->multiplies_bf16 && gains_from_pairs(context, generic, &product) &&
+         factor_as_bf16(context, product.rows) && factor_as_bf16(context, product.columns);
 }
 
 typedef struct {

@@ -13,6 +13,8 @@ Scalar *unround_factor(Context *context, Scalar *factor);
 
 // Whether a CPU that multiplies pairs of bf16 would gain by it on this generic. Gives its operands.
 bool gains_from_pairs(Context *context, const Op *generic, OuterProduct *product);
+// Whether the machine will do so, since both factors are bf16.
+bool sums_pairs(Context *context, const Machine *machine, const Op *generic);
 
 // Which readers keep a tensor from being stored in bf16, other than those that compute with it in f32.
 typedef enum {

@@ -6,6 +6,7 @@
 //
 // A dilated axis is as many interleaved undilated ones, whose tiles alternate.
 #include "transform/passes.h"
+#include "transform/rounding.h"
 #include "transform/views.h"
 #include "transform/winograd_plan.h"
 
@@ -222,8 +223,9 @@ static Value *build_products(const Winograd *winograd, Value *data) {
                                                           .state = &source,
                                                           .position = indices + convolution->product.vector_loop});
   Scalar *sum = scalar_accumulator(context, TYPE_F32, 0);
-  Accumulator accumulator = {scalar_bits(context, TYPE_F32, 0),
-                             scalar_fma(context, generic_value_at(context, data->op, indices), weights, sum)};
+  Scalar *factors[] = {generic_value_at(context, data->op, indices), weights};
+  for (int i = 0; i < 2 && winograd->plan.is_rounded; i++) factors[i] = round_factor(context, factors[i]);
+  Accumulator accumulator = {scalar_bits(context, TYPE_F32, 0), scalar_fma(context, factors[0], factors[1], sum)};
   return build_reduction(winograd->builder, &shape, steps.rank, steps.extents, 1, &accumulator, sum);
 }
 
@@ -257,12 +259,18 @@ static Scalar *transform_back(const Winograd *winograd, Value *products) {
                                                .position = position});
 }
 
-static void rewrite_convolution(Builder *builder, Op *op, const void *machine) {
+static void rewrite_convolution(Builder *builder, Op *op, const void *state) {
   Context *context = builder->context;
+  const Machine *machine = state;
   Winograd winograd = {.builder = builder};
   if (!match_convolution(context, op, &winograd.convolution) ||
       !plan_winograd(context, machine, &winograd.convolution, &winograd.plan))
     return;
+  if (machine->precision == PRECISION_BF16) {
+    OuterProduct *product = &winograd.convolution.product;
+    product->rows = unround_factor(context, product->rows);
+    product->columns = unround_factor(context, product->columns);
+  }
   for (int i = 0; i < winograd.convolution.axis_count; i++) {
     if (plan_filters_axis(&winograd.plan, i)) winograd.filtered[winograd.filtered_count++] = i;
   }

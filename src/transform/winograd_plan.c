@@ -4,6 +4,7 @@
 
 #include "support/integers.h"
 #include "transform/cost.h"
+#include "transform/rounding.h"
 
 enum {
   MAX_FILTERED_AXES = 2,
@@ -17,6 +18,8 @@ enum {
 static const double MOST_ERROR = 3e-6, MOST_ERROR_ON_INPUT = 5e-7;
 // A sum of n products is off by about this times the root of n, and the transforms add a few terms' worth.
 static const double ERROR_OF_A_TERM = 1.8e-8, TRANSFORM_TERMS = 16;
+// In bf16 the error is that of rounding the factors, and only the smallest filters amplify it little enough.
+static const double MOST_ROUNDED_GROWTH = 1.7;
 // Winograd costs memory and time to compile, so it has to gain more than the model's own error.
 static const double MOST_CYCLES_KEPT = 0.9;
 
@@ -27,6 +30,7 @@ typedef struct {
   int64_t batch, groups, channels;
   Expr *offset;  // Of the data.
   double most_error;
+  bool may_round;
   WinogradPlan best;
   double best_cycles;
 } Planner;
@@ -63,6 +67,7 @@ static double transform_cycles(const Machine *machine, int64_t points) {
 static double estimate_cycles(const Planner *planner, const WinogradPlan *plan) {
   const Machine *machine = planner->machine;
   Work work = measure(planner, plan);
+  if (plan->is_rounded) work.steps = ceil_divide(work.steps, 2);
   Expr *outputs = planner->convolution->op->domain.extents[planner->convolution->product.vector_loop];
   int64_t lanes = machine_lanes(machine, TYPE_F32), columns = max_of(expr_estimate(outputs), 1),
           panel = choose_panel(machine, TYPE_F32, expr_constant(planner->context, work.rows), outputs);
@@ -86,9 +91,10 @@ static double estimate_cycles(const Planner *planner, const WinogradPlan *plan) 
 }
 
 static bool is_accurate(const Planner *planner, const WinogradPlan *plan) {
-  double error = ERROR_OF_A_TERM * sqrt((double)measure(planner, plan).steps + TRANSFORM_TERMS);
-  for (int i = 0; i < planner->convolution->axis_count; i++) error *= filter_error_growth(plan->filters[i]);
-  return error <= planner->most_error;
+  double growth = 1;
+  for (int i = 0; i < planner->convolution->axis_count; i++) growth *= filter_error_growth(plan->filters[i]);
+  if (plan->is_rounded) return growth <= MOST_ROUNDED_GROWTH && plan->plane_loop < 0;
+  return growth * ERROR_OF_A_TERM * sqrt((double)measure(planner, plan).steps + TRANSFORM_TERMS) <= planner->most_error;
 }
 
 static bool lies_along_memory(const Planner *planner, int loop) {
@@ -121,6 +127,8 @@ static void consider(Planner *planner, WinogradPlan plan) {
 static void search(Planner *planner, WinogradPlan plan, int number, int filtered_axes) {
   if (number == planner->convolution->axis_count || number >= MAX_AXES) {
     consider(planner, plan);
+    plan.is_rounded = true;
+    if (planner->may_round) consider(planner, plan);
     return;
   }
   search(planner, plan, number + 1, filtered_axes);
@@ -166,7 +174,9 @@ bool plan_winograd(Context *context, const Machine *machine, const Convolution *
                      .most_error = data->tensor->op ? MOST_ERROR : MOST_ERROR_ON_INPUT,
                      .best = direct};
   count_batch_and_groups(&planner);
-  planner.best_cycles = MOST_CYCLES_KEPT * estimate_cycles(&planner, &direct);
+  planner.best.is_rounded = sums_pairs(context, machine, convolution->op);
+  planner.may_round = planner.best.is_rounded && machine->precision == PRECISION_BF16;
+  planner.best_cycles = MOST_CYCLES_KEPT * estimate_cycles(&planner, &planner.best);
   search(&planner, direct, 0, 0);
   *plan = planner.best;
   return measure(&planner, plan).points > 1;

@@ -10,6 +10,7 @@ typedef struct {
   int64_t depth;                    // The channels of all the phases.
   int plane_loop;                   // The loop along which the data's transform has its vectors, or -1 for the depth.
   bool is_staged;                   // The data is first copied, so that its depth lies along memory.
+  bool is_rounded;                  // The factors of the products are bf16, and are summed in pairs.
 } WinogradPlan;
 
 static inline bool plan_filters_axis(const WinogradPlan *plan, int axis) { return plan->filters[axis].taps > 1; }

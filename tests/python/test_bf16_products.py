@@ -79,7 +79,7 @@ def test_a_sum_of_odd_length_leaves_what_follows_it_unread(cpu, width):
 @pytest.mark.parametrize(
     ("channels", "size", "attributes"),
     [
-        (3, 7, {"strides": [4, 4], "pads": [3] * 4}),
+        (3, 9, {"strides": [5, 9], "pads": [3] * 4}),
         (8, 4, {"strides": [4, 4]}),
         (10, 2, {"group": 2, "pads": [1] * 4}),
     ],
@@ -92,6 +92,24 @@ def test_convolutions(cpu, emit, channels, size, attributes):
     oracle = convolution(rounded(x), rounded(w))
     assert "fma_bf16" in emit(convolution(x, w))
     assert_close(*run(convolution(x, w), cpu), *onnx_runtime(oracle.model(), oracle.feeds))
+
+
+@pytest.mark.parametrize("side", [13, 28])
+def test_winograd_amplifies_the_rounding_little(on_graph, side):
+    graph = Graph()
+    graph.add(
+        "Conv",
+        graph.add("Conv", floats(1, 2, side, side), Weight(floats(128, 2, 1, 1))),
+        Weight(floats(128, 128, 3, 3)),
+        pads=[1] * 4,
+    )
+    [found], [expected] = run(graph, "host-bf16"), onnx_runtime(graph.model(), graph.feeds)
+    assert np.linalg.norm(found - expected) < 5e-3 * np.linalg.norm(expected)
+    grouped = on_graph(
+        "compile", graph, "--emit", "ir", "--stop-after", "pair-floats", "--cpu", "znver4", "--precision", "bf16"
+    )
+    assert "fma_bf16" in grouped
+    assert not re.search(r"reduce \(d\d < 3, d\d < 3, ", grouped)
 
 
 def test_a_shortcut_stays_f32_and_shares_one_copy(cpu, emit):
