@@ -124,7 +124,10 @@ Expr *expr_intern(Context *context, const Expr *key) {
 }
 
 Expr *expr_constant(Context *context, int64_t value) {
-  return expr_intern(context, &(Expr){.kind = EXPR_CONSTANT, .value = value});
+  Expr **recent = &context->recent_constants[hash_combine(0, (uint64_t)value) % RECENT_CONSTANT_COUNT];
+  if (!*recent || (*recent)->value != value)
+    *recent = expr_intern(context, &(Expr){.kind = EXPR_CONSTANT, .value = value});
+  return *recent;
 }
 
 Expr *expr_symbol(Context *context, int number, const char *name, Interval bounds, bool is_late) {

@@ -30,10 +30,13 @@ typedef struct {
   void *resource;
 } Cleanup;
 
+enum { RECENT_CONSTANT_COUNT = 64 };
+
 typedef struct {
   Arena arena;    // Lives as long as the context.
   Arena scratch;  // Released after each pass.
   Map exprs, scalars, proofs;
+  struct Expr *recent_constants[RECENT_CONSTANT_COUNT];  // Most look-ups in `exprs` are for these.
   int next_id;
   LIST(Cleanup) cleanups;
   const char *error;  // Every error so far, each starting a line; NULL if there was none.

@@ -2,11 +2,6 @@
 
 #include <string.h>
 
-uint64_t hash_combine(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
-  return hash ^ (hash >> 29);
-}
-
 uint64_t hash_bytes(const void *bytes, size_t count) {
   uint64_t hash = count;
   for (size_t i = 0; i < count; i += sizeof(uint64_t)) {

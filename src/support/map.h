@@ -19,7 +19,11 @@ typedef struct {
 
 typedef bool KeysEqual(const void *stored, const void *sought);
 
-uint64_t hash_combine(uint64_t hash, uint64_t word);
+static inline uint64_t hash_combine(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+  return hash ^ (hash >> 29);
+}
+
 uint64_t hash_bytes(const void *bytes, size_t count);
 
 // The general form. Keys are borrowed and not NULL; a missing key gives NULL.

@@ -76,6 +76,52 @@ static Range range_within_tile(const FusionGroup *group, Expr *index, Expr *exte
   return range;
 }
 
+// One of the indices at which a generic reads one dimension of a tensor.
+typedef struct {
+  Value *tensor;
+  int dimension;
+  Expr *index;
+} Subscript;
+
+typedef LIST(Subscript) SubscriptList;
+
+static bool subscripts_equal(const void *stored, const void *sought) {
+  const Subscript *a = stored, *b = sought;
+  return a->tensor == b->tensor && a->dimension == b->dimension && a->index == b->index;
+}
+
+// A generic is tried in very many groups, and a transform's many reads have few distinct subscripts. A tensor of rank 0
+// has one without an index.
+static SubscriptList subscripts_of(FusionGroup *group, const Op *generic) {
+  Arena *scratch = &group->context->scratch;
+  SubscriptList *list = map_get(&group->subscripts, generic);
+  if (list) return *list;
+  map_put(scratch, &group->subscripts, generic, list = NEW(scratch, SubscriptList));
+  Map seen = {0};
+  ScalarList reads = op_reads(group->context, generic);
+  FOR_EACH (read, reads) {
+    for (int i = 0; i < max_of(read->tensor->shape.rank, 1); i++) {
+      Subscript *subscript = NEW(scratch, Subscript);
+      *subscript = (Subscript){read->tensor, i, read->tensor->shape.rank ? read->indices[i] : NULL};
+      uint64_t hash = hash_combine((uintptr_t)read->tensor + i, (uintptr_t)subscript->index);
+      if (map_find(&seen, hash, subscript, subscripts_equal)) continue;
+      map_insert(scratch, &seen, hash, subscript, subscripts_equal, subscript);
+      LIST_PUSH(scratch, list, *subscript);
+    }
+  }
+  return *list;
+}
+
+// `rewriter` takes the member's loops to the tile's.
+static void add_subscript(FusionGroup *group, Rewriter *rewriter, Subscript subscript) {
+  Context *context = group->context;
+  Range *known = &((Region *)group_region(group, subscript.tensor))->ranges[subscript.dimension];
+  Expr *extent = subscript.tensor->shape.extents[subscript.dimension], *index = subscript.index;
+  bool is_whole = index->has_data || !index->variables || (known->count == extent && expr_is(known->first, 0));
+  Range range = is_whole ? whole(context, extent) : range_within_tile(group, rewrite_expr(rewriter, index), extent);
+  *known = known->count ? unite(context, *known, range, extent) : range;
+}
+
 static void add_member(FusionGroup *group, const Op *member) {
   Context *context = group->context;
   const Range *ranges = group->domains[group->count];
@@ -87,19 +133,16 @@ static void add_member(FusionGroup *group, const Op *member) {
     rewriter.variables[loop] =
         expr_add(context, range.first, expr_variable(context, group->tiles.count + loop, range.count));
   }
-  ScalarList reads = op_reads(context, member);
-  FOR_EACH (read, reads) {
-    Region *known = (Region *)group_region(group, read->tensor), region = {.tensor = read->tensor};
-    for (int i = 0; i < read->tensor->shape.rank; i++) {
-      Expr *extent = read->tensor->shape.extents[i], *index = read->indices[i];
-      bool is_whole = index->has_data || !index->variables ||
-                      (known && known->ranges[i].count == extent && expr_is(known->ranges[i].first, 0));
-      region.ranges[i] =
-          is_whole ? whole(context, extent) : range_within_tile(group, rewrite_expr(&rewriter, index), extent);
-      if (known) known->ranges[i] = unite(context, known->ranges[i], region.ranges[i], extent);
-    }
-    if (!known) LIST_PUSH(&context->scratch, &group->reads, region);
+  SubscriptList subscripts = subscripts_of(group, member);
+  FOR_EACH (subscript, subscripts) {
+    if (!group_region(group, subscript.tensor))
+      LIST_PUSH(&context->scratch, &group->reads, (Region){.tensor = subscript.tensor});
   }
+  Arena mark = context->scratch;
+  FOR_EACH (subscript, subscripts) {
+    if (subscript.index) add_subscript(group, &rewriter, subscript);
+  }
+  arena_rewind(&context->scratch, mark);
 }
 
 void group_start(FusionGroup *group, Context *context, const Op *root, const int64_t *sizes) {

@@ -23,6 +23,7 @@ typedef struct {
   Range domains[MAX_MEMBERS][MAX_RANK];  // What each member's parallel loops cover.
   bool is_kept[MAX_MEMBERS];             // Whether a member stores into its tensor, and not into scratch.
   LIST(Region) reads;                    // What the members read of each tensor.
+  Map subscripts;  // Of each generic that has been tried, which must not be tried again once it is built into a group.
 } FusionGroup;
 
 // `sizes` has a tile size for each parallel loop of the root; 0 leaves a loop whole.
