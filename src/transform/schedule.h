@@ -7,12 +7,11 @@
 typedef struct {
   int vector_loop;  // A parallel loop, the last reduction loop, or -1 for none.
   int lanes;
-  int unroll[MAX_LOOPS];  // In vectors for the vector loop. Any other reduction loop is unrolled whole or not at all.
+  int unroll[MAX_LOOPS];  // In vectors for the vector loop. Of the other reduction loops, only the last is unrolled.
   int row_loop;           // The unrolled parallel loop whose iterations share loads, or -1.
   int transposed_loop;    // Unrolled in powers of two, so that neighbouring gathers become a transposition; or -1.
   Scalar *columns;        // Of an outer product; otherwise NULL.
   Scalar *panels;         // The read that the columns come from, or NULL.
-  Value *upcoming;        // The next panel of weights, to prefetch; or NULL.
 } Schedule;
 
 Schedule choose_schedule(Context *context, const Machine *machine, const Op *generic);
@@ -20,6 +19,15 @@ Schedule choose_schedule(Context *context, const Machine *machine, const Op *gen
 bool columns_are_vectors(Context *context, const Op *generic, const OuterProduct *product);
 // The op that merges two partial results of the generic's one accumulator; SCALAR_CONSTANT if there is none.
 ScalarOpcode generic_combiner(const Op *generic);
+
+// One iteration of the loops built so far.
+typedef struct {
+  Builder builder;
+  int depth;                // The number of loops around it.
+  Expr *starts[MAX_LOOPS];  // The first point's value of each of the generic's variables.
+  int unroll[MAX_LOOPS];
+  bool is_masked;
+} Tile;
 
 // A stretch of a loop: `trips` iterations from `start`, each `unroll` (vectors) long.
 typedef struct {

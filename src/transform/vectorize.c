@@ -8,22 +8,13 @@
 #include "support/integers.h"
 #include "transform/passes.h"
 #include "transform/predicate.h"
-
-enum { CACHE_LINE_BYTES = 64 };
-
-// One iteration of the loops built so far.
-typedef struct {
-  Builder builder;
-  int depth;                // The number of loops around it.
-  Expr *starts[MAX_LOOPS];  // The first point's value of each of the generic's variables.
-  int unroll[MAX_LOOPS];
-  bool is_masked;
-} Tile;
+#include "transform/prefetch.h"
 
 typedef struct {
   Context *context;
   const Op *op;
   Schedule schedule;
+  const Prefetches *prefetches;  // Or NULL.
   Expr *lane;
   ScalarWalk columns;  // Of an outer product.
 
@@ -116,36 +107,6 @@ static Tile enter_segment(const Vectorizer *vectorizer, Tile tile, int loop, Seg
   return tile;
 }
 
-// While one panel of weights is used for all the rows, the next one is fetched at an even pace.
-static void prefetch_next_panel(const Vectorizer *vectorizer, Tile *tile) {
-  Context *context = vectorizer->context;
-  const Domain *domain = &vectorizer->op->domain;
-  const Schedule *schedule = &vectorizer->schedule;
-  const Scalar *panels = schedule->panels;
-  int64_t width = (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes, steps_at_once = 1,
-          line = CACHE_LINE_BYTES / type_bytes(panels->type);
-  Expr *step = expr_constant(context, 0), *size = expr_constant(context, width),
-       *rows = domain->extents[schedule->row_loop];
-  for (int loop = domain->parallel_count; loop < domain->count; loop++) {
-    if (!uses_loop(panels->variables, vectorizer->op, loop)) continue;
-    step = expr_add(context, expr_multiply(context, step, domain->extents[loop]), tile->starts[loop]);
-    size = expr_multiply(context, size, domain->extents[loop]);
-    steps_at_once = tile->unroll[loop];
-  }
-  Expr *share = expr_constant(context, width * tile->unroll[schedule->row_loop]);
-  Expr *pace = expr_ceil_divide(context, share, rows);
-  Expr *fetched = expr_divide(context, expr_multiply(context, tile->starts[schedule->row_loop], size), rows);
-  Expr *offset = expr_add(context, fetched, expr_multiply(context, step, pace));
-  int64_t fastest = ceil_divide(share->value, max_of(rows->bounds.min, 1));
-  int64_t elements =
-      rows->is_dynamic ? min_of(fastest * steps_at_once, 2 * line) : min_of(fastest, width) * steps_at_once;
-  for (int64_t i = 0; i < elements; i += line) {
-    Op *prefetch = build_op(&tile->builder, OP_PREFETCH);
-    LIST_PUSH(&context->arena, &prefetch->operands, schedule->upcoming);
-    prefetch->expr = expr_offset(context, offset, i);
-  }
-}
-
 // One statement that takes every point through the steps [first, end).
 static void build_updates(const Vectorizer *vectorizer, Tile *tile, int first, int end) {
   Context *context = vectorizer->context;
@@ -179,7 +140,6 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
     // The steps of an outer product share nothing, and each fills the registers.
     int together = vectorizer->schedule.columns ? 1 : steps;
     for (int step = 0; step < steps; step += together) build_updates(vectorizer, &tile, step, step + together);
-    if (vectorizer->schedule.upcoming) prefetch_next_panel(vectorizer, &tile);
     return;
   }
   SegmentList segments = schedule_segments(context, vectorizer->op, &vectorizer->schedule, loop, false);
@@ -190,6 +150,7 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
       if (!expr_always_holds(context, condition))
         inner.builder = build_if_holds(&inner.builder, inner.depth++, condition);
     }
+    if (vectorizer->prefetches) build_prefetches(&inner, vectorizer->prefetches, loop);
     build_reduction_loops(vectorizer, inner, loop + 1);
   }
 }
@@ -321,9 +282,9 @@ static Scalar *skip_padding(Vectorizer *vectorizer, Scalar *update, ScalarOpcode
   return update;
 }
 
-void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule) {
+static void build_tiles(Builder *builder, const Op *op, const Schedule *schedule, const Prefetches *prefetches) {
   Context *context = builder->context;
-  Vectorizer vectorizer = {.context = context, .op = op, .schedule = *schedule};
+  Vectorizer vectorizer = {.context = context, .op = op, .schedule = *schedule, .prefetches = prefetches};
   vectorizer.lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, vectorizer.schedule.lanes));
   if (vectorizer.schedule.columns) walk_scalar(context, &vectorizer.columns, vectorizer.schedule.columns);
 
@@ -337,28 +298,36 @@ void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule)
   build_outer_loops(&vectorizer, tile, 0);
 }
 
-static void vectorize_block(Context *context, Function *function, const Machine *machine, Block *block) {
+void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule) {
+  build_tiles(builder, op, schedule, NULL);
+}
+
+// `shared` gains the buffers outside kernels, which is where cores pass data to one another.
+static void vectorize_block(Context *context, Function *function, const Machine *machine, Block *block, Map *shared,
+                            bool is_in_kernel) {
   Block ops;
   Builder builder = rebuild_block(context, function, block, &ops);
   FOR_EACH (op, ops) {
     if (op->stores.count) {
       Arena mark = context->scratch;
-      Schedule schedule = choose_schedule(context, machine, op);
       const Op *before = op_index ? ops.items[op_index - 1] : op;
-      if (before->opcode == OP_UPCOMING && schedule.panels && schedule.row_loop >= 0)
-        schedule.upcoming = before->result;
-      vectorize_generic(&builder, op, &schedule);
+      Prefetches prefetches =
+          plan_prefetches(context, machine, op, before->opcode == OP_UPCOMING ? before->result : NULL, shared);
+      build_tiles(&builder, prefetches.op, &prefetches.schedule, &prefetches);
       arena_rewind(&context->scratch, mark);
     } else {
-      vectorize_block(context, function, machine, &op->body);
+      if (op->opcode == OP_BUFFER && !is_in_kernel) map_put(&context->scratch, shared, op->result, op);
+      vectorize_block(context, function, machine, &op->body, shared, is_in_kernel || op->opcode == OP_KERNEL);
       LIST_PUSH(&context->arena, block, op);
     }
   }
 }
 
 static void vectorize(Context *context, Function *function, const Machine *machine) {
-  vectorize_block(context, function, machine, &function->setup);
-  vectorize_block(context, function, machine, &function->body);
+  vectorize_block(context, function, machine, &function->setup, &(Map){0}, false);
+  Map shared = {0};
+  FOR_EACH (input, function->inputs) map_put(&context->scratch, &shared, input.value, input.value);
+  vectorize_block(context, function, machine, &function->body, &shared, false);
   function->level = LEVEL_VECTOR;
 }
 

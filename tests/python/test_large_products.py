@@ -25,9 +25,9 @@ def assert_near(found, expected):
 @pytest.mark.parametrize("rows", [[197], [99], [0, 1, 13, 95, 97, 401]], ids=str)
 def test_long_sums(rows, cpu):
     graph = Graph()
-    inputs = [floats(count, 2311) for count in rows]
-    weights, bias = floats(2311, 203), floats(203)
-    x = graph.input(inputs[0], ["n" if len(rows) > 1 else rows[0], 2311])
+    inputs = [floats(count, 2312) for count in rows]
+    weights, bias = floats(2312, 203), floats(203)
+    x = graph.input(inputs[0], ["n" if len(rows) > 1 else rows[0], 2312])
     graph.add("Relu", graph.add("Gemm", x, Weight(weights), Weight(bias)))
     for array, found in zip(inputs, run_on_any_threads(graph, [{x: array} for array in inputs], cpu), strict=True):
         assert_near(found, np.maximum(array.astype(np.float64) @ weights + bias, 0))

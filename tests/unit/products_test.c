@@ -40,15 +40,26 @@ static void a_short_last_panel_has_tiles_of_its_own(void **state) {
 }
 
 static void only_large_weights_are_prefetched(void **state) {
-  assert_non_null(strstr(product_after(*state, "legalize", "3", 211, 80), "upcoming"));
-  expect_count(product_after(*state, "legalize", "3", 211, 70), "prefetch", 0);
+  assert_non_null(strstr(product_after(*state, "legalize", "3", 212, 80), "upcoming"));
+  expect_count(product_after(*state, "legalize", "3", 212, 70), "upcoming", 0);
+}
+
+static void rows_are_prefetched_if_few_panels_use_them(void **state) {
+  assert_non_null(strstr(product_after(*state, "legalize", "8", 7, 24), "prefetch %1["));
+  expect_count(product_after(*state, "legalize", "8", 7, 240), "prefetch", 0);
+}
+
+static void only_large_results_are_prefetched(void **state) {
+  assert_non_null(strstr(product_after(*state, "legalize", "9", 20, 240), "prefetch"));
+  expect_count(product_after(*state, "legalize", "8", 20, 240), "prefetch", 0);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(only_a_long_sum_goes_through_scratch),     IR_TEST(chunks_stay_in_bounds),
       IR_TEST(cores_share_out_rows_if_each_gets_enough), IR_TEST(a_short_last_panel_has_tiles_of_its_own),
-      IR_TEST(only_large_weights_are_prefetched),
+      IR_TEST(only_large_weights_are_prefetched),        IR_TEST(rows_are_prefetched_if_few_panels_use_them),
+      IR_TEST(only_large_results_are_prefetched),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -181,14 +181,21 @@ void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {
 }
 
 void emit_prefetch(Emitter *emitter, const Op *prefetch) {
-  enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, AS_DATA = 1 };
+  enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, INTO_FIRST_LEVEL = 3, AS_DATA = 1 };
   LLVMTypeRef flag = element_type(emitter, TYPE_I32);
-  // An upcoming buffer starts within loops, so addresses in it cannot be hoisted as others are.
   Value *buffer = prefetch->operands.items[0];
-  LLVMValueRef offset = emit_index(emitter, prefetch->expr);
-  LLVMValueRef arguments[] = {LLVMBuildGEP2(emitter->builder, memory_type(emitter, buffer->type),
-                                            map_get(&emitter->buffers, buffer), &offset, 1, ""),
-                              LLVMConstInt(flag, FOR_READING, false), LLVMConstInt(flag, INTO_SECOND_LEVEL, false),
-                              LLVMConstInt(flag, AS_DATA, false)};
+  LLVMValueRef address;
+  if (value_is(buffer, OP_UPCOMING)) {
+    // It starts within loops, so addresses in it cannot be hoisted as others are.
+    LLVMValueRef offset = emit_index(emitter, prefetch->expr);
+    address = LLVMBuildGEP2(emitter->builder, memory_type(emitter, buffer->type), map_get(&emitter->buffers, buffer),
+                            &offset, 1, "");
+  } else {
+    address = emit_address(emitter, buffer, prefetch->expr);
+  }
+  LLVMValueRef arguments[] = {
+      address, LLVMConstInt(flag, FOR_READING, false),
+      LLVMConstInt(flag, value_is(buffer, OP_UPCOMING) ? INTO_SECOND_LEVEL : INTO_FIRST_LEVEL, false),
+      LLVMConstInt(flag, AS_DATA, false)};
   call_intrinsic(emitter, "llvm.prefetch", 1, &emitter->pointer_type, COUNT_OF(arguments), arguments);
 }

@@ -1,0 +1,206 @@
+// Prefetches are spread evenly over the steps of the sum. A burst of them takes the buffers through which the panel
+// comes from the second-level cache, and stalls the product for longer than the misses would.
+#include "transform/prefetch.h"
+
+#include "support/integers.h"
+
+enum {
+  CACHE_LINE_BYTES = 64,
+  MIN_RUN_STEPS = 8,
+  MIN_UNROLLED_SUM = 128,
+  STEPS_AT_ONCE = 4,
+  // Past these, the miss is a smaller part of the time than the prefetches would be.
+  MAX_STEPS_FOR_RESULTS = 512,
+  MAX_PANELS_FOR_ROWS = 4,
+};
+
+static int64_t line_elements(ElementType type) { return CACHE_LINE_BYTES / type_bytes(type); }
+static int64_t tile_width(const Schedule *schedule) {
+  return (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes;
+}
+static Expr *step_count(Context *context, const Op *op) {
+  return domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count);
+}
+
+// 0 if it is not a constant.
+static int64_t stride_along(Context *context, const Op *op, Expr *offset, int loop) {
+  Expr *stride = offset->has_data ? NULL : expr_stride(context, offset, op->domain.first + loop);
+  return stride && expr_is_constant(stride) ? stride->value : 0;
+}
+
+// The read of the rows, if they lie end to end and only a few panels use them. Only the first of those waits for them.
+static Scalar *find_passing_rows(Context *context, const Machine *machine, const Prefetches *prefetches,
+                                 const Map *shared) {
+  const Op *op = prefetches->op;
+  const Schedule *schedule = &prefetches->schedule;
+  OuterProduct product;
+  Scalar *rows = match_outer_product(op, &product) ? largest_plain_read(context, product.rows) : NULL;
+  if (!rows || !schedule->panels || !map_get(shared, rows->tensor)) return NULL;
+  int64_t steps = stride_along(context, op, rows->indices[0], schedule->row_loop);
+  if (steps < 1 || !expr_is(step_count(context, op), steps)) return NULL;
+  int64_t panels = expr_estimate(schedule->panels->tensor->shape.extents[0]) / steps / tile_width(schedule);
+  bool cores_share_rows = !(rows->variables & (variable_bit(op->domain.first) - 1));
+  return panels <= (int64_t)MAX_PANELS_FOR_ROWS * (cores_share_rows ? machine->cores : 1) ? rows : NULL;
+}
+
+static void find_large_results(Context *context, const Machine *machine, Prefetches *prefetches, const Map *shared) {
+  const Op *op = prefetches->op;
+  const Store *store = generic_store(op);
+  ScalarList reads = scalar_reads(context, store->value);
+  for (int i = 0; i <= reads.count; i++) {
+    Access access = i < reads.count ? (Access){reads.items[i]->tensor, reads.items[i]->indices[0]}
+                                    : (Access){store->target, store->indices[0]};
+    if (map_get(shared, access.buffer) &&
+        expr_estimate(access.buffer->shape.extents[0]) >= machine->l2_bytes / 2 / type_bytes(access.buffer->type) &&
+        stride_along(context, op, access.offset, prefetches->schedule.vector_loop) == 1 &&
+        stride_along(context, op, access.offset, prefetches->schedule.row_loop) > 0)
+      LIST_PUSH(&context->scratch, &prefetches->results, access);
+  }
+}
+
+// A length of run that divides the last loop; 0 if there is none.
+static int64_t choose_run(Context *context, const Op *op, const Schedule *schedule) {
+  int last = op->domain.count - 1;
+  const Expr *extent = op->domain.extents[last];
+  if (op->domain.count == MAX_LOOPS || !expr_is_constant(extent) ||
+      step_count(context, op)->bounds.max > MAX_STEPS_FOR_RESULTS)
+    return 0;
+  for (int64_t run = 2 * (int64_t)MIN_RUN_STEPS; run >= MIN_RUN_STEPS; run--) {
+    if (extent->value % run == 0 && extent->value > run && run % schedule->unroll[last] == 0) return run;
+  }
+  return 0;
+}
+
+static Op *cut_into_runs(Context *context, const Op *op, int64_t run) {
+  Domain domain = op->domain;
+  int last = domain.count++ - 1;
+  domain.extents[last] = expr_constant(context, domain.extents[last]->value / run);
+  domain.extents[last + 1] = expr_constant(context, run);
+  Rewriter rewriter = {.context = context};
+  rewriter.variables[domain.first + last] =
+      expr_add(context, expr_scale(context, domain_variable(context, &domain, last), run),
+               domain_variable(context, &domain, last + 1));
+  return generic_over(op, &domain, &rewriter);
+}
+
+// A prefetch takes the place of a load, so steps share them. Symbolic rows have more kinds of tile to compile.
+static void unroll_steps(Context *context, const Op *op, Schedule *schedule) {
+  int last = op->domain.count - 1;
+  const Expr *extent = op->domain.extents[last];
+  if (schedule->unroll[last] > 1 || !expr_is_constant(extent) || step_count(context, op)->bounds.max < MIN_UNROLLED_SUM)
+    return;
+  int most = op->domain.extents[schedule->row_loop]->is_dynamic ? STEPS_AT_ONCE / 2 : STEPS_AT_ONCE;
+  for (int unroll = 2; unroll <= most && extent->value % unroll == 0; unroll *= 2) schedule->unroll[last] = unroll;
+}
+
+Prefetches plan_prefetches(Context *context, const Machine *machine, const Op *op, Value *upcoming, const Map *shared) {
+  Prefetches prefetches = {.op = op, .schedule = choose_schedule(context, machine, op)};
+  Schedule *schedule = &prefetches.schedule;
+  if (!schedule->columns || schedule->row_loop < 0 || op->domain.count == op->domain.parallel_count) return prefetches;
+  if (upcoming) unroll_steps(context, op, schedule);
+  int64_t run = choose_run(context, op, schedule);
+  if (run) find_large_results(context, machine, &prefetches, shared);
+  OuterProduct product;
+  if (prefetches.results.count && match_outer_product(prefetches.op = cut_into_runs(context, op, run), &product)) {
+    schedule->unroll[op->domain.count] = schedule->unroll[op->domain.count - 1];
+    schedule->unroll[op->domain.count - 1] = 1;
+    schedule->columns = product.columns;
+    schedule->panels = largest_plain_read(context, product.columns);
+  }
+  prefetches.upcoming = schedule->panels ? upcoming : NULL;
+  prefetches.rows = find_passing_rows(context, machine, &prefetches, shared);
+  return prefetches;
+}
+
+static void prefetch_lines(Builder *builder, Value *buffer, Expr *offset, int64_t elements) {
+  for (int64_t i = 0; i < elements; i += line_elements(buffer->type)) {
+    Op *prefetch = build_op(builder, OP_PREFETCH);
+    LIST_PUSH(&builder->context->arena, &prefetch->operands, buffer);
+    prefetch->expr = expr_offset(builder->context, offset, i);
+  }
+}
+
+typedef struct {
+  Expr *done, *total;
+} Progress;
+
+// Of the reduction loops in `variables`, up to `end`.
+static Progress measure_progress(const Tile *tile, const Op *op, VariableSet variables, int end) {
+  Context *context = tile->builder.context;
+  Progress progress = {expr_constant(context, 0), expr_constant(context, 1)};
+  for (int loop = op->domain.parallel_count; loop < end; loop++) {
+    if (!uses_loop(variables, op, loop)) continue;
+    progress.done =
+        expr_add(context, expr_multiply(context, progress.done, op->domain.extents[loop]), tile->starts[loop]);
+    progress.total = expr_multiply(context, progress.total, op->domain.extents[loop]);
+  }
+  return progress;
+}
+
+// At the tile's first point and the first step.
+static Expr *corner_offset(const Tile *tile, const Op *op, Expr *offset) {
+  Rewriter corner = {.context = tile->builder.context};
+  for (int loop = 0; loop < op->domain.count; loop++) {
+    corner.variables[op->domain.first + loop] =
+        loop < op->domain.parallel_count ? tile->starts[loop] : expr_constant(corner.context, 0);
+  }
+  return rewrite_expr(&corner, offset);
+}
+
+// Each tile fetches the share of the next panel that its rows are of all the rows.
+static void prefetch_next_panel(Tile *tile, const Prefetches *prefetches) {
+  Context *context = tile->builder.context;
+  const Op *op = prefetches->op;
+  const Schedule *schedule = &prefetches->schedule;
+  int last = op->domain.count - 1;
+  int64_t width = tile_width(schedule), share = width * tile->unroll[schedule->row_loop];
+  Expr *rows = op->domain.extents[schedule->row_loop];
+  Progress steps = measure_progress(tile, op, schedule->panels->variables, op->domain.count);
+  Expr *size = expr_scale(context, steps.total, width);
+  Expr *fetched = expr_divide(context, expr_multiply(context, tile->starts[schedule->row_loop], size), rows);
+  Expr *pace = expr_ceil_divide(context, expr_constant(context, share), rows);
+  int64_t elements = min_of(ceil_divide(share, max_of(rows->bounds.min, 1)), width);
+  if (uses_loop(schedule->panels->variables, op, last)) elements *= tile->unroll[last];
+  if (rows->is_dynamic) elements = min_of(elements, 2 * line_elements(prefetches->upcoming->type));
+  prefetch_lines(&tile->builder, prefetches->upcoming,
+                 expr_add(context, fetched, expr_multiply(context, steps.done, pace)), elements);
+}
+
+static void prefetch_next_rows(Tile *tile, const Prefetches *prefetches) {
+  Context *context = tile->builder.context;
+  const Op *op = prefetches->op;
+  int64_t height = tile->unroll[prefetches->schedule.row_loop];
+  Progress steps = measure_progress(tile, op, ~(VariableSet)0, op->domain.count);
+  Expr *ahead = expr_scale(context, expr_add(context, steps.total, steps.done), height);
+  prefetch_lines(&tile->builder, prefetches->rows->tensor,
+                 expr_add(context, corner_offset(tile, op, prefetches->rows->indices[0]), ahead),
+                 height * tile->unroll[op->domain.count - 1]);
+}
+
+// Each of the first runs fetches a few of the tile's rows.
+static void prefetch_results(Tile tile, const Prefetches *prefetches) {
+  Context *context = tile.builder.context;
+  const Op *op = prefetches->op;
+  const Schedule *schedule = &prefetches->schedule;
+  Progress runs = measure_progress(&tile, op, ~(VariableSet)0, op->domain.count - 1);
+  int64_t height = tile.unroll[schedule->row_loop], count = ceil_divide(height, max_of(runs.total->bounds.min, 1));
+  Expr *first = expr_scale(context, runs.done, count);
+  tile.builder =
+      build_if_holds(&tile.builder, tile.depth, expr_condition_less(context, first, expr_constant(context, height)));
+  FOR_EACH (access, prefetches->results) {
+    Expr *corner = corner_offset(&tile, op, access.offset);
+    int64_t stride = stride_along(context, op, access.offset, schedule->row_loop);
+    for (int64_t row = 0; row < count; row++) {
+      prefetch_lines(&tile.builder, access.buffer,
+                     expr_add(context, corner, expr_scale(context, expr_offset(context, first, row), stride)),
+                     tile_width(schedule));
+    }
+  }
+}
+
+void build_prefetches(Tile *tile, const Prefetches *prefetches, int loop) {
+  int last = prefetches->op->domain.count - 1;
+  if (loop == last - 1 && prefetches->results.count) prefetch_results(*tile, prefetches);
+  if (loop == last && prefetches->upcoming) prefetch_next_panel(tile, prefetches);
+  if (loop == last && prefetches->rows) prefetch_next_rows(tile, prefetches);
+}
