@@ -8,6 +8,6 @@
 Scalar *expand_special(Context *context, Scalar *node);
 // e^x for an f32 x <= 0, as a softmax needs it: to 5 ULP, and 0 below -87.7.
 Scalar *expand_weight(Context *context, Scalar *x);
-// The expansion of a product that is a whole SiLU or GELU, over its rewritten argument; otherwise NULL. Suits
-// Rewriter.before.
+// The expansion of a product that is a whole SiLU, GELU or gated tanh, over its rewritten argument; otherwise NULL.
+// Suits Rewriter.before.
 Scalar *expand_activation(Rewriter *rewriter, Scalar *node);

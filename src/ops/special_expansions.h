@@ -10,6 +10,8 @@ Scalar *expand_exp(Math m, Scalar *x, Scalar *tail);
 // e^x + addend (optional), of f32 and to 5 ULP. x must lie between -127 ln(2), which gives 0, and 128 ln(2), which
 // gives infinity.
 Scalar *expand_quick_exp(Math m, Scalar *x, Scalar *addend);
+// e^x - 1, likewise and to 10 ULP.
+Scalar *expand_quick_expm1(Math m, Scalar *x);
 Scalar *expand_expm1(Math m, Scalar *x);
 Scalar *expand_sigmoid(Math m, Scalar *x);
 Scalar *expand_tanh(Math m, Scalar *x);

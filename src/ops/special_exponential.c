@@ -44,12 +44,24 @@ Scalar *expand_exp(Math m, Scalar *x, Scalar *tail) {
   return multiply(m, scaled, from_bits(m, subtract(m, e.exponent_bits, half)));
 }
 
-Scalar *expand_quick_exp(Math m, Scalar *x, Scalar *addend) {
-  static const Polynomial power = POLYNOMIAL(1, 0.9999997, 0.4999915, 0.16667648, 0.04189784, 0.008289715);
+// Of f32, with one part of ln(2) and one term less.
+static Exponential split_quickly(Math m, Scalar *x) {
+  static const Polynomial slope = POLYNOMIAL(0.9999997, 0.4999915, 0.16667648, 0.04189784, 0.008289715);
   Rounded n = round_product(m, x, M_LOG2E, format_of(m)->bias);
-  Scalar *significand = polynomial(m, &power, multiply_add(m, n.value, number(m, -M_LN2), x)),
-         *scale = from_bits(m, n.exponent_bits);
+  Scalar *r = multiply_add(m, n.value, number(m, -M_LN2), x);
+  return (Exponential){.exponent_bits = n.exponent_bits, .r = r, .slope = polynomial(m, &slope, r)};
+}
+
+Scalar *expand_quick_exp(Math m, Scalar *x, Scalar *addend) {
+  Exponential e = split_quickly(m, x);
+  Scalar *significand = significand_of(m, e), *scale = from_bits(m, e.exponent_bits);
   return addend ? multiply_add(m, significand, scale, addend) : multiply(m, significand, scale);
+}
+
+Scalar *expand_quick_expm1(Math m, Scalar *x) {
+  Exponential e = split_quickly(m, x);
+  Scalar *scale = from_bits(m, e.exponent_bits);
+  return multiply_add(m, multiply(m, scale, e.r), e.slope, plus(m, scale, -1));
 }
 
 // (2^n - 1) + 2^n r + 2^n (e^r - 1 - r), all halved, since 2^n could be just too large.

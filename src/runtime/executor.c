@@ -17,6 +17,7 @@ typedef struct {
   size_t scratch_stride;
   const Step *step;
   const Workspace *workspace;
+  int64_t mirrored_tasks;  // How many there are if each thread goes through its share backwards; otherwise 0.
 } Launch;
 
 static int64_t share_start(const Workspace *workspace, const Stream *stream, int thread) {
@@ -38,11 +39,22 @@ static const char *find_upcoming(const Launch *launch, int thread, int64_t task)
   return workspace->regions[REGION_WEIGHTS] + stream->offset_bytes + place * stream->stride_bytes;
 }
 
+// The task that is as far from the end of its thread's share as this one is from the start.
+static int64_t mirror_task(const Launch *launch, int thread, int64_t task) {
+  for (int threads = launch->workspace->threads;; thread = (thread + 1) % threads) {
+    int64_t first = pool_share_start(threads, launch->mirrored_tasks, thread),
+            end = pool_share_start(threads, launch->mirrored_tasks, thread + 1);
+    if (first <= task && task < end) return first + end - 1 - task;
+  }
+}
+
 static void run_tasks(void *state, int thread, int64_t first, int64_t end) {
   const Launch *launch = state;
   char *scratch = launch->scratch + thread * launch->scratch_stride;
   for (int64_t task = first; task < end; task++)
-    launch->kernel(launch->arguments, launch->symbols, scratch, task, find_upcoming(launch, thread, task));
+    launch->kernel(launch->arguments, launch->symbols, scratch,
+                   launch->mirrored_tasks ? mirror_task(launch, thread, task) : task,
+                   find_upcoming(launch, thread, task));
 }
 
 static char *resolve(const Workspace *workspace, Address address) {
@@ -50,7 +62,12 @@ static char *resolve(const Workspace *workspace, Address address) {
 }
 
 static void run_launch(Workspace *workspace, const Step *step) {
-  for (int i = 0; i < step->argument_count; i++) workspace->arguments[i] = resolve(workspace, step->arguments[i]);
+  int64_t task_count = workspace->slots[step->count];
+  for (int i = 0; i < step->argument_count; i++) {
+    // The launches of a loop repeat their arguments, and a store would take the line from the other cores.
+    char *argument = resolve(workspace, step->arguments[i]);
+    if (workspace->arguments[i] != argument) workspace->arguments[i] = argument;
+  }
   for (int i = 0; i < step->symbol_count; i++) workspace->symbols[i] = workspace->slots[step->symbols[i]];
   Launch launch = {workspace->plan->kernels[step->kernel],
                    workspace->arguments,
@@ -58,8 +75,9 @@ static void run_launch(Workspace *workspace, const Step *step) {
                    workspace->scratch,
                    workspace->scratch_stride,
                    step,
-                   workspace};
-  pool_run(workspace->threads, workspace->slots[step->count], run_tasks, &launch);
+                   workspace,
+                   workspace->goes_backwards && !step->stream.exists ? task_count : 0};
+  pool_run(workspace->threads, task_count, run_tasks, &launch);
 }
 
 static bool queue_step(Workspace *workspace, const Step *step, DeviceCounters *counters, Failure *failure) {
@@ -105,8 +123,10 @@ static bool run_loop(Workspace *workspace, const Step *loop, StepTotals *totals,
     if (loop->argument_count && !read_argument(workspace, loop, &goes_on, 1, failure)) return false;
     if (!goes_on) break;
     workspace->slots[loop->symbol] = trip;
+    workspace->goes_backwards = trip % 2;
     if (!run_steps(workspace, loop + 1, loop->body_length, totals, failure)) return false;
   }
+  workspace->goes_backwards = false;
   return true;
 }
 

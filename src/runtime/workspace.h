@@ -37,6 +37,7 @@ typedef struct {
   // For a plan with a device. Or whoever creates the workspace lends it a queue, and gives it only the device's memory.
   Ports *ports;
   Queue *queue;
+  bool goes_backwards;  // On every other trip of a loop, so that threads start with what they have just used.
 } Workspace;
 
 // NULL if there is no memory. The plan must outlive the workspace.

@@ -111,10 +111,21 @@ static void look_ahead_in(const Planner *planner, Builder *builder, Block ops, c
   }
 }
 
+// Whether most of the weights that a loop reads are still in the cores' caches from its last trip.
+static bool keeps_weights_cached(const Planner *planner, const Op *loop) {
+  double bytes = 0;
+  ValueList values = op_used_values(planner->context, loop);
+  FOR_EACH (value, values) {
+    if (map_get(&planner->weights, value))
+      bytes += (double)expr_estimate(value->shape.extents[0]) * type_bytes(value->type);
+  }
+  return loop->expr->bounds.max > 1 && bytes <= (double)planner->machine->l2_bytes * planner->machine->cores;
+}
+
 static void look_ahead_in_kernels(const Planner *planner, Block block) {
   Context *context = planner->context;
   FOR_EACH (op, block) {
-    if (op->opcode == OP_LOOP) look_ahead_in_kernels(planner, op->body);
+    if (op->opcode == OP_LOOP && !keeps_weights_cached(planner, op)) look_ahead_in_kernels(planner, op->body);
     Place first = op->opcode == OP_KERNEL ? first_place_in(planner, op->body) : (Place){0};
     if (!first.tensor) continue;
     Block ops;

@@ -16,6 +16,7 @@ extern const Pass fold_scales_pass;
 extern const Pass round_factors_pass, round_products_pass;
 extern const Pass round_cheaply_pass;
 extern const Pass choose_layouts_pass;
+extern const Pass interleave_gates_pass;
 extern const Pass form_matrices_pass;
 extern const Pass fold_gates_pass;
 extern const Pass merge_groups_pass;
@@ -33,6 +34,7 @@ extern const Pass stack_products_pass;
 extern const Pass bufferize_pass;
 // Tile level.
 extern const Pass tile_attention_pass;
+extern const Pass tile_steps_pass;
 extern const Pass tile_and_fuse_pass;
 extern const Pass flatten_pass;
 extern const Pass tile_loops_pass;

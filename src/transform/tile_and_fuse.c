@@ -117,7 +117,7 @@ static void fuse_block(Fuser *fuser, Block *block) {
   bool follows_barrier = true;
   FOR_EACH (op, *block) {
     if (op->opcode == OP_LOOP) fuse_block(fuser, &op->body);
-    bool stands_apart = op->opcode == OP_KERNEL && op->body.items[0]->opcode != OP_GENERIC;
+    bool stands_apart = op->opcode == OP_KERNEL && (op->domain.count || op->body.items[0]->opcode != OP_GENERIC);
     follows_barrier |= op->opcode == OP_LOOP || op->opcode == OP_CHECK || stands_apart;
     if (op->opcode != OP_KERNEL || stands_apart) continue;
     *++kernel = op;

@@ -47,7 +47,9 @@ static Expr *end_of(Context *context, Progression places) {
 static Progression places_of(Context *context, Expr *index, Expr *extent) {
   Expr *zero = expr_constant(context, 0);
   Range range;
-  if (!index_range(context, index, ~(VariableSet)0, &range)) return span(context, zero, extent);
+  // A late symbol may have no value yet where the tensor is computed.
+  if (!index_range(context, index, ~(VariableSet)0, &range) || range.first->is_late || range.count->is_late)
+    return span(context, zero, extent);
   Expr *end = expr_add(context, range.first, range.count);
   Progression places = span(context, expr_max(context, range.first, zero), expr_min(context, end, extent));
   if (__builtin_popcountll(index->variables) > 1 || !expr_always_holds(context, index) ||
@@ -55,7 +57,7 @@ static Progression places_of(Context *context, Expr *index, Expr *extent) {
     return places;
   if (!index->variables) return (Progression){index, range.count, range.count};
   Expr *stride = expr_stride(context, index, __builtin_ctzll(index->variables));
-  if (!stride || !expr_always_holds(context, expr_offset(context, stride, -1))) return places;
+  if (!stride || stride->is_late || !expr_always_holds(context, expr_offset(context, stride, -1))) return places;
   return (Progression){range.first, stride, expr_ceil_divide(context, range.count, stride)};
 }
 

@@ -88,3 +88,15 @@ def measure(cli, tmp_path):
         return kernel
 
     return run
+
+
+@pytest.fixture
+def ir_after(cli, tmp_path):
+    """The text of a graph after one of the CPU's passes."""
+
+    def run(graph, last):
+        (tmp_path / "model").write_bytes(graph.model().SerializeToString())
+        cli("compile", "model", "--emit", "ir", "--stop-after", last, "-o", "emitted")
+        return (tmp_path / "emitted").read_text()
+
+    return run

@@ -71,3 +71,13 @@ def test_gelu_is_one_function_within_its_bound_however_it_is_grouped():
 def test_another_width_is_not_taken_for_gelu():
     x = np.linspace(-5, 5, 101)
     np.testing.assert_allclose(run(gelu("xsh", 1.4143), x), x * normal_distribution(x * 2**0.5 / 1.4143), atol=1e-6)
+
+
+def test_a_gated_tanh_is_within_its_bound():
+    x = np.float32(np.concatenate([POINTS, EDGES[:-1]]))
+    y = np.random.default_rng(0).permutation(np.float32(np.linspace(-20, 20, len(x))))
+    y[:4] = np.nan, np.inf, -np.inf, -95
+    found = run(lambda graph, x: graph.add("Mul", graph.add("Tanh", x), graph.add("Sigmoid", y)), x)
+    exact = np.tanh(x.astype("f8")) / (1 + np.exp(-y.astype("f8")))
+    assert found[3] == 0, "the sigmoid alone is subnormal there"
+    np.testing.assert_allclose(found, exact, rtol=16 * 2**-24, atol=1e-38)

@@ -15,16 +15,6 @@ check_graph = partial(random_attention.check_graph, cpu="host")
 
 
 @pytest.fixture
-def ir_after(cli, tmp_path):
-    def run(graph, last):
-        (tmp_path / "model").write_bytes(graph.model().SerializeToString())
-        cli("compile", "model", "--emit", "ir", "--stop-after", last, "-o", "emitted")
-        return (tmp_path / "emitted").read_text()
-
-    return run
-
-
-@pytest.fixture
 def is_tiled(ir_after):
     """Only an online softmax has a fourth accumulator, and its tiles have none."""
     return lambda graph: "next a3" in ir_after(graph, "bufferize") and "next a3" not in ir_after(graph, "flatten")

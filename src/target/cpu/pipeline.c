@@ -14,6 +14,7 @@ static const Pass *const passes[] = {
     &fold_scales_pass,         //
     &round_cheaply_pass,       //
     &choose_layouts_pass,      //
+    &interleave_gates_pass,    //
     &form_matrices_pass,       //
     &fold_gates_pass,          //
     &merge_groups_pass,        //
@@ -29,6 +30,7 @@ static const Pass *const passes[] = {
     &fill_lanes_pass,          //
     &bufferize_pass,           //
     &tile_attention_pass,      //
+    &tile_steps_pass,          //
     &tile_and_fuse_pass,       //
     &flatten_pass,             //
     &tile_loops_pass,          //
