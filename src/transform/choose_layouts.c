@@ -37,6 +37,34 @@ static Scalar *largest_read(Context *context, const Op *op, ScalarList reads) {
   return largest;
 }
 
+// The parallel loop along which the read is contiguous, or -1.
+static int contiguous_loop(Context *context, const Op *op, const Scalar *read) {
+  Expr *offset = read_offset(context, read);
+  int loop = op->domain.parallel_count - 1;
+  while (loop >= 0 && (offset->has_data || typical_stride(context, offset, loop) != 1)) loop--;
+  return loop;
+}
+
+// The largest read; but the pieces of a concatenation vote with their sizes, since those that lose are transposed.
+static Scalar *leading_read(Context *context, const Op *op) {
+  ScalarList reads = op_reads(context, op), winners = {0};
+  if (!op_is_concatenation(op)) return largest_read(context, op, reads);
+  int64_t votes[MAX_LOOPS + 1] = {0};
+  int best = -1, *loops = NEW_ARRAY(&context->scratch, int, reads.count);
+  FOR_EACH (read, reads) {
+    int loop = loops[read_index] = contiguous_loop(context, op, read);
+    int64_t size =
+        loop >= 0 && read->is_dynamic ? expr_estimate(shape_element_count(context, &read->tensor->shape)) : 0;
+    // A computed tensor has the layout that was chosen for a reason.
+    votes[loop + 1] = saturating_add(votes[loop + 1], read->tensor->op ? saturating_multiply(size, 2) : size);
+    if (votes[loop + 1] > votes[best + 1]) best = loop;
+  }
+  FOR_EACH (read, reads) {
+    if (best < 0 || loops[read_index] == best) LIST_PUSH(&context->scratch, &winners, read);
+  }
+  return largest_read(context, op, winners);
+}
+
 // Sorts the loops in [first, end) that `read` follows by falling stride. The others keep their places.
 static void follow_read(Context *context, const Scalar *read, int first, int end, Order *order) {
   if (!read) return;
@@ -166,10 +194,10 @@ static Order choose_order(Context *context, const Machine *machine, const Op *op
   Scalar *operands[2];
   if (!match_contraction(op, operands)) {
     int row = gather_row_loop(context, op);
-    if (row >= 0) {
+    if (row >= 0 && !(uses->is_pinned && gather_enlarges(context, op))) {
       move_to_end(&order, domain->parallel_count, row);
     } else if (!uses->is_pinned || generic_reduces(op)) {
-      follow_read(context, largest_read(context, op, op_reads(context, op)), 0, domain->parallel_count, &order);
+      follow_read(context, leading_read(context, op), 0, domain->parallel_count, &order);
     }
     return order;
   }

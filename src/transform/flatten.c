@@ -70,8 +70,9 @@ static Op *split_loop(Context *context, const Op *op, int loop, Expr *size) {
   bool divides = expr_is(expr_modulo(context, extent, size), 0);
   Expr *count = divides ? expr_divide(context, extent, size) : expr_ceil_divide(context, extent, size);
   Domain domain = splice_loops(op, loop, 1, 2, (Expr *[]){count, size}, &rewriter);
-  Expr *position = expr_add(context, expr_multiply(context, domain_variable(context, &domain, loop), size),
-                            domain_variable(context, &domain, loop + 1));
+  // An outer loop of at most one trip stays out of the position, so that the inner one alone decides the guards.
+  Expr *outer = count->bounds.max > 1 ? domain_variable(context, &domain, loop) : expr_constant(context, 0);
+  Expr *position = expr_add(context, expr_multiply(context, outer, size), domain_variable(context, &domain, loop + 1));
   rewriter.variables[domain.first + loop] = position;
   if (divides) return generic_over(op, &domain, &rewriter);
   Overhang overhang = {expr_condition_less(context, position, extent), domain.first + loop + 1};

@@ -11,6 +11,7 @@ enum { SMALL_LENGTH = 16, LARGE_LENGTH = 192, MEMBER_CYCLES = 40, ACCESS_CYCLES 
 typedef struct {
   CostModel cost;
   int64_t periods[MAX_LOOPS];
+  int64_t group_width;  // Of a convolution whose groups are merged; otherwise 1.
 } Model;
 
 static int64_t *assume_lengths(Context *context, const Function *function, int64_t length) {
@@ -66,6 +67,15 @@ static void price_transform(Context *context, Model *model) {
     model->cost.store_cycles = ACCESS_CYCLES * (1 + op_reads(context, generic).count / points);
 }
 
+static int64_t group_width(Context *context, const CostModel *cost) {
+  int vector = generic_vector_loop(cost->generic);
+  if (cost->is_outer_product || vector < 0 || !match_contraction(cost->generic, (Scalar *[2]){0})) return 1;
+  int64_t width = 1;
+  ScalarList reads = scalar_reads(context, cost->generic->accumulators.items[0].update);
+  FOR_EACH (read, reads) width = max_of(width, quotient_period(read_offset(context, read), vector));
+  return width;
+}
+
 static const Model *model_of(Estimator *estimator, const Op *generic) {
   Context *context = estimator->context;
   Model *model = map_get(&estimator->models, generic);
@@ -74,6 +84,7 @@ static const Model *model_of(Estimator *estimator, const Op *generic) {
   model->cost = cost_model(context, estimator->machine, generic);
   find_periods(context, generic, model->periods);
   price_transform(context, model);
+  model->group_width = group_width(context, &model->cost);
   map_put(&context->scratch, &estimator->models, generic, model);
   return model;
 }
@@ -157,6 +168,12 @@ static bool is_aligned(Estimator *estimator, const Op *generic, const Range *ran
     if (!starts_on_multiple(estimator->context, ranges[loop], model->periods[loop])) return false;
   }
   const CostModel *cost = &model->cost;
+  // One group alone would pass for a matrix product, and a cut group for a gather.
+  if (model->group_width > 1) {
+    Range channels = ranges[generic_vector_loop(generic)];
+    return !channels.first->variables || (channels.count->bounds.min > model->group_width &&
+                                          starts_on_multiple(estimator->context, channels, model->group_width));
+  }
   return !cost->is_outer_product || starts_on_multiple(estimator->context, ranges[cost->product.vector_loop],
                                                        (int64_t)cost->vectors * cost->lanes);
 }

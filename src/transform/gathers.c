@@ -2,7 +2,7 @@
 
 #include "transform/outline.h"
 
-enum { MIN_ROW = 8, MIN_TAPS_WORTH_A_COPY = 4, COPIES_PER_GATHER = 4 };
+enum { MIN_ROW = 8, MIN_TAPS_WORTH_A_COPY = 4, COPIES_PER_GATHER = 4, MIN_ENLARGEMENT = 2 };
 
 // The generic's largest read of a computed tensor, if data places it.
 static Scalar *largest_gather(Context *context, const Op *generic, int *tap_count) {
@@ -51,6 +51,12 @@ int gather_row_loop(Context *context, const Op *generic) {
   return best;
 }
 
+bool gather_enlarges(Context *context, const Op *generic) {
+  const Scalar *read = largest_gather(context, generic, &(int){0});
+  return read && outlined_size(generic, read) / MIN_ENLARGEMENT >=
+                     expr_estimate(shape_element_count(context, &read->tensor->shape));
+}
+
 typedef struct {
   const Value *original;
   Value *copy;
@@ -77,7 +83,7 @@ void gather_from_rows(Builder *builder, Op *generic) {
   Context *context = builder->context;
   int tap_count, vector = generic_vector_loop(generic);
   Scalar *read = vector < 0 ? NULL : largest_gather(context, generic, &tap_count);
-  if (!read || !is_worth_a_copy(context, generic, read, tap_count)) return;
+  if (!read || !(is_worth_a_copy(context, generic, read, tap_count) || gather_enlarges(context, generic))) return;
   int axis = row_axis(context, generic, read, vector), rank = read->tensor->shape.rank;
   if (axis < 0 || typical_stride(context, read_offset(context, read), vector) == 1) return;
   Shape shape = read->tensor->shape;

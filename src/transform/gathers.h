@@ -6,5 +6,7 @@
 
 // The parallel loop that should run across the lanes for that reason, or -1.
 int gather_row_loop(Context *context, const Op *generic);
+// Whether its result is several times the tensor that it gathers from, which is then the cheaper one to transpose.
+bool gather_enlarges(Context *context, const Op *generic);
 // Makes the generic read a transposed copy, if that turns its gathers into loads and costs less than they do.
 void gather_from_rows(Builder *builder, Op *generic);

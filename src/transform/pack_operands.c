@@ -132,6 +132,15 @@ static bool is_worth_aligning(Context *context, const Op *op, Scalar *read, int 
          size <= expr_estimate(domain_size(context, &op->domain, 0, op->domain.count)) / USES_WORTH_A_COPY;
 }
 
+// A convolution to one channel, of an image that has its channels last, sums across the lanes.
+static bool has_one_filter(Context *context, const Op *op, const OuterProduct *product) {
+  int last = generic_last_step_loop(op);
+  const Scalar *data = largest_plain_read(context, product->columns);
+  return data && last > op->domain.parallel_count && !product->rows->is_dynamic && product->columns->is_dynamic &&
+         product->rows->type == TYPE_F32 && expr_is(outer_product_row_count(context, op, product), 1) &&
+         has_unit_stride(context, data, last);
+}
+
 static void pack(Builder *builder, Op *op, const void *state) {
   Context *context = builder->context;
   const Packer *packer = state;
@@ -140,7 +149,10 @@ static void pack(Builder *builder, Op *op, const void *state) {
   OuterProduct product;
   Scalar *operands[2];
   Rewriter rewriter = {.context = context};
-  if (match_outer_product(op, &product)) {
+  if (match_outer_product(op, &product) && has_one_filter(context, op, &product)) {
+    set_contraction_operands(context, op, outline_along_sum(builder, op, product.rows),
+                             write_out(builder, product.columns));
+  } else if (match_outer_product(op, &product)) {
     if (!pack_codes(builder, packer, op, &product)) {
       Scalar *packed = pack_columns(builder, packer, op, &product);
       set_contraction_operands(context, op, write_out(builder, product.rows), packed);

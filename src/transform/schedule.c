@@ -7,6 +7,7 @@ enum {
   MIN_VECTOR_REDUCTION = 32,  // Shorter sums run in index order.
   MAX_SCATTERED_ROWS = 8,     // Rows at no fixed stride each take an address register.
   MAX_UNROLLED_WINDOW = 7,
+  MAX_WINDOWS = 14,
   MAX_UNROLLED_DEPTH = 3,
   MAX_SHORT_ROW_CYCLES = 160,
   LONGEST_RUNG = 8,
@@ -143,6 +144,9 @@ static void schedule_window(Context *context, const Machine *machine, const Op *
     schedule->row_loop = next_outer_loop(generic, schedule->vector_loop, 0);
   }
   int points = (int)max_of(min_of(8, machine->vector_registers * 3 / 8) / generic->accumulators.count, 1);
+  // A convolution's row keeps one weight for each tap in registers, and a few elements on their way through.
+  if (schedule->row_loop >= 0 && schedule->unroll[last] > 1 && match_contraction(generic, (Scalar *[2]){0}))
+    points = (int)max_of(min_of(machine->vector_registers - schedule->unroll[last] - 3, MAX_WINDOWS), points);
   schedule->unroll[schedule->row_loop >= 0 ? schedule->row_loop : schedule->vector_loop] = points;
 }
 

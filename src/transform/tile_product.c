@@ -270,8 +270,11 @@ void tile_product(LoopNest *nest, const CostModel *model) {
   Blocking blocking = measure(context, model);
   int row = blocking.row_loop;
   bool columns_fit = blocking.columns <= blocking.cached_elements / blocking.steps;
+  // The lines of a large image are long whatever its size, and finding merged rows would take a division each.
+  bool is_short = row >= 0 && op->domain.extents[row]->bounds.min < SHORT_ROW_LOOP &&
+                  expr_estimate(op->domain.extents[row]) <= TYPICAL_SYMBOL;
   if (row >= 0 && outer_product_row_count(context, op, &model->product) != op->domain.extents[row] &&
-      (!columns_fit || model->decode_cycles || op->domain.extents[row]->bounds.min < SHORT_ROW_LOOP)) {
+      (!columns_fit || model->decode_cycles || is_short)) {
     nest->generic = merge_row_loops(context, op, &model->product, row);
   }
   int64_t block_rows = min_of(max_of(blocking.cached_elements / blocking.chunk_steps, 8 * blocking.tile_rows),

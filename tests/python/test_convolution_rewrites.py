@@ -108,3 +108,33 @@ def test_nearby_lanes_are_shuffled_from_loads(length, cpu):
     found = graph.session("cpu", list(views), cpu=cpu).run(None, graph.feeds)
     for result, expected in zip(found, views.values(), strict=True):
         np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_a_channel_shuffle_interleaves_two_runs(cpu):
+    graph, x = image(58, 5, 7)
+    halves = graph.add("Transpose", graph.add("Reshape", x, [2, 2, 29, 5, 7]), perm=[0, 2, 1, 3, 4])
+    convolve(graph, graph.add("Concat", graph.add("Reshape", halves, [2, 58, 5, 7]), x, axis=1), 116, 20)
+    check_values(graph, cpu=cpu)
+
+
+def test_a_convolution_to_one_channel_sums_across_lanes(cli, tmp_path):
+    graph, x = image(21, 9, 35, ["n", 3, "h", "w"])
+    convolve(graph, x, 21, 1, 3, strides=[2, 2], pads=[1] * 4)
+    assert "across_lanes" in texts_around(graph, "vectorize", cli, tmp_path)[1]
+    check_values(graph, (1, 3, 1, 2))
+
+
+def test_an_output_is_transposed_before_it_is_enlarged(cli, tmp_path):
+    graph, x = image(21, 9, 11)
+    graph.add("Resize", x, None, None, [2, 21, 45, 70], mode="linear")
+    assert "f32[2, 45, 70, 21]" not in texts_around(graph, "pack-operands", cli, tmp_path)[1]
+    check_values(graph)
+
+
+def test_most_of_a_concatenation_decides_its_layout(cli, tmp_path):
+    graph, x = image(20, 9, 11)
+    planes = graph.add("Tile", graph.add("Neg", "x0"), [1, 7, 1, 1])
+    convolve(graph, graph.add("Concat", planes, x, graph.add("Neg", x), axis=1), 61, 20)
+    assert "f32[2, 9, 11, 61]" in texts_around(graph, "choose-layouts", cli, tmp_path)[1]
+    check_values(graph)

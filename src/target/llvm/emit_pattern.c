@@ -1,15 +1,16 @@
-// Reads whose lanes lie near each other in a pattern that is known at compile time. Broadcasts, or a load and a
-// shuffle, take a fraction of the time of a gather.
+// Reads whose lanes follow a pattern that is known at compile time, within two short runs of memory. Two loads and a
+// shuffle take a fraction of the time of a gather.
 #include "ir/rewrite.h"
 #include "support/integers.h"
 #include "target/llvm/emitter.h"
 
-enum { MAX_LANES = 16, MAX_SPAN_VECTORS = 2 };
+enum { MAX_LANES = 16 };
 
 typedef struct {
   unsigned lanes;
   int64_t places[MAX_LANES];  // From the lowest that is read; -1 for a lane that is masked off.
   int64_t lowest, span;
+  int64_t piece;    // The length of the runs, one at each end of the span: a power of two.
   Expr *condition;  // What is left of the mask, the same for every lane; or NULL.
 } Pattern;
 
@@ -43,6 +44,13 @@ static bool apply_mask(Context *context, Expr *condition, Pattern *pattern, unsi
   return true;
 }
 
+static bool reads_only_ends(const Pattern *pattern, int64_t length) {
+  for (unsigned lane = 0; lane < pattern->lanes; lane++) {
+    if (pattern->places[lane] >= length && pattern->places[lane] < pattern->span - length) return false;
+  }
+  return true;
+}
+
 static bool find_pattern(Context *context, const Expr *spread, Expr *condition, Pattern *pattern) {
   if (spread->kind == EXPR_VARIABLE || !follows_only_lane(spread)) return false;
   *pattern = (Pattern){.lanes = lane_count(spread), .lowest = INT64_MAX};
@@ -56,14 +64,8 @@ static bool find_pattern(Context *context, const Expr *spread, Expr *condition, 
     pattern->places[lane] = active >> lane & 1 ? at_lane(spread, lane) - pattern->lowest : -1;
     pattern->span = max_of(pattern->span, pattern->places[lane] + 1);
   }
-  return pattern->span <= MAX_SPAN_VECTORS * (int64_t)pattern->lanes;
-}
-
-static bool reads_only_its_ends(const Pattern *pattern) {
-  for (unsigned lane = 0; lane < pattern->lanes; lane++) {
-    if (pattern->places[lane] > 0 && pattern->places[lane] < pattern->span - 1) return false;
-  }
-  return true;
+  pattern->piece = min_of((int64_t)1 << highest_bit((uint64_t)pattern->span), pattern->lanes);
+  return reads_only_ends(pattern, pattern->piece);
 }
 
 // `value` in the lanes that read `place` or beyond, and `otherwise` in the rest.
@@ -75,11 +77,9 @@ static LLVMValueRef blend_from(Emitter *emitter, const Pattern *pattern, int64_t
   return build_select(emitter, LLVMConstVector(bits, pattern->lanes), value, otherwise);
 }
 
-// Takes the span as two pieces of a power of two, one from each end, so that nothing beyond it is touched.
 static LLVMValueRef load_and_shuffle(Emitter *emitter, Value *buffer, Expr *start, const Pattern *pattern) {
   Context *context = emitter->context;
-  int64_t piece = min_of((int64_t)1 << highest_bit((uint64_t)pattern->span), pattern->lanes),
-          gap = pattern->span - piece;
+  int64_t piece = pattern->piece, gap = pattern->span - piece;
   Expr *offset = expr_add(context, start, expr_variable(context, LANE_VARIABLE, expr_constant(context, piece)));
   LLVMValueRef low = emit_load(emitter, buffer, offset, pattern->condition), places[MAX_LANES];
   LLVMValueRef high = gap ? emit_load(emitter, buffer, expr_offset(context, offset, gap), pattern->condition) : low;
@@ -99,7 +99,7 @@ LLVMValueRef emit_pattern_read(Emitter *emitter, const Scalar *read) {
     return NULL;
   Expr *start = expr_offset(context, expr_subtract(context, read->indices[0], spread), pattern.lowest);
   LLVMValueRef value;
-  if (reads_only_its_ends(&pattern)) {
+  if (reads_only_ends(&pattern, 1)) {
     LLVMValueRef last =
         emit_load(emitter, read->tensor, expr_offset(context, start, pattern.span - 1), pattern.condition);
     value = blend_from(emitter, &pattern, 1, last, emit_load(emitter, read->tensor, start, pattern.condition));
