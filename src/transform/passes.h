@@ -14,6 +14,8 @@ extern const Pass pool_first_pass;
 extern const Pass fuse_elementwise_pass, fuse_epilogues_pass;
 extern const Pass fold_scales_pass;
 extern const Pass round_factors_pass, round_products_pass;
+extern const Pass store_codes_pass;
+extern const Pass tabulate_bytes_pass;
 extern const Pass round_cheaply_pass;
 extern const Pass choose_layouts_pass;
 extern const Pass interleave_gates_pass;

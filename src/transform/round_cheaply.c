@@ -1,15 +1,19 @@
-// Quantising with constant parameters, in a few multiply-adds. No result changes.
+// Quantising with constant parameters, in a few multiply-adds.
 //
 // Clamping comes first, so that nothing can overflow. The quotient is then x * (1/d) corrected by its remainder, which
 // is correctly rounded (Brisebarre, Muller and Raina), and adding 1.5 * 2^23 rounds it to an integer in the low bits.
-// Dequantising what was just quantised takes that float again, without any conversion.
+// Dequantising what was just quantised takes that float again, without any conversion. None of that changes a result.
+//
+// After a contraction, 1/d is folded into the constant factors that are there already, which changes rounding as
+// `fold-scales` does.
 #include "ops/arithmetic.h"
-#include "transform/generic.h"
+#include "transform/contraction.h"
+#include "transform/integer_operand.h"
+#include "transform/outline.h"
 #include "transform/passes.h"
+#include "transform/quantizers.h"
 
 #define ROUNDER 0x1.8p23
-
-enum { MAX_QUANTIZED_BITS = 16 };
 
 // An integer, or the float that equals it: `rounded` - ROUNDER + `offset`.
 typedef struct {
@@ -17,69 +21,109 @@ typedef struct {
   double offset;
 } Rounded;
 
-static bool is_constant_between(const Scalar *scalar, double low, double high, double *value) {
-  if (scalar->opcode != SCALAR_CONSTANT) return false;
-  double found = bits_to_double(scalar->type, scalar->bits);
-  if (!(found >= low && found <= high)) return false;
-  *value = found;
-  return true;
-}
+typedef struct {
+  Builder *builder;
+  const Op *op;
+  const Machine *machine;
+  Map known;  // From nodes to their Rounded.
+} Rounder;
 
-static bool is_whole_constant(const Scalar *scalar, double *value) {
-  return is_constant_between(scalar, INT16_MIN, UINT16_MAX, value) && *value == floor(*value);
-}
-
-static Scalar *remember(Rewriter *rewriter, Scalar *node, Rounded rounded) {
-  Arena *scratch = &rewriter->context->scratch;
-  map_put(scratch, rewriter->state, node, COPY_ARRAY(scratch, Rounded, &rounded, 1));
+static Scalar *remember(Rounder *rounder, Scalar *node, Rounded rounded) {
+  Arena *scratch = &rounder->builder->context->scratch;
+  map_put(scratch, &rounder->known, node, COPY_ARRAY(scratch, Rounded, &rounded, 1));
   return node;
 }
 
-// convert(round_even(x / d) + z)
-static Scalar *quantize(Rewriter *rewriter, Scalar *node) {
-  Math m = {rewriter->context, TYPE_F32};
-  Scalar *x = node->operands[0];
-  double zero = 0, step = 1;
-  if (x->opcode == SCALAR_ADD && is_whole_constant(x->operands[1], &zero)) x = x->operands[0];
-  if (x->type != TYPE_F32 || x->opcode != SCALAR_ROUND_EVEN) return node;
-  x = x->operands[0];
-  if (x->opcode == SCALAR_DIVIDE && is_constant_between(x->operands[1], 0x1p-60, 0x1p60, &step)) x = x->operands[0];
-  double low = (bits_to_double(node->type, bits_lowest(node->type)) - zero) * step,
-         high = (bits_to_double(node->type, bits_highest(node->type)) - zero) * step;
+// x / step, if that is known when the model is loaded; or NULL.
+static Scalar *constant_in_steps(const Rounder *rounder, Scalar *x, double step) {
+  Math m = {rounder->builder->context, TYPE_F32};
+  if (x->is_dynamic || x->has_accumulator || !is_fixed_along_sum(m.context, rounder->op, x)) return NULL;
+  x = divide(m, x, number(m, step));
+  return x->has_read ? outline(rounder->builder, rounder->op, x, 0) : x;
+}
+
+// x / step, with as few more operations as the form of x allows.
+static Scalar *in_steps(const Rounder *rounder, Scalar *x, double step) {
+  Math m = {rounder->builder->context, TYPE_F32};
+  Scalar *constant = constant_in_steps(rounder, x, step);
+  if (constant) return constant;
+  bool scales = x->opcode == SCALAR_MULTIPLY || x->opcode == SCALAR_FMA;
+  Scalar *factor = scales ? constant_in_steps(rounder, x->operands[1], step) : NULL;
+  if (factor && x->opcode == SCALAR_MULTIPLY) return multiply(m, x->operands[0], factor);
+  if (factor) return multiply_add(m, x->operands[0], factor, in_steps(rounder, x->operands[2], step));
+  bool clamps = (x->opcode == SCALAR_MIN || x->opcode == SCALAR_MAX) && x->operands[1]->opcode == SCALAR_CONSTANT;
+  if (!clamps && x->opcode != SCALAR_ADD) return times(m, x, 1 / step);
+  Scalar *left = in_steps(rounder, x->operands[0], step), *right = in_steps(rounder, x->operands[1], step);
+  if (clamps || left->opcode != SCALAR_MULTIPLY) return binary(m, x->opcode, left, right);
+  return multiply_add(m, left->operands[0], left->operands[1], right);
+}
+
+static Quantizer fold_step(const Rounder *rounder, Quantizer quantizer) {
+  if (quantizer.step == 1 || !quantizer.operand->has_accumulator || !match_contraction(rounder->op, (Scalar *[2]){0}))
+    return quantizer;
+  return (Quantizer){
+      .operand = in_steps(rounder, quantizer.operand, quantizer.step), .step = 1, .zero = quantizer.zero};
+}
+
+static Scalar *quantize(Rounder *rounder, ElementType type, Quantizer quantizer) {
+  Math m = {rounder->builder->context, TYPE_F32};
+  Scalar *x = quantizer.operand;
+  double step = quantizer.step, zero = quantizer.zero;
+  double low = (bits_to_double(type, bits_lowest(type)) - zero) * step,
+         high = (bits_to_double(type, bits_highest(type)) - zero) * step;
   // NaN gives 0, which the next comparison sees to where that is the least value.
-  if (type_is_signed(node->type)) x = choose(m, is_equal(m, x, x), x, number(m, -zero * step));
+  if (type_is_signed(type)) x = choose(m, is_equal(m, x, x), x, number(m, -zero * step));
   x = at_most(m, choose(m, is_above(m, x, low), x, number(m, low)), high);
   if (step != 1) {
     Scalar *inverse = number(m, 1 / step), *estimate = multiply(m, x, inverse);
-    x = multiply_add(m, multiply_add(m, estimate, number(m, -step), x), inverse, estimate);
+    x = is_power_of_two_step(step) ? estimate
+                                   : multiply_add(m, multiply_add(m, estimate, number(m, -step), x), inverse, estimate);
   }
-  Scalar *rounded = plus(m, x, ROUNDER), *bits = add(m, to_bits(m, rounded), integer(m, (int64_t)zero));
-  return remember(rewriter, scalar_convert(m.context, node->type, bits), (Rounded){rounded, zero});
+  // An even part of the zero point leaves ties as they are.
+  double odd = fmod(zero, 2);
+  Scalar *rounded = plus(m, x, ROUNDER + zero - odd), *bits = add(m, to_bits(m, rounded), integer(m, (int64_t)odd));
+  return remember(rounder, scalar_convert(m.context, type, bits), (Rounded){rounded, odd});
 }
 
 static Scalar *rewrite_rounding(Rewriter *rewriter, Scalar *node) {
-  if (node->opcode == SCALAR_CONVERT && type_is_integer(node->type) && type_bits(node->type) <= MAX_QUANTIZED_BITS)
-    return quantize(rewriter, node);
+  Rounder *rounder = rewriter->state;
+  Quantizer quantizer;
+  if (match_quantizer(node, &quantizer)) return quantize(rounder, node->type, fold_step(rounder, quantizer));
   const Rounded *known =
-      node->type == TYPE_F32 && node->operands[0] ? map_get(rewriter->state, node->operands[0]) : NULL;
+      node->type == TYPE_F32 && node->operands[0] ? map_get(&rounder->known, node->operands[0]) : NULL;
   double zero = 0;
   if (!known || (node->opcode != SCALAR_CONVERT &&
                  (node->opcode != SCALAR_SUBTRACT || !is_whole_constant(node->operands[1], &zero))))
     return node;
   Rounded shifted = {known->rounded, known->offset - zero};
-  if (fabs(shifted.offset) > UINT16_MAX) return node;
-  return remember(rewriter, plus((Math){rewriter->context, TYPE_F32}, shifted.rounded, shifted.offset - ROUNDER),
+  if (fabs(shifted.offset) > 2 * UINT16_MAX) return node;
+  return remember(rounder, plus((Math){rewriter->context, TYPE_F32}, shifted.rounded, shifted.offset - ROUNDER),
                   shifted);
 }
 
-static void rewrite_generic(Builder *builder, Op *op, const void *state) {
-  (void)state;
-  op_rewrite(op, &(Rewriter){.context = builder->context, .after = rewrite_rounding, .state = &(Map){0}});
+// Bytes that are stored are left for the machine to pack, once no division is left.
+static Scalar *rewrite_stored(Rewriter *rewriter, Scalar *node) {
+  Rounder *rounder = rewriter->state;
+  Quantizer quantizer;
+  if (node != generic_store(rounder->op)->value || !rounder->machine->packs_bytes || !is_byte(node) ||
+      !match_quantizer(node, &quantizer))
+    return NULL;
+  quantizer.operand = rewrite_scalar(rewriter, quantizer.operand);
+  quantizer = fold_step(rounder, quantizer);
+  if (quantizer.step != 1) return quantize(rounder, node->type, quantizer);
+  Math m = {rewriter->context, TYPE_F32};
+  return scalar_convert(m.context, node->type, plus(m, unary(m, SCALAR_ROUND_EVEN, quantizer.operand), quantizer.zero));
+}
+
+static void rewrite_generic(Builder *builder, Op *op, const void *machine) {
+  Rounder rounder = {.builder = builder, .op = op, .machine = machine};
+  op_rewrite(
+      op,
+      &(Rewriter){.context = builder->context, .before = rewrite_stored, .after = rewrite_rounding, .state = &rounder});
 }
 
 static void round_cheaply(Context *context, Function *function, const Machine *machine) {
-  (void)machine;
-  visit_generics(context, function, rewrite_generic, NULL);
+  visit_generics(context, function, rewrite_generic, machine);
 }
 
 const Pass round_cheaply_pass = {"round-cheaply", LEVEL_GRAPH, round_cheaply};

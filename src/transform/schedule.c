@@ -2,6 +2,7 @@
 
 #include "support/integers.h"
 #include "transform/cost.h"
+#include "transform/quantizers.h"
 
 enum {
   MIN_VECTOR_REDUCTION = 32,  // Shorter sums run in index order.
@@ -12,6 +13,7 @@ enum {
   MAX_SHORT_ROW_CYCLES = 160,
   LONGEST_RUNG = 8,
   PARTIAL_SUMS = 4,
+  PACKED_VECTORS = 4,  // Of floats, which make one of bytes.
   TRANSPOSED_ROWS = 8,
   VECTORS_PER_INDEX = 4,
 };
@@ -173,7 +175,11 @@ static void schedule_map(Context *context, const Op *generic, Schedule *schedule
   }
   if (selectors || schedule->vector_loop < 0 || scalar_cycles(context, generic_store(generic)->value) > 32) return;
   schedule->transposed_loop = find_transposed_loop(context, generic, schedule->vector_loop);
-  if (schedule->transposed_loop >= 0) schedule->unroll[schedule->transposed_loop] = TRANSPOSED_ROWS;
+  if (schedule->transposed_loop >= 0) {
+    schedule->unroll[schedule->transposed_loop] = TRANSPOSED_ROWS;
+  } else if (match_quantizer(generic_store(generic)->value, &(Quantizer){0})) {
+    schedule->unroll[schedule->vector_loop] = PACKED_VECTORS;
+  }
 }
 
 // Whether data picks where whole vectors are read or stored. Finding that place costs more than moving one vector.

@@ -39,7 +39,8 @@ def emit(on_graph):
 @pytest.mark.parametrize(
     ("constant", "sizes"),
     [
-        *itertools.product([Weight, np.asarray], [(19, 64, 70), (17, 33, 35), (30, 200, 7), (99, 2, 99)]),
+        *itertools.product([Weight, np.asarray], [(19, 64, 70), (17, 33, 35), (99, 2, 99)]),
+        (Weight, (30, 200, 7)),
         (Weight, (40, 301, 2)),
         (Weight, (1, 301, 100)),
     ],

@@ -92,6 +92,7 @@ static Machine machine_with(const char *features) {
       .l1_bytes = system_value(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
       .l2_bytes = system_value(_SC_LEVEL2_CACHE_SIZE, 512 << 10),
       .multiplies_bytes = has_feature(features, "+avx512vnni") || (!has_avx512 && has_feature(features, "+avxvnni")),
+      .packs_bytes = has_feature(features, "+avx2"),
       // On Intel's cores since Sapphire Rapids, the instruction takes twice as long as two multiply-adds. Only AMD's
       // have SSE4a.
       .multiplies_bf16 = has_avx512 && has_feature(features, "+avx512bf16") &&

@@ -12,6 +12,8 @@ static const Pass *const passes[] = {
     &pool_first_pass,          //
     &fuse_elementwise_pass,    //
     &fold_scales_pass,         //
+    &store_codes_pass,         //
+    &tabulate_bytes_pass,      //
     &round_cheaply_pass,       //
     &choose_layouts_pass,      //
     &interleave_gates_pass,    //

@@ -16,6 +16,11 @@ static bool reads_a_target(const Op *assign, ScalarList reads) {
   return false;
 }
 
+static LLVMValueRef emit_stored_value(Emitter *emitter, const Op *assign, int number) {
+  emit_packed_codes(emitter, assign->stores.items + number, assign->stores.count - number);
+  return emit_scalar(emitter, assign->stores.items[number].value);
+}
+
 static void emit_assign(Emitter *emitter, const Op *assign) {
   ScalarList reads = op_reads(emitter->context, assign);
   if (!emitter->is_gpu) emit_transposed_reads(emitter, reads);
@@ -25,11 +30,11 @@ static void emit_assign(Emitter *emitter, const Op *assign) {
   }
   // A store that cannot change what the others read goes at once, which frees its register.
   if (reads_a_target(assign, reads)) {
-    FOR_EACH (store, assign->stores) emit_scalar(emitter, store.value);
+    for (int i = 0; i < assign->stores.count; i++) emit_stored_value(emitter, assign, i);
     FOR_EACH (read, reads) emit_scalar(emitter, read);
   }
   FOR_EACH (store, assign->stores) {
-    LLVMValueRef value = emit_scalar(emitter, store.value);
+    LLVMValueRef value = emit_stored_value(emitter, assign, store_index);
     emit_store(emitter, &store, assign->opcode == OP_SHUFFLE ? build_shuffle(emitter, value, assign->expr) : value);
   }
 }

@@ -161,6 +161,7 @@ LLVMValueRef emit_read(Emitter *emitter, const Scalar *read) {
                : value;
   }
   LLVMValueRef shuffled = emit_pattern_read(emitter, read);
+  if (!shuffled) shuffled = emit_table_read(emitter, read);
   return shuffled ? shuffled : emit_load(emitter, read->tensor, read->indices[0], read->expr);
 }
 

@@ -225,6 +225,8 @@ static LLVMValueRef build_across_lanes(Emitter *emitter, ScalarOpcode combiner, 
 }
 
 static LLVMValueRef build_scalar(Emitter *emitter, const Scalar *scalar) {
+  LLVMValueRef word = scalar->opcode == SCALAR_OR ? emit_joined_reads(emitter, scalar) : NULL;
+  if (word) return word;
   int count = scalar_operand_count(scalar);
   LLVMValueRef operands[3] = {0};
   for (int i = 0; i < count; i++) operands[i] = emit_scalar(emitter, scalar->operands[i]);

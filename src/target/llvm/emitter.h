@@ -121,6 +121,16 @@ LLVMValueRef build_exact_remainder(Emitter *emitter, LLVMValueRef dividend, LLVM
 // Emits those of a statement's reads that are cheaper together.
 void emit_transposed_reads(Emitter *emitter, ScalarList reads);
 
+// emit_bytes.c
+// Emits the values of the first few stores together, if they quantise floats.
+void emit_packed_codes(Emitter *emitter, const Store *stores, int count);
+// An `or` of shifted elements that are neighbours in memory, as one load. NULL for any other.
+LLVMValueRef emit_joined_reads(Emitter *emitter, const Scalar *word);
+
+// emit_table.c
+// A read of a table of 64 words at indices from data, as permutations. NULL where that is not possible.
+LLVMValueRef emit_table_read(Emitter *emitter, const Scalar *read);
+
 // emit_dot.c
 // SCALAR_FMA_PAIRS or SCALAR_FMA_QUADS.
 LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
