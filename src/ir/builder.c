@@ -153,6 +153,11 @@ Builder build_for(Builder *builder, int number, Expr *extent) {
   return builder_within(builder, op);
 }
 
+void value_redefine(Value *value, const Value *fresh) {
+  value->op = fresh->op;
+  value->op->result = value->op->stores.items[0].target = value;
+}
+
 Scalar *generic_value_at(Context *context, const Op *generic, Expr *const *indices) {
   Rewriter rewriter = {.context = context};
   for (int i = 0; i < generic->domain.parallel_count; i++) rewriter.variables[generic->domain.first + i] = indices[i];

@@ -55,5 +55,7 @@ Value *build_register(Builder *builder, ElementType type, int64_t count);
 // Adds a store to an op below the graph level, whose target has rank 1. `condition` is optional.
 void op_add_store(Context *context, Op *op, Value *target, Expr *index, Scalar *value, Expr *condition);
 
+// Makes `value` the result of the generic that defines `fresh`, which has no uses.
+void value_redefine(Value *value, const Value *fresh);
 // What a generic without accumulators stores at `indices`.
 Scalar *generic_value_at(Context *context, const Op *generic, Expr *const *indices);

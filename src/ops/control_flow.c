@@ -147,12 +147,6 @@ static Value *build_induction(Builder *builder, const Induction *induction, Elem
   return build_map(builder, &(Shape){0}, scalar_convert(context, type, value));
 }
 
-// Makes `argument` the result of the generic that defines `value`, which has no uses.
-static void redefine(Value *argument, const Value *value) {
-  argument->op = value->op;
-  argument->op->result = argument->op->stores.items[0].target = argument;
-}
-
 // Stops carrying the values that have a result already, and fills in the other results.
 static void finish_carrying(Builder *builder, Op *loop, Value **yields, Value **results) {
   int count = loop->arguments.count, kept = 0;
@@ -190,7 +184,7 @@ static void make_counted(Builder *builder, Op *loop, Value *const *yields, Value
   FOR_EACH (argument, loop->arguments) {
     const Induction *induction = &inductions[argument_index];
     if (!induction->step || !stays_in_range(context, induction, argument->type, trip_count)) continue;
-    redefine(argument, build_induction(&body, induction, argument->type, loop->counter));
+    value_redefine(argument, build_induction(&body, induction, argument->type, loop->counter));
     results[argument_index] = build_induction(builder, induction, argument->type, trip_count);
   }
   FOR_EACH (op, ops) LIST_PUSH(&context->arena, &loop->body, op);

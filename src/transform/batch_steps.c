@@ -86,6 +86,16 @@ static bool gains_by_batching(const Analysis *analysis, const Op *op) {
   return expr_estimate(rows) < ENOUGH_ROWS && stacked / MOST_GROWTH <= max_of(sizes[0], sizes[1]);
 }
 
+// A bias or an activation goes with its product, whose epilogue it will be.
+static bool follows_leaving_op(const Analysis *analysis, const Op *op) {
+  ScalarList reads = generic_reduces(op) || op_is_view(op) ? (ScalarList){0} : op_reads(analysis->context, op);
+  FOR_EACH (read, reads) {
+    const Independent *source = independence_of(analysis, read->tensor);
+    if (source && source->leaves && shape_equal(&read->tensor->shape, &op->result->shape)) return true;
+  }
+  return false;
+}
+
 // A check may be what keeps later reads in range, and other ops bind symbols.
 static bool can_be_passed(Context *context, const Op *loop, const Op *op) {
   if (op->opcode != OP_REQUIRE || loop->expr->kind != EXPR_SYMBOL)
@@ -103,7 +113,7 @@ static void find_leaving_ops(Analysis *analysis, Block ops) {
     map_put(&context->scratch, &analysis->inside, op, analysis);
     Independent found;
     if (!is_independent(analysis, op, &found)) continue;
-    found.leaves = gains_by_batching(analysis, op);
+    found.leaves = gains_by_batching(analysis, op) || follows_leaving_op(analysis, op);
     map_put(&context->scratch, &analysis->independent, op, COPY_ARRAY(&context->scratch, Independent, &found, 1));
   }
   for (int i = ops.count; i-- > 0;) {

@@ -42,6 +42,7 @@ def test_einsums_become_matrix_products(emit, equation, sizes, copies, columns):
     assert before.count("generic") == copies + 1
     assert before.endswith(f"< {columns}")
     assert "reduce" not in after
+    assert ("fma(%0[" in emit(graph, "ir", "--stop-after", "hoist-constants")) == (copies == 0)
     assert_close(graph.session("cpu").run(None, graph.feeds)[0], np.einsum(equation, *operands))
 
 
@@ -81,6 +82,7 @@ def test_products_that_need_no_state_leave_a_scan(emit, name, length, reverse):
     function = recurrent(step, reverse)
     text = export(function, f"{length}, 3, 7", "7, 9", "9, 9")
     assert products_in_loop(emit, text) == remaining
+    assert "= update" not in emit(text, "ir", "--stop-after", "stack-updates")
     assert_matches_jax(text, function, [(5, 3, 7), (7, 9), (9, 9)])
 
 
@@ -93,6 +95,24 @@ def test_a_small_state_is_carried_in_registers(emit, state, is_held):
     text = export(function, ", ".join(map(str, (7, *state))))
     assert ("= register" in emit(text, "ir", "--stop-after", "carry-in-registers")) == is_held
     assert_matches_jax(text, function, [(7, *state)])
+
+
+@pytest.mark.parametrize(
+    ("trips", "step"),
+    [
+        (3, lambda i, rows, x: lax.dynamic_update_index_in_dim(rows, x, i, 0)),
+        (4, lambda i, rows, x: lax.dynamic_update_index_in_dim(rows, x * i, i // 2, 0)),
+        (4, lambda i, rows, x: lax.dynamic_update_index_in_dim(rows, x + rows[3], i, 0)),
+        (4, lambda i, rows, x: lax.dynamic_update_slice(rows, x[None, :2], (i, 0))),
+    ],
+)
+def test_a_tensor_that_keeps_old_elements_stays_carried(emit, trips, step):
+    def function(rows, x):
+        return lax.fori_loop(0, trips, lambda i, rows: step(i, rows, x), rows)
+
+    text = export(function, "4, 5", "5")
+    assert "= update" in emit(text, "ir", "--stop-after", "stack-updates")
+    assert_matches_jax(text, function, [(4, 5), (5,)])
 
 
 def test_a_loop_that_is_longer_than_its_sequence_keeps_its_products(emit):

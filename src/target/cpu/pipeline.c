@@ -5,6 +5,7 @@
 static const Pass *const passes[] = {
     &simplify_pass,            //
     &estimate_sizes_pass,      //
+    &stack_updates_pass,       //
     &batch_steps_pass,         //
     &trim_results_pass,        //
     &fuse_attention_pass,      //
@@ -17,9 +18,9 @@ static const Pass *const passes[] = {
     &round_cheaply_pass,       //
     &choose_layouts_pass,      //
     &interleave_gates_pass,    //
-    &form_matrices_pass,       //
     &fold_gates_pass,          //
     &merge_groups_pass,        //
+    &form_matrices_pass,       //
     &split_reductions_pass,    //
     &split_taps_pass,          //
     &round_products_pass,      //
