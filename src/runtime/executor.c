@@ -35,8 +35,13 @@ static const char *find_upcoming(const Launch *launch, int thread, int64_t task)
     stream = &launch->step->next_stream;
     next = share_start(workspace, stream, thread);
   }
-  int64_t place = next / max_of(workspace->slots[stream->repeats], 1) % max_of(workspace->slots[stream->period], 1);
-  return workspace->regions[REGION_WEIGHTS] + stream->offset_bytes + place * stream->stride_bytes;
+  int64_t offset_bytes = stream->offset_bytes;
+  for (int i = 0; i < COUNT_OF(stream->moves) && stream->moves[i].stride_bytes; i++) {
+    const StreamMove *move = &stream->moves[i];
+    offset_bytes += next / max_of(workspace->slots[move->repeats], 1) % max_of(workspace->slots[move->period], 1) *
+                    move->stride_bytes;
+  }
+  return workspace->regions[REGION_WEIGHTS] + offset_bytes;
 }
 
 // The task that is as far from the end of its thread's share as this one is from the start.

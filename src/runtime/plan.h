@@ -18,12 +18,18 @@ typedef struct {
   Slot offset_bytes;
 } Address;
 
-// Where in the weights the tasks of a launch start to read: task t at `offset_bytes` + t / `repeats` % `period` *
-// `stride_bytes`. It is a hint, whose slots may not have their values yet.
+// Task t moves by t / `repeats` % `period` * `stride_bytes`.
 typedef struct {
-  int64_t offset_bytes, stride_bytes;
-  Slot task_count, repeats, period;
+  Slot repeats, period;
+  int64_t stride_bytes;
+} StreamMove;
+
+// Where in the weights the tasks of a launch start to read. It is a hint, whose slots may not have their values yet.
+typedef struct {
   bool exists;
+  Slot task_count;
+  int64_t offset_bytes;
+  StreamMove moves[3];  // Unused ones have no stride.
 } Stream;
 
 typedef enum {

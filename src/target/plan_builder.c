@@ -164,30 +164,27 @@ static void require_scratch(Planner *planner, Expr *bytes, const Location *locat
   LIST_PUSH(&planner->context->arena, &planner->scratch_sizes, bytes);
 }
 
-// Follows the innermost dimension of the tasks that moves the kernel's opening prefetch, and those that continue it.
+// Follows the innermost dimensions of the tasks that move the kernel's opening prefetch.
 static Stream find_stream(Planner *planner, const Op *kernel, Slot count) {
   Context *context = planner->context;
   const Op *opening = kernel->body.count ? kernel->body.items[0] : NULL;
   const Weight *weight =
       opening && opening->opcode == OP_PREFETCH ? map_get(&planner->weights, opening->operands.items[0]) : NULL;
   if (!weight) return (Stream){0};
-  Expr *repeats = expr_constant(context, 1), *period = repeats;
-  int64_t stride = 0;
-  for (int i = kernel->domain.count; i-- > 0;) {
-    Expr *own = expr_stride(context, opening->expr, i), *extent = kernel->domain.extents[i];
-    if (expr_is(extent, 1)) continue;
-    if (!own || !expr_is_constant(own) || (stride && own != expr_scale(context, period, stride))) break;
-    if (!stride) stride = own->value;
-    Expr **grown = stride ? &period : &repeats;
-    *grown = expr_multiply(context, *grown, extent);
-  }
   int64_t element_bytes = type_bytes(weight->value->type);
-  return (Stream){.offset_bytes = weight->offset_bytes + expr_constant_term(opening->expr) * element_bytes,
-                  .stride_bytes = stride * element_bytes,
-                  .task_count = count,
-                  .repeats = size_builder_slot(&planner->sizes, repeats),
-                  .period = size_builder_slot(&planner->sizes, period),
-                  .exists = true};
+  Stream stream = {.exists = true,
+                   .task_count = count,
+                   .offset_bytes = weight->offset_bytes + expr_constant_term(opening->expr) * element_bytes};
+  Expr *repeats = expr_constant(context, 1);
+  for (int i = kernel->domain.count, found = 0; i-- > 0 && found < COUNT_OF(stream.moves);) {
+    Expr *stride = expr_stride(context, opening->expr, i), *extent = kernel->domain.extents[i];
+    if (stride && expr_is_constant(stride) && stride->value) {
+      stream.moves[found++] = (StreamMove){size_builder_slot(&planner->sizes, repeats),
+                                           size_builder_slot(&planner->sizes, extent), stride->value * element_bytes};
+    }
+    repeats = expr_multiply(context, repeats, extent);
+  }
+  return stream;
 }
 
 static void link_streams(Planner *planner) {

@@ -9,6 +9,8 @@ enum {
   MIN_RUN_STEPS = 8,
   MIN_UNROLLED_SUM = 128,
   STEPS_AT_ONCE = 4,
+  MAX_STREAMS = 16,
+  MIN_STREAM_BYTES = 8 << 10,
   // Past these, the miss is a smaller part of the time than the prefetches would be.
   MAX_STEPS_FOR_RESULTS = 512,
   MAX_PANELS_FOR_ROWS = 4,
@@ -71,42 +73,74 @@ static int64_t choose_run(Context *context, const Op *op, const Schedule *schedu
   return 0;
 }
 
-static Op *cut_into_runs(Context *context, const Op *op, int64_t run) {
-  Domain domain = op->domain;
+// Makes two loops of the last. The inner one has `length` steps, which are neighbours or else as far apart as can be.
+static void split_last_loop(Context *context, Prefetches *prefetches, int64_t length, bool are_neighbours) {
+  Domain domain = prefetches->op->domain;
   int last = domain.count++ - 1;
-  domain.extents[last] = expr_constant(context, domain.extents[last]->value / run);
-  domain.extents[last + 1] = expr_constant(context, run);
+  int64_t count = domain.extents[last]->value / length;
+  domain.extents[last] = expr_constant(context, count);
+  domain.extents[last + 1] = expr_constant(context, length);
   Rewriter rewriter = {.context = context};
   rewriter.variables[domain.first + last] =
-      expr_add(context, expr_scale(context, domain_variable(context, &domain, last), run),
-               domain_variable(context, &domain, last + 1));
-  return generic_over(op, &domain, &rewriter);
+      expr_add(context, expr_scale(context, domain_variable(context, &domain, last), are_neighbours ? length : 1),
+               expr_scale(context, domain_variable(context, &domain, last + 1), are_neighbours ? 1 : count));
+  prefetches->op = generic_over(prefetches->op, &domain, &rewriter);
+  Schedule *schedule = &prefetches->schedule;
+  schedule->unroll[last + 1] = schedule->unroll[last];
+  schedule->unroll[last] = 1;
+  OuterProduct product;
+  match_outer_product(prefetches->op, &product);
+  schedule->columns = product.columns;
+  schedule->panels = largest_plain_read(context, product.columns);
+}
+
+// A single row only waits for memory, and the hardware asks for more lines at once if several pages are being read.
+static void read_in_streams(Context *context, const Machine *machine, Prefetches *prefetches) {
+  const Op *op = prefetches->op;
+  const Scalar *panels = prefetches->schedule.panels;
+  int last = op->domain.count - 1;
+  const Expr *extent = op->domain.extents[last];
+  if (!panels || !expr_is_constant(extent) || prefetches->schedule.unroll[last] > 1 || op->domain.count == MAX_LOOPS)
+    return;
+  int64_t element_bytes = type_bytes(panels->type);
+  if (expr_estimate(panels->tensor->shape.extents[0]) < 2 * machine->l2_bytes / element_bytes) return;
+  int64_t bytes =
+      saturating_multiply(stride_along(context, op, panels->indices[0], last) * element_bytes, extent->value);
+  for (int64_t streams = MAX_STREAMS; streams > 1; streams /= 2) {
+    if (extent->value % streams || extent->value / streams < MIN_RUN_STEPS || bytes / streams < MIN_STREAM_BYTES)
+      continue;
+    split_last_loop(context, prefetches, streams, false);
+    return;
+  }
 }
 
 // A prefetch takes the place of a load, so steps share them. Symbolic rows have more kinds of tile to compile.
-static void unroll_steps(Context *context, const Op *op, Schedule *schedule) {
+static void unroll_steps(Context *context, const Machine *machine, const Op *op, Schedule *schedule) {
   int last = op->domain.count - 1;
   const Expr *extent = op->domain.extents[last];
   if (schedule->unroll[last] > 1 || !expr_is_constant(extent) || step_count(context, op)->bounds.max < MIN_UNROLLED_SUM)
     return;
-  int most = op->domain.extents[schedule->row_loop]->is_dynamic ? STEPS_AT_ONCE / 2 : STEPS_AT_ONCE;
+  bool is_symbolic = op->domain.extents[schedule->row_loop]->is_dynamic;
+  int most = is_symbolic ? STEPS_AT_ONCE / 2 : STEPS_AT_ONCE;
   for (int unroll = 2; unroll <= most && extent->value % unroll == 0; unroll *= 2) schedule->unroll[last] = unroll;
+  if (schedule->unroll[last] == 1 || !is_symbolic) return;
+  // LLVM overlaps the two steps, and spills half of a tile that leaves it no registers for that.
+  int *rows = &schedule->unroll[schedule->row_loop];
+  *rows = (int)min_of(*rows, max_of(machine->vector_registers * 3 / 4 / schedule->unroll[schedule->vector_loop], 1));
 }
 
 Prefetches plan_prefetches(Context *context, const Machine *machine, const Op *op, Value *upcoming, const Map *shared) {
   Prefetches prefetches = {.op = op, .schedule = choose_schedule(context, machine, op)};
   Schedule *schedule = &prefetches.schedule;
-  if (!schedule->columns || schedule->row_loop < 0 || op->domain.count == op->domain.parallel_count) return prefetches;
-  if (upcoming) unroll_steps(context, op, schedule);
+  if (!schedule->columns || op->domain.count == op->domain.parallel_count) return prefetches;
+  if (schedule->row_loop < 0) {
+    read_in_streams(context, machine, &prefetches);
+    return prefetches;
+  }
+  if (upcoming) unroll_steps(context, machine, op, schedule);
   int64_t run = choose_run(context, op, schedule);
   if (run) find_large_results(context, machine, &prefetches, shared);
-  OuterProduct product;
-  if (prefetches.results.count && match_outer_product(prefetches.op = cut_into_runs(context, op, run), &product)) {
-    schedule->unroll[op->domain.count] = schedule->unroll[op->domain.count - 1];
-    schedule->unroll[op->domain.count - 1] = 1;
-    schedule->columns = product.columns;
-    schedule->panels = largest_plain_read(context, product.columns);
-  }
+  if (prefetches.results.count) split_last_loop(context, &prefetches, run, true);
   prefetches.upcoming = schedule->panels ? upcoming : NULL;
   prefetches.rows = find_passing_rows(context, machine, &prefetches, shared);
   return prefetches;

@@ -12,7 +12,7 @@ typedef struct {
 } Access;
 
 typedef struct {
-  const Op *op;  // The generic. With `results`, its last loop is cut in two: runs, and the steps of a run.
+  const Op *op;  // The generic. Its last loop may be cut in two: with `results`, into runs and the steps of a run.
   Schedule schedule;
   Value *upcoming;       // Or NULL.
   Scalar *rows;          // A read, or NULL.

@@ -52,3 +52,11 @@ def test_every_count_of_rows_is_covered_once(columns, cpu):
     inputs = [floats(count, 37) for count in [*range(70), 95, 96, 97, 193]]
     for array, found in zip(inputs, run_on_any_threads(graph, [{x: array} for array in inputs], cpu), strict=True):
         assert_near(found, array.astype(np.float64) @ weights)
+
+
+@pytest.mark.parametrize("steps", [1024, 1030, 1031])
+def test_one_row_by_weights_that_outgrow_the_cache(steps):
+    graph = Graph()
+    row, weights = floats(1, steps), floats(steps, 1100)
+    graph.add("MatMul", row, Weight(weights))
+    assert_near(run_on_any_threads(graph, [graph.feeds], None)[0], row.astype(np.float64) @ weights)

@@ -54,12 +54,17 @@ static void only_large_results_are_prefetched(void **state) {
   expect_count(product_after(*state, "legalize", "8", 20, 240), "prefetch", 0);
 }
 
+static void one_row_reads_a_long_panel_in_several_places(void **state) {
+  expect_count(product_after(*state, "legalize", "1", 1100, 8), " < 275) {", 1);
+  expect_count(product_after(*state, "legalize", "1", 1000, 8), " < 500) {", 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      IR_TEST(only_a_long_sum_goes_through_scratch),     IR_TEST(chunks_stay_in_bounds),
-      IR_TEST(cores_share_out_rows_if_each_gets_enough), IR_TEST(a_short_last_panel_has_tiles_of_its_own),
-      IR_TEST(only_large_weights_are_prefetched),        IR_TEST(rows_are_prefetched_if_few_panels_use_them),
-      IR_TEST(only_large_results_are_prefetched),
+      IR_TEST(only_a_long_sum_goes_through_scratch),         IR_TEST(chunks_stay_in_bounds),
+      IR_TEST(cores_share_out_rows_if_each_gets_enough),     IR_TEST(a_short_last_panel_has_tiles_of_its_own),
+      IR_TEST(one_row_reads_a_long_panel_in_several_places), IR_TEST(only_large_weights_are_prefetched),
+      IR_TEST(rows_are_prefetched_if_few_panels_use_them),   IR_TEST(only_large_results_are_prefetched),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
