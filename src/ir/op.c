@@ -121,6 +121,7 @@ Expr **shape_variables(Context *context, const Shape *shape) {
 
 ScalarList op_scalars(Context *context, const Op *op) {
   ScalarWalk walk = {0};
+  if (op->opcode == OP_FOR) walk_expr(context, &walk, op->domain.extents[0]);
   FOR_EACH (accumulator, op->accumulators) {
     walk_scalar(context, &walk, accumulator.initial);
     walk_scalar(context, &walk, accumulator.update);

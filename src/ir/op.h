@@ -92,7 +92,8 @@ typedef struct {
   X(REGISTER, "register", LEVEL_VECTOR)                                                                                \
   /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */     \
   X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                   \
-  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. */                               \
+  /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. One of at most 1 may depend on   \
+   * data. */                                                                                                          \
   X(FOR, "for", LEVEL_LOWERED)                                                                                         \
   /* Evaluates the values of all `stores`, then makes them. */                                                         \
   X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                    \

@@ -1,14 +1,16 @@
 // Gives online attention its operands in the form that its tiles read them: keys and values as plain f32, a row for
 // each key, and masks and biases in panels with the queries across the lanes. A mask that several layers share is
-// copied once, and a constant one at load.
+// copied once, and a constant one at load. Over several blocks of keys, the score also gets a guard that says which
+// blocks the mask leaves to each tile.
+#include <math.h>
 #include <stdlib.h>
 
-#include "transform/attention_tiles.h"
+#include "transform/hidden_keys.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/twins.h"
 
-enum { TILES_WORTH_A_COPY = 8, SPREAD_OUT_ELEMENTS = 256 };
+enum { BLOCKS_WORTH_FLAGS = 3, TILES_WORTH_A_COPY = 8, SPREAD_OUT_ELEMENTS = 256 };
 
 typedef struct {
   const Machine *machine;
@@ -42,14 +44,8 @@ static Scalar *copy_part(const Arrangement *arrangement, Scalar *part, int last,
   reordered.domain.parallel_count = reordered.domain.count - 1;
   Scalar *moved = rewrite_scalar(&there, part), *read = outline(builder, &reordered, moved, panel);
   if (read == moved || !read->tensor) return part;
-  // A copy within a loop is not visible to later ops.
-  bool is_shared = builder->block == &builder->function->body;
-  const Op *twin = is_shared ? find_twin(context, arrangement->arranger->copies, read->tensor->op) : NULL;
-  if (twin) {
-    builder->block->count--;
-    read = scalar_read(context, twin->result, read->indices);
-  }
-  return rewrite_scalar(&back, read);
+  return rewrite_scalar(
+      &back, scalar_read(context, merge_last_with_twin(builder, arrangement->arranger->copies), read->indices));
 }
 
 static Scalar *arrange_rows(const Arrangement *arrangement, Scalar *operand, int loop) {
@@ -88,6 +84,11 @@ static void arrange(Builder *builder, Op *op, const void *state) {
   attention.value = arrange_rows(&arrangement, attention.value, arrangement.tiles.feature_loop);
   attention.score =
       rewrite_scalar(&(Rewriter){.context = context, .before = arrange_mask, .state = &arrangement}, attention.score);
+  if (op->domain.extents[online_key_loop(op)]->bounds.max >= BLOCKS_WORTH_FLAGS * arrangement.tiles.keys) {
+    Expr *matters = build_block_flags(builder, arrangement.arranger->copies, op, attention.score, &arrangement.tiles);
+    if (matters)
+      attention.score = scalar_guard(context, matters, attention.score, scalar_number(context, TYPE_F32, -INFINITY));
+  }
   set_online_attention(context, op, &attention);
 }
 

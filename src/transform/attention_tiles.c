@@ -2,8 +2,12 @@
 
 #include "support/integers.h"
 #include "transform/contraction.h"
+#include "transform/loop_nest.h"
 
-enum { MAX_FEATURES = 1024 };
+enum {
+  MAX_FEATURES = 1024,
+  BLOCK_KEYS = 64,  // Their scores share the first-level cache with the queries or the values.
+};
 
 bool find_attention_tiles(const Machine *machine, const Op *generic, const OnlineAttention *attention,
                           AttentionTiles *tiles) {
@@ -24,5 +28,6 @@ bool find_attention_tiles(const Machine *machine, const Op *generic, const Onlin
   // The widest register tile of which a row still fills the pipelines.
   int64_t vectors = machine->vector_registers >= 32 ? 4 : 3;
   tiles->queries = min_of(vectors, ceil_divide(most, lanes)) * lanes;
+  tiles->keys = even_strip(domain->extents[online_key_loop(generic)], BLOCK_KEYS, 1);
   return most > lanes / 2;
 }

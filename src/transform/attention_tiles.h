@@ -7,6 +7,7 @@
 typedef struct {
   int query_loop, feature_loop;
   int64_t queries;  // In a tile: whole vectors.
+  int64_t keys;     // In a block.
 } AttentionTiles;
 
 // False if there are too few queries to fill the lanes, or if the features are not one short loop.

@@ -170,6 +170,10 @@ static void flatten_block(Flattener *flattener, Block *block) {
     if (op->result) op->result = flatten_value(flattener, op->result);
     for (int i = 0; i < op->operands.count; i++)
       op->operands.items[i] = map_get(&flattener->flat, op->operands.items[i]);
+    if (op->opcode == OP_FOR) {
+      Rewriter rewriter = {.context = flattener->context, .after = flatten_read, .state = &flattener->flat};
+      op->domain.extents[0] = rewrite_expr(&rewriter, op->domain.extents[0]);
+    }
     flatten_block(flattener, &op->body);
     block->items[kept++] = op->stores.count ? flatten_generic(flattener, op) : op;
   }

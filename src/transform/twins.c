@@ -23,3 +23,10 @@ const Op *find_twin(Context *context, Map *seen, Op *generic) {
   if (!twin) map_insert(&context->scratch, seen, hash_generic(generic), generic, generics_equal, generic);
   return twin;
 }
+
+Value *merge_last_with_twin(Builder *builder, Map *seen) {
+  Op *last = builder->block->items[builder->block->count - 1];
+  const Op *twin = builder->block == &builder->function->body ? find_twin(builder->context, seen, last) : NULL;
+  builder->block->count -= twin != NULL;
+  return (twin ? twin : last)->result;
+}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import random_attention
-from graphs import Graph, Weight, floats
+from graphs import Graph, Weight, assert_close, floats
 from random_attention import F16, F32, check_case, check_seed
 
 Case = partial(random_attention.Case, F32, cpu="host")
@@ -98,3 +98,42 @@ def test_a_model_that_reads_one_token_computes_only_its_row(ir_after, index, is_
     text = ir_after(graph, "fuse-attention")
     assert "next a3" not in text, text
     check_graph(graph, F32, *[[floats(1, 1, 5)], [floats(2, 7, 5)], [floats(0, 2, 5)]] * is_symbolic)
+
+
+def banded(hidden, tokens):
+    """A causal window, with one row that is hidden whole."""
+    distance = np.subtract.outer(np.arange(tokens), np.arange(tokens))
+    mask = np.where((distance >= 0) & (distance < 70), floats(tokens, tokens), np.float32(hidden))
+    mask[tokens // 3] = hidden
+    return mask
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo("f4").min, -30])
+@pytest.mark.parametrize("is_symbolic", [False, True])
+def test_blocks_are_skipped_only_where_a_mask_leaves_them_no_weight(hidden, is_symbolic):
+    graph = Graph()
+    x = graph.input(floats(1, 203, 3), [1, "n", 3] if is_symbolic else None)
+    attend(graph, x, graph.input(banded(hidden, 203), ["n", "n"]) if is_symbolic else Weight(banded(hidden, 203)))
+    check_graph(graph, F32, *[[floats(1, 7, 3), banded(hidden, 7)]] * is_symbolic)
+
+
+def test_values_in_a_padded_block_go_unread():
+    values, padding = floats(2, 256, 4), np.zeros((2, 1, 256), "f4")
+    padding[0, :, :140] = padding[1, :, 100:] = np.finfo("f4").min
+    graph = Graph()
+    scores = graph.add("Add", graph.add("MatMul", floats(2, 20, 4), graph.add("Neg", floats(2, 4, 256))), padding)
+    graph.add("MatMul", graph.add("Softmax", scores), graph.add("Neg", values))
+    [expected] = graph.session().run(None, graph.feeds)
+    values[0, :128] = values[1, 128:] = np.nan
+    assert_close(graph.session("cpu").run(None, graph.feeds)[0], expected)
+
+
+def test_a_mask_within_a_clamp_counts_too():
+    least = np.finfo("f4").min
+    graph = Graph()
+    x = graph.input(floats(1, 200, 3))
+    scores = graph.add("MatMul", x, graph.add("Transpose", x, perm=[0, 2, 1]))
+    inner = graph.add("Add", scores, Weight(np.where(np.arange(200) < 64, least, 0).astype("f4")))
+    outer = Weight(np.where(np.arange(200) < 64, 0, least).astype("f4"))
+    graph.add("MatMul", graph.add("Softmax", graph.add("Add", graph.add("Max", inner, Weight(least)), outer)), x)
+    check_graph(graph, F32)

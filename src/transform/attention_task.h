@@ -1,0 +1,56 @@
+// What the parts of `tile-attention` share: a task's scratch, and a way to build generics over its tile. The names are
+// plain words, so only those parts include this.
+#pragma once
+
+#include "ops/arithmetic.h"
+#include "transform/attention_tiles.h"
+
+// Where the next op goes.
+typedef struct {
+  Builder builder;
+  int depth;
+} Place;
+
+typedef struct {
+  Math m;
+  const Machine *machine;
+  const Op *op;
+  OnlineAttention attention;
+  AttentionTiles tiles;
+  Expr *starts[MAX_LOOPS];         // Of the task, and of the block of keys.
+  Expr *query_count, *key_count;   // In them.
+  bool has_one_block;              // So there is nothing to carry.
+  Value *queries, *scores, *sums;  // Scratch, as tile_attention.c describes it.
+  Value *maxima, *totals, *decays;
+} Tiler;
+
+// A generic, in no block yet, over some of the attention's loops.
+typedef struct {
+  Op *op;
+  Expr *at[MAX_LOOPS];  // By the attention's loops: the position within the tile.
+  Rewriter rewriter;    // From the attention's variables.
+} Step;
+
+typedef struct {
+  int loop;
+  Expr *extent;
+} Span;
+
+static inline Expr *constant(const Tiler *tiler, int64_t value) { return expr_constant(tiler->m.context, value); }
+
+static inline Expr *extent_of(const Tiler *tiler, int loop) { return tiler->op->domain.extents[loop]; }
+
+// attention_task.c
+// Without `rows` or `second`, a buffer has one dimension.
+Value *task_scratch(Place *place, ElementType type, Expr *rows, Expr *columns);
+Scalar *task_read(const Tiler *tiler, Value *buffer, Expr *first, Expr *second);
+Expr *task_enter_loop(Place *place, Expr *count);
+void step_start(const Tiler *tiler, const Place *place, Step *step, int parallel_count, int count, const Span *spans);
+void step_reduce(const Tiler *tiler, Step *step, Scalar *initial, Scalar *update);
+void step_store(const Tiler *tiler, Step *step, Value *target, Expr *first, Expr *second, Scalar *value);
+void step_add(const Tiler *tiler, const Place *place, const Step *step);
+
+// attention_weights.c
+void task_transpose_queries(const Tiler *tiler, Place *place);
+// Leaves the current block's weights in `scores`, and brings `maxima`, `totals` and `decays` up to date.
+void task_build_weights(const Tiler *tiler, const Place *place);
