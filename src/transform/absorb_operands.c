@@ -13,6 +13,7 @@
 #include "transform/resident.h"
 
 enum { MAX_EXACT_STEPS = INT32_MAX / (255 * 255), MAX_FORMULA_DEPTH = 12, MAX_COPIES = 3 };
+enum { WINOGRAD_OVERLAP = 7, WINOGRAD_STEPS = 9 * 32 };
 
 static Scalar *formula_behind(Context *context, Scalar *read) {
   const Op *producer = read->opcode == SCALAR_READ && value_is(read->tensor, OP_GENERIC) ? read->tensor->op : NULL;
@@ -41,9 +42,22 @@ static bool factor(Context *context, const Op *op, Scalar *operand, Factored *fa
   return true;
 }
 
-// Integers only gain where the weights have a loop to themselves, which a depthwise convolution's have not.
-static bool gains_from_integers(Context *context, const Op *op, Scalar *const operands[2]) {
+// Whether the data meets each of its elements so often, in a sum so long, that Winograd's algorithm is sure to pay.
+static bool suits_winograd(Context *context, const Op *op, Scalar *data) {
+  const Scalar *read = largest_plain_read(context, data);
+  return read &&
+         outlined_size(op, read) / WINOGRAD_OVERLAP >=
+             expr_estimate(shape_element_count(context, &read->tensor->shape)) &&
+         expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)) >=
+             WINOGRAD_STEPS;
+}
+
+// Integers only gain where the weights have a loop to themselves, which a depthwise convolution's have not. A CPU that
+// cannot multiply bytes gains less from them than from Winograd's algorithm on floats.
+static bool gains_from_integers(Context *context, const Machine *machine, const Op *op, Scalar *const operands[2]) {
   int weights = operands[0]->is_dynamic;
+  if (!machine->multiplies_bytes && !machine->block_bytes && suits_winograd(context, op, operands[!weights]))
+    return false;
   return operands[0]->is_dynamic != operands[1]->is_dynamic &&
          operands[weights]->variables & ~operands[!weights]->variables &&
          domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)->bounds.max <= MAX_EXACT_STEPS;
@@ -103,15 +117,14 @@ static Scalar *skip_copies(Context *context, Scalar *operand) {
   return operand;
 }
 
-static void absorb_into(Builder *builder, Op *op, const void *state) {
-  (void)state;
+static void absorb_into(Builder *builder, Op *op, const void *machine) {
   Context *context = builder->context;
   Scalar *operands[2];
   if (!match_contraction(op, operands)) return;
   Scalar *initial = op->accumulators.items[0].initial;
   Factored factors[2];
-  bool wants_integers = initial->type == TYPE_I32 ||
-                        (initial == scalar_bits(context, TYPE_F32, 0) && gains_from_integers(context, op, operands));
+  bool wants_integers = initial->type == TYPE_I32 || (initial == scalar_bits(context, TYPE_F32, 0) &&
+                                                      gains_from_integers(context, machine, op, operands));
   if (wants_integers && factor(context, op, operands[0], &factors[0]) &&
       factor(context, op, operands[1], &factors[1])) {
     sum_integers(builder, op, factors);
@@ -124,8 +137,7 @@ static void absorb_into(Builder *builder, Op *op, const void *state) {
 }
 
 static void absorb_operands(Context *context, Function *function, const Machine *machine) {
-  (void)machine;
-  visit_generics(context, function, absorb_into, NULL);
+  visit_generics(context, function, absorb_into, machine);
   remove_dead_ops(context, function);
 }
 

@@ -120,6 +120,8 @@ static void unroll_steps(Context *context, const Machine *machine, const Op *op,
   const Expr *extent = op->domain.extents[last];
   if (schedule->unroll[last] > 1 || !expr_is_constant(extent) || step_count(context, op)->bounds.max < MIN_UNROLLED_SUM)
     return;
+  // LLVM would regroup the additions of several such steps, and then spill the sums.
+  if (op->accumulators.items[0].update->opcode == SCALAR_FMA_PAIRS) return;
   bool is_symbolic = op->domain.extents[schedule->row_loop]->is_dynamic;
   int most = is_symbolic ? STEPS_AT_ONCE / 2 : STEPS_AT_ONCE;
   for (int unroll = 2; unroll <= most && extent->value % unroll == 0; unroll *= 2) schedule->unroll[last] = unroll;

@@ -106,6 +106,17 @@ def test_other_dequantized_products_stay_floats(lowered, graph):
     check_on(graph, "host")
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_without_vnni_a_convolution_for_winograd_stays_floats(lowered, stride):
+    graph = Graph()
+    x = graph.add("DequantizeLinear", codes(1, 32, 12, 12, dtype=np.uint8), Weight(scales()))
+    w = graph.add("DequantizeLinear", Weight(codes(32, 32, 3, 3, dtype=np.int8)), Weight(scales(32)), axis=0)
+    graph.add("Conv", x, w, pads=[1] * 4, strides=[stride] * 2)
+    assert ("fma_pairs" in lowered(graph)) == (stride == 2)
+    assert "fma_quads" in lowered(graph, "cascadelake")
+    check_on(graph, "haswell", tolerance=1e-3)
+
+
 def test_a_sum_that_could_overflow_32_bits_stays_floats():
     length, scale = 70_000, np.float32(1)
     graph = dequantized_product(np.full((1, length), 255, np.uint8), scale, np.full((length, 2), 127, np.int8), scale)
