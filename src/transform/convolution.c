@@ -1,33 +1,53 @@
 #include "transform/convolution.h"
 
-static bool follows_position(Context *context, Expr *expr, const Axis *axis) {
-  Expr *along_output = expr_stride(context, expr, axis->output), *along_tap = expr_stride(context, expr, axis->tap);
-  return along_output && along_tap &&
-         expr_scale(context, along_output, axis->dilation) == expr_scale(context, along_tap, axis->stride);
+#include <stdlib.h>
+
+#include "ir/polynomial.h"
+
+// The terms that are not linear in the two loops, as those of a reflection are not. Adds their operands to `insides`.
+static Expr *curved_terms(Context *context, Expr *expr, const Axis *axis, ExprList *insides) {
+  Expr *curved = expr_constant(context, 0);
+  for (int i = 0; i < expr_term_count(expr) - 1; i++) {
+    Term term = expr_term(expr, i);
+    if (expr_stride(context, term.monomial, axis->tap) && expr_stride(context, term.monomial, axis->output)) continue;
+    curved = expr_add(context, curved, term_to_expr(context, term));
+    for (int j = 0; j < term.monomial->count; j++) LIST_PUSH(&context->scratch, insides, term.monomial->operands[j]);
+  }
+  return curved;
 }
 
-// Takes the stride and the dilation from the first index that has the tap in it.
-static bool find_steps(Context *context, ExprList exprs, Axis *axis) {
-  FOR_EACH (expr, exprs) {
-    if (!expr_uses(expr, axis->tap)) continue;
-    Expr *stride = expr_stride(context, expr, axis->output), *dilation = expr_stride(context, expr, axis->tap);
-    if (!stride || !dilation || !expr_is_constant(stride) || !expr_is_constant(dilation)) return false;
-    axis->stride = stride->value;
-    axis->dilation = dilation->value;
-    return (axis->stride == 1 && axis->dilation > 0) ||
-           (axis->dilation == 1 && axis->stride > 0 && axis->stride <= axis->taps);
+// Whether the expression has the two loops only within multiples of one position. The first of those sets the axis's
+// stride and dilation, which start as 0.
+static bool follows_position(Context *context, Expr *expr, Axis *axis) {
+  if (!expr_uses(expr, axis->tap) && !expr_uses(expr, axis->output)) return true;
+  if (expr->has_data) return false;
+  ExprList insides = {0};
+  Expr *straight = expr_subtract(context, expr, curved_terms(context, expr, axis, &insides));
+  Expr *stride = expr_stride(context, straight, axis->output), *dilation = expr_stride(context, straight, axis->tap);
+  if (!stride || !dilation || !expr_is_constant(stride) || !expr_is_constant(dilation)) return false;
+  if (!axis->stride && stride->value) {
+    axis->stride = llabs(stride->value);
+    axis->dilation = llabs(dilation->value);
   }
-  return false;
+  bool follows = axis->stride
+                     ? expr_scale(context, stride, axis->dilation) == expr_scale(context, dilation, axis->stride)
+                     : !dilation->value;
+  FOR_EACH (inside, insides) follows = follows && follows_position(context, inside, axis);
+  return follows;
+}
+
+static bool has_simple_steps(const Axis *axis) {
+  return (axis->stride == 1 && axis->dilation > 0) || (axis->dilation == 1 && axis->stride <= axis->taps);
 }
 
 static bool find_axis(Context *context, const Convolution *convolution, ExprList exprs, int tap, Axis *axis) {
   *axis = (Axis){.tap = tap, .taps = convolution->op->domain.extents[tap]->value};
   for (; axis->output < convolution->product.vector_loop; axis->output++) {
-    bool slides = !uses_loop(convolution->product.columns->variables, convolution->op, axis->output) &&
-                  find_steps(context, exprs, axis);
+    axis->stride = axis->dilation = 0;
+    bool slides = !uses_loop(convolution->product.columns->variables, convolution->op, axis->output);
     for (const Axis *other = convolution->axes; other < axis; other++) slides &= other->output != axis->output;
     FOR_EACH (expr, exprs) slides = slides && follows_position(context, expr, axis);
-    if (slides) return true;
+    if (slides && has_simple_steps(axis)) return true;
   }
   return false;
 }
@@ -71,7 +91,8 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution) {
 
 Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis) {
   Expr *last = expr_offset(context, convolution->op->domain.extents[axis->output], -1);
-  return expr_offset(context, expr_scale(context, last, axis->stride), (axis->taps - 1) * axis->dilation + 1);
+  Expr *span = expr_offset(context, expr_scale(context, last, axis->stride), (axis->taps - 1) * axis->dilation + 1);
+  return expr_select(context, last, span, expr_constant(context, 0));
 }
 
 Scalar *convolution_data_at(Context *context, const Convolution *convolution, Expr *const *positions, Expr *channel) {

@@ -149,3 +149,17 @@ Scalar *update_only_where(Context *context, Scalar *update, ScalarOpcode combine
   }
   return scalar_apply(context, update->opcode, update->type, operands);
 }
+
+Scalar *build_with_last(Builder *builder, const Shape *shape, int last, Scalar *value, Expr *const *indices) {
+  Context *context = builder->context;
+  Shape stored = {.rank = shape->rank};
+  Expr *moved[MAX_RANK];
+  Rewriter rewriter = {.context = context};
+  for (int i = 0; i < shape->rank; i++) {
+    int place = i == last ? shape->rank - 1 : i - (i > last);
+    stored.extents[place] = shape->extents[i];
+    rewriter.variables[i] = expr_variable(context, place, shape->extents[i]);
+    moved[place] = indices[i];
+  }
+  return scalar_read(context, build_map(builder, &stored, rewrite_scalar(&rewriter, value)), moved);
+}

@@ -25,6 +25,7 @@ extern const Pass fold_gates_pass;
 extern const Pass merge_groups_pass;
 extern const Pass split_reductions_pass;
 extern const Pass split_taps_pass;
+extern const Pass arrange_windows_pass;
 extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pair_floats_pass;

@@ -92,10 +92,8 @@ static Shape tiled_data_shape(const Winograd *winograd) {
   Shape shape = tiled_shape(winograd);
   shape.extents[shape.rank - 1] = expr_constant(context, winograd->plan.depth);
   for (int i = 0; i < convolution->axis_count; i++) {
-    Expr **extent = &shape.extents[convolution->axes[i].output];
-    if (plan_filters_axis(&winograd->plan, i)) continue;
-    *extent = expr_select(context, expr_offset(context, *extent, -1),
-                          axis_span(context, convolution, &convolution->axes[i]), expr_constant(context, 0));
+    if (!plan_filters_axis(&winograd->plan, i))
+      shape.extents[convolution->axes[i].output] = axis_span(context, convolution, &convolution->axes[i]);
   }
   return shape;
 }
@@ -145,25 +143,8 @@ static Scalar *read_data(const Winograd *winograd, const int *place, void *state
   return tile->source ? scalar_read(context, tile->source, indices) : phased_data_at(winograd, indices);
 }
 
-// Builds the tensor with the plan's plane loop, if any, as its last dimension. Gives a view of it, in no block.
-static Value *build_in_planes(const Winograd *winograd, const Shape *shape, Scalar *value) {
-  Context *context = winograd->builder->context;
-  int moved = winograd->plan.plane_loop < 0 ? shape->rank - 1 : winograd->plan.plane_loop;
-  Shape stored = {.rank = shape->rank};
-  Expr *indices[MAX_RANK];
-  Rewriter rewriter = {.context = context};
-  for (int i = 0; i < shape->rank; i++) {
-    int place = i == moved ? shape->rank - 1 : i - (i > moved);
-    stored.extents[place] = shape->extents[i];
-    rewriter.variables[i] = expr_variable(context, place, shape->extents[i]);
-    indices[place] = expr_variable(context, i, shape->extents[i]);
-  }
-  Value *planes = build_map(winograd->builder, &stored, rewrite_scalar(&rewriter, value));
-  return build_map(&(Builder){context, winograd->builder->function, &(Block){0}, NULL}, shape,
-                   scalar_read(context, planes, indices));
-}
-
-static Value *build_data_transform(const Winograd *winograd) {
+// Gives its element at `indices`.
+static Scalar *build_data_transform(const Winograd *winograd, Expr *const *indices) {
   Shape shape = with_points(winograd, tiled_data_shape(winograd));
   TileSource tile = {shape_variables(winograd->builder->context, &shape),
                      winograd->plan.is_staged ? stage_data(winograd) : NULL};
@@ -171,7 +152,8 @@ static Value *build_data_transform(const Winograd *winograd) {
                              .read = read_data,
                              .state = &tile,
                              .position = tile.variables + winograd->convolution.product.vector_loop};
-  return build_in_planes(winograd, &shape, transformed(winograd, transform));
+  int last = winograd->plan.plane_loop < 0 ? shape.rank - 1 : winograd->plan.plane_loop;
+  return build_with_last(winograd->builder, &shape, last, transformed(winograd, transform), indices);
 }
 
 // The variables of the products, for the loops of the convolution.
@@ -198,7 +180,7 @@ static Scalar *read_weight(const Winograd *winograd, const int *place, void *sta
                       scalar_bits(context, TYPE_F32, 0));
 }
 
-static Value *build_products(const Winograd *winograd, Value *data) {
+static Value *build_products(const Winograd *winograd) {
   Context *context = winograd->builder->context;
   const Convolution *convolution = &winograd->convolution;
   Shape shape = with_points(winograd, tiled_shape(winograd)), steps = {0};
@@ -223,7 +205,7 @@ static Value *build_products(const Winograd *winograd, Value *data) {
                                                           .state = &source,
                                                           .position = indices + convolution->product.vector_loop});
   Scalar *sum = scalar_accumulator(context, TYPE_F32, 0);
-  Scalar *factors[] = {generic_value_at(context, data->op, indices), weights};
+  Scalar *factors[] = {build_data_transform(winograd, indices), weights};
   for (int i = 0; i < 2 && winograd->plan.is_rounded; i++) factors[i] = round_factor(context, factors[i]);
   Accumulator accumulator = {scalar_bits(context, TYPE_F32, 0), scalar_fma(context, factors[0], factors[1], sum)};
   return build_reduction(winograd->builder, &shape, steps.rank, steps.extents, 1, &accumulator, sum);
@@ -274,7 +256,7 @@ static void rewrite_convolution(Builder *builder, Op *op, const void *state) {
   for (int i = 0; i < winograd.convolution.axis_count; i++) {
     if (plan_filters_axis(&winograd.plan, i)) winograd.filtered[winograd.filtered_count++] = i;
   }
-  Scalar *sum = transform_back(&winograd, build_products(&winograd, build_data_transform(&winograd)));
+  Scalar *sum = transform_back(&winograd, build_products(&winograd));
   generic_become(op, scalar_replace(context, generic_store(op)->value, scalar_accumulator(context, TYPE_F32, 0), sum));
 }
 

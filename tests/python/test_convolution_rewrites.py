@@ -138,3 +138,37 @@ def test_most_of_a_concatenation_decides_its_layout(cli, tmp_path):
     convolve(graph, graph.add("Concat", planes, x, graph.add("Neg", x), axis=1), 61, 20)
     assert "f32[2, 9, 11, 61]" in texts_around(graph, "choose-layouts", cli, tmp_path)[1]
     check_values(graph)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
+@pytest.mark.parametrize("reads_input", [False, True])
+def test_padding_that_is_not_a_constant_is_written_out(mode, reads_input, changes):
+    graph, x = image(24, 11, 14, ["n", 3, "h", "w"])
+    graph.opset = 19
+    padded = graph.add("Pad", "x0" if reads_input else x, [0, 0, 2, 1, 0, 0, 1, 2], mode=mode)
+    convolve(graph, padded, 3 if reads_input else 24, 40, 3, strides=[2, 1])
+    assert changes(graph, "arrange-windows") == (mode != "constant")
+    check_values(graph, (1, 3, 3, 20))
+
+
+def test_a_repeated_image_is_written_out_with_its_padding(changes):
+    graph, x = image(32, 7, 9)
+    larger = graph.add(
+        "Resize",
+        x,
+        None,
+        Weight(np.float32([1, 1, 2, 3])),
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    )
+    convolve(graph, larger, 32, 32, 3, pads=[1] * 4)
+    assert changes(graph, "arrange-windows")
+    check_values(graph)
+
+
+@pytest.mark.parametrize(("outputs", "size", "stride", "shares"), [(2, 5, 1, True), (2, 7, 2, True), (2, 3, 3, False)])
+def test_results_with_few_channels_share_their_windows(outputs, size, stride, shares, changes):
+    graph, x = image(10, 9, 53, ["n", 3, "h", "w"])
+    graph.add("Tanh", convolve(graph, x, 10, outputs, size, strides=[stride] * 2, pads=[size // 2] * 4))
+    assert changes(graph, "arrange-windows") == shares
+    check_values(graph, (1, 3, 2, 1), (3, 3, 4, 16))

@@ -23,6 +23,7 @@ static const Pass *const passes[] = {
     &form_matrices_pass,       //
     &split_reductions_pass,    //
     &split_taps_pass,          //
+    &arrange_windows_pass,     //
     &round_products_pass,      //
     &winograd_pass,            //
     &pair_integers_pass,       //
