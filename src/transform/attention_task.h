@@ -22,6 +22,7 @@ typedef struct {
   bool has_one_block;              // So there is nothing to carry.
   Value *queries, *scores, *sums;  // Scratch, as tile_attention.c describes it.
   Value *maxima, *totals, *decays;
+  Value *query_pairs, *weight_pairs;  // NULL, unless the products take pairs of bf16.
 } Tiler;
 
 // A generic, in no block yet, over some of the attention's loops.
@@ -53,4 +54,15 @@ void step_add(const Tiler *tiler, const Place *place, const Step *step);
 // attention_weights.c
 void task_transpose_queries(const Tiler *tiler, Place *place);
 // Leaves the current block's weights in `scores`, and brings `maxima`, `totals` and `decays` up to date.
-void task_build_weights(const Tiler *tiler, const Place *place);
+void task_build_weights(const Tiler *tiler, Place *place);
+
+// attention_pairs.c
+bool task_gains_from_pairs(const Tiler *tiler);
+// Scratch for so many rows, two to a word.
+Value *task_pair_scratch(const Tiler *tiler, Place *place, Expr *rows, Expr *columns);
+// Fills it from scratch that has the queries across its `width` columns.
+void task_pair_rows(const Tiler *tiler, const Place *place, Value *source, Span rows, Expr *width, Value *words);
+Value *task_round_keys(const Tiler *tiler, Place *place);
+// These give a step that has been started over a product's three loops its sum.
+void step_sum_score_pairs(const Tiler *tiler, Step *step, Value *rounded_keys);
+void step_sum_value_pairs(const Tiler *tiler, Place *place, Step *step);

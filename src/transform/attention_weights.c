@@ -26,6 +26,9 @@ void task_transpose_queries(const Tiler *tiler, Place *place) {
   step_store(tiler, &step, tiler->queries, step.at[depth], step.at[queries],
              rewrite_scalar(&step.rewriter, tiler->attention.query));
   step_add(tiler, place, &step);
+  if (!tiler->query_pairs) return;
+  Expr *filled = expr_multiply(context, expr_ceil_divide(context, tiler->query_count, lanes), lanes);
+  task_pair_rows(tiler, place, tiler->queries, (Span){depth, extent_of(tiler, depth)}, filled, tiler->query_pairs);
 }
 
 typedef struct {
@@ -41,16 +44,20 @@ static Scalar *guard_overhanging_read(Rewriter *rewriter, Scalar *node) {
   return scalar_guard(context, overhang->is_query, node, scalar_bits(context, node->type, 0));
 }
 
-static void build_scores(const Tiler *tiler, Place *place, Expr *width) {
+static void build_scores(const Tiler *tiler, Place *place, Expr *width, Value *rounded_keys) {
   Context *context = tiler->m.context;
   int queries = tiler->tiles.query_loop, keys = online_key_loop(tiler->op), depth = online_depth_loop(tiler->op);
   Step step;
   step_start(tiler, place, &step, 2, 3,
              (Span[]){{keys, tiler->key_count}, {queries, width}, {depth, extent_of(tiler, depth)}});
-  step_reduce(tiler, &step, number(tiler->m, 0),
-              multiply_add(tiler->m, rewrite_scalar(&step.rewriter, tiler->attention.key),
-                           task_read(tiler, tiler->queries, step.at[depth], step.at[queries]),
-                           online_accumulator(context, ONLINE_PRODUCT)));
+  if (rounded_keys) {
+    step_sum_score_pairs(tiler, &step, rounded_keys);
+  } else {
+    step_reduce(tiler, &step, number(tiler->m, 0),
+                multiply_add(tiler->m, rewrite_scalar(&step.rewriter, tiler->attention.key),
+                             task_read(tiler, tiler->queries, step.at[depth], step.at[queries]),
+                             online_accumulator(context, ONLINE_PRODUCT)));
+  }
   Overhang overhang = {expr_condition_less(context, step.at[queries], tiler->query_count), place->depth + 1};
   Scalar *score = rewrite_scalar(&(Rewriter){.context = context, .after = guard_overhanging_read, .state = &overhang},
                                  rewrite_scalar(&step.rewriter, tiler->attention.score));
@@ -108,20 +115,22 @@ static void build_softmax(const Tiler *tiler, Place *place, Expr *width) {
   step_reduce(tiler, &step, number(m, 0), add(m, accumulator, score));
   step_store(tiler, &step, tiler->totals, query, NULL, total);
   step_add(tiler, place, &step);
+  if (tiler->weight_pairs) task_pair_rows(tiler, place, tiler->scores, by_query[1], width, tiler->weight_pairs);
 }
 
 // The last tile may need fewer vectors than the others, and each number that can occur gets code of its own.
-void task_build_weights(const Tiler *tiler, const Place *place) {
+void task_build_weights(const Tiler *tiler, Place *place) {
   Context *context = tiler->m.context;
   int64_t lanes = machine_lanes(tiler->machine, TYPE_F32), full = tiler->tiles.queries;
   const Expr *all = extent_of(tiler, tiler->tiles.query_loop);
+  Value *rounded_keys = tiler->query_pairs ? task_round_keys(tiler, place) : NULL;
   for (int64_t width = lanes; width <= full; width += lanes) {
     if (expr_is_constant(all) && width != full && width != round_up(all->value % full, lanes)) continue;
     Expr *fits = expr_min(context, expr_subtract(context, constant(tiler, width), tiler->query_count),
                           expr_offset(context, tiler->query_count, lanes - width - 1));
     Place inner = *place;
     if (!expr_always_holds(context, fits)) inner.builder = build_if_holds(&inner.builder, inner.depth++, fits);
-    build_scores(tiler, &inner, constant(tiler, width));
+    build_scores(tiler, &inner, constant(tiler, width), rounded_keys);
     build_softmax(tiler, &inner, constant(tiler, width));
   }
 }

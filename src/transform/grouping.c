@@ -7,16 +7,16 @@
 #include "transform/write_out.h"
 
 Grouping group_steps(Context *context, Op *op, int loop, int size) {
-  Grouping grouping = {context, op, loop, size, op->domain.extents[loop], NULL, NULL};
+  Grouping grouping = {context, op, op->domain.first + loop, size, op->domain.extents[loop], NULL, NULL};
   op->domain.extents[loop] = expr_ceil_divide(context, grouping.extent, expr_constant(context, size));
-  grouping.step = expr_variable(context, loop, expr_scale(context, op->domain.extents[loop], size));
+  grouping.step = expr_variable(context, grouping.variable, expr_scale(context, op->domain.extents[loop], size));
   grouping.group = domain_variable(context, &op->domain, loop);
   return grouping;
 }
 
 static Scalar *at_step(const Grouping *grouping, Scalar *operand, Expr *step) {
   Rewriter rewriter = {.context = grouping->context};
-  rewriter.variables[grouping->loop] = step;
+  rewriter.variables[grouping->variable] = step;
   return rewrite_scalar(&rewriter, operand);
 }
 
@@ -67,7 +67,7 @@ static Scalar *stay_within(Rewriter *rewriter, Scalar *original) {
   Scalar *read = at_step(grouping, original, grouping->step), *guarded = read,
          *zero = scalar_bits(context, original->type, 0);
   for (int i = 0; read->tensor && i < read->tensor->shape.rank; i++) {
-    if (!expr_uses(read->indices[i], grouping->loop)) continue;
+    if (!expr_uses(read->indices[i], grouping->variable)) continue;
     guarded = scalar_guard_range(context, read->indices[i], read->tensor->shape.extents[i], guarded, zero);
     if (!type_is_float(read->type)) continue;
     Range covered;
@@ -100,16 +100,16 @@ static Scalar *share_copy(Builder *builder, Map *copies, Scalar *read) {
 Scalar *rows_as_words(Builder *builder, const Grouping *grouping, const Grouper *grouper, Scalar *rows) {
   Context *context = builder->context;
   Scalar *padded = zero_past_the_end(grouping, rows);
-  if (!lies_in_groups(context, rows, grouping->loop, grouping->extent, grouping->size))
+  if (!lies_in_groups(context, rows, grouping->variable, grouping->extent, grouping->size))
     return outline(builder, grouping->op, join_steps(grouping, padded, TYPE_I32), 0);
   bool is_whole = grouping->step->operands[0] == grouping->extent;
   Rewriter rewriter = {.context = context, .before = is_whole ? NULL : stay_within, .state = (void *)grouping};
-  rewriter.variables[grouping->loop] = grouping->step;
+  rewriter.variables[grouping->variable] = grouping->step;
   int op_count = builder->block->count;
   Scalar *stored = skips_most(grouping, rows) ? padded : write_out(builder, rewrite_scalar(&rewriter, rows));
   if (stored->opcode != SCALAR_READ) {
     Op ungrouped = *grouping->op;
-    ungrouped.domain.extents[grouping->loop] = grouping->step->operands[0];
+    ungrouped.domain.extents[grouping->variable] = grouping->step->operands[0];
     stored = outline_along_sum(builder, &ungrouped, padded);
   }
   if (builder->block->count > op_count) stored = share_copy(builder, grouper->copies, stored);

@@ -7,7 +7,7 @@
 typedef struct {
   Context *context;
   Op *op;
-  int loop, size;
+  int variable, size;
   Expr *extent;  // As it was.
   Expr *step;    // Over whole groups, and so perhaps past that extent.
   Expr *group;
@@ -24,8 +24,8 @@ Grouping group_steps(Context *context, Op *op, int loop, int size);
 // In these, an operand is an unsigned integer or a bf16, in terms of the steps as they were.
 // Past the end, the parts of a word of columns are 0.
 Scalar *columns_as_words(const Grouping *grouping, Scalar *columns, ElementType word_type);
-// One load gives such a word: rows that do not lie so in memory are copied. Past the end, its parts are 0 or other
-// elements of the operand.
+// At the graph level. One load gives such a word: rows that do not lie so in memory are copied. Past the end, its parts
+// are 0 or other elements of the operand.
 Scalar *rows_as_words(Builder *builder, const Grouping *grouping, const Grouper *grouper, Scalar *rows);
 // Whether, in each read of the operand, the elements of each group of `size` steps are neighbours in memory.
 bool lies_in_groups(Context *context, Scalar *operand, int loop, Expr *extent, int size);

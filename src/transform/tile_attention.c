@@ -48,10 +48,14 @@ static void move_factors_to_queries(Context *context, OnlineAttention *attention
 }
 
 // Starts the product of the weights and the values.
-static void start_sums(const Tiler *tiler, const Place *place, Step *step) {
+static void start_sums(const Tiler *tiler, Place *place, Step *step) {
   int queries = tiler->tiles.query_loop, keys = online_key_loop(tiler->op), features = tiler->tiles.feature_loop;
   step_start(tiler, place, step, 2, 3,
              (Span[]){{queries, tiler->query_count}, {features, extent_of(tiler, features)}, {keys, tiler->key_count}});
+  if (tiler->weight_pairs) {
+    step_sum_value_pairs(tiler, place, step);
+    return;
+  }
   step_reduce(tiler, step, number(tiler->m, 0),
               multiply_add(tiler->m, task_read(tiler, tiler->scores, step->at[keys], step->at[queries]),
                            rewrite_scalar(&step->rewriter, tiler->attention.value),
@@ -66,7 +70,7 @@ static void add_in_panels(const Tiler *tiler, const Place *place, const Step *st
   nest_add(&nest, nest.generic);
 }
 
-static void build_sums(const Tiler *tiler, const Place *place) {
+static void build_sums(const Tiler *tiler, Place *place) {
   Step step;
   start_sums(tiler, place, &step);
   Expr *query = step.at[tiler->tiles.query_loop], *feature = step.at[tiler->tiles.feature_loop];
@@ -197,6 +201,10 @@ static void build_task(Tiler *tiler, Place *place) {
   tiler->scores = task_scratch(place, TYPE_F32, block, width);
   tiler->maxima = task_scratch(place, TYPE_F32, NULL, width);
   tiler->totals = task_scratch(place, TYPE_F32, NULL, width);
+  if (task_gains_from_pairs(tiler)) {
+    tiler->query_pairs = task_pair_scratch(tiler, place, tiler->queries->shape.extents[0], width);
+    tiler->weight_pairs = task_pair_scratch(tiler, place, block, width);
+  }
   task_transpose_queries(tiler, place);
   Stretch keys = visible_keys(tiler);
   if (tiler->has_one_block) {

@@ -123,12 +123,20 @@ def test_a_shortcut_stays_f32_and_shares_one_copy(cpu, emit):
     assert len(re.findall(r": bf16\[960\]", emit(graph))) <= 2
 
 
-def test_attention(cpu, emit):
-    graph, (q, k, v) = Graph(23), (floats(1, 2, 33, 24, seed=seed) for seed in range(3))
-    graph.add("Attention", q, k, v)
-    [expected] = graph.session("reference").run(None, graph.feeds)
-    assert emit(graph, "asm").count("vdpbf16ps") > 1
-    assert_close(*run(graph, cpu), expected, tolerance=2e-2)
+@pytest.mark.parametrize(
+    ("queries", "keys", "is_causal", "dims"),
+    [(33, 33, 0, None), (70, 401, 0, None), (131, 131, 1, None), (37, 21, 0, ("q", "k")), (3, 130, 0, ("q", "k"))],
+)
+def test_attention(cpu, emit, queries, keys, is_causal, dims):
+    graph, (q, k) = Graph(23), dims or (queries, keys)
+    sizes = [(queries, q, 18), (keys, k, 18), (keys, k, 21)]
+    operands = [
+        graph.input(floats(1, 2, n, depth, seed=i), [1, 2, dim, depth]) for i, (n, dim, depth) in enumerate(sizes)
+    ]
+    graph.add("Attention", *operands, is_causal=is_causal)
+    [found], [expected] = run(graph, cpu), graph.session("cpu").run(None, graph.feeds)
+    assert 1e-3 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < 6e-3
+    assert "fma_bf16" in emit(graph)
 
 
 def test_recurrent_weights(cpu, emit):
