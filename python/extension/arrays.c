@@ -46,7 +46,10 @@ bool array_has_type(PyArrayObject *array, tegula_type type) {
   return PyArray_ISNOTSWAPPED(array) && (name ? dot && !strcmp(dot + 1, name) : type_numbers[type] == number);
 }
 
-static bool find_type(PyArrayObject *array, tegula_tensor *tensor) {
+static bool find_type(PyArrayObject *array, const tegula_port *port, tegula_tensor *tensor) {
+  // An i48 is given as an i64, which is what messages then call it.
+  tensor->type = port && port->type < TEGULA_TYPE_COUNT && port->type != TEGULA_I48 ? port->type : TEGULA_I64;
+  if (array_has_type(array, tensor->type)) return true;
   for (tensor->type = 0; tensor->type < TEGULA_TYPE_COUNT; tensor->type++) {
     if (array_has_type(array, tensor->type)) return true;
   }
@@ -115,7 +118,7 @@ static PyObject *with_plain_booleans(PyArrayObject *array) {
   return copy;
 }
 
-static bool describe_array(PyArrayObject *array, tegula_tensor *tensor) {
+static bool describe_array(PyArrayObject *array, const tegula_port *port, tegula_tensor *tensor) {
   tensor->rank = PyArray_NDIM(array);
   if (tensor->rank > TEGULA_MAX_RANK) {
     return raise_invalid_argument("input \"%s\": expected at most %d dimensions, found %d", tensor->name,
@@ -124,7 +127,7 @@ static bool describe_array(PyArrayObject *array, tegula_tensor *tensor) {
   for (int axis = 0; axis < tensor->rank; axis++) tensor->dims[axis] = PyArray_DIM(array, axis);
   tensor->data = PyArray_DATA(array);
   tensor->bytes = (size_t)PyArray_NBYTES(array);
-  return find_type(array, tensor);
+  return find_type(array, port, tensor);
 }
 
 PyObject *tensor_from_array(PyObject *value, const tegula_port *port, tegula_tensor *tensor) {
@@ -132,7 +135,7 @@ PyObject *tensor_from_array(PyObject *value, const tegula_port *port, tegula_ten
   if (array && has_stray_booleans((PyArrayObject *)array)) {
     Py_SETREF(array, with_plain_booleans((PyArrayObject *)array));
   }
-  if (array && !describe_array((PyArrayObject *)array, tensor)) Py_CLEAR(array);
+  if (array && !describe_array((PyArrayObject *)array, port, tensor)) Py_CLEAR(array);
   return array;
 }
 

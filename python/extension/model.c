@@ -260,7 +260,7 @@ static PyObject *run(const Model *self, PyObject *output_names, PyObject *input_
   return results;
 }
 
-static PyObject *model_run(PyObject *object, PyObject *arguments, PyObject *keywords) {
+static PyObject *run_with_keywords(PyObject *object, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"output_names", "input_feed", "run_options", NULL};
   const Model *self = (Model *)object;
   PyObject *output_names, *input_feed, *run_options = Py_None;
@@ -269,6 +269,13 @@ static PyObject *model_run(PyObject *object, PyObject *arguments, PyObject *keyw
     return NULL;
   }
   return run(self, output_names, input_feed, NULL);
+}
+
+// Parsing arguments takes a tenth of a small model's run, so the usual call goes without.
+static PyObject *model_run(PyObject *object, PyObject *arguments, PyObject *keywords) {
+  if (keywords || PyTuple_GET_SIZE(arguments) != 2) return run_with_keywords(object, arguments, keywords);
+  const Model *self = (Model *)object;
+  return require_open(self) ? run(self, PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1), NULL) : NULL;
 }
 
 static PyObject *model_run_quantized(PyObject *object, PyObject *arguments) {

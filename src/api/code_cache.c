@@ -1,24 +1,27 @@
 // An entry is a header, a snapshot of the binary, a snapshot of the model, and then the constants that lie in none of
 // the model's files, because the compiler decoded or computed them.
+//
+// Variants that only their guards tell apart take the first free one of a few slots, or else the last.
 #include "api/code_cache.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/targets.h"
+#include "api/fingerprint.h"
+#include "api/model_snapshot.h"
 #include "import/onnx/external.h"
-#include "runtime/plan_snapshot.h"
 #include "support/build_id.h"
 #include "support/cache_folder.h"
 #include "support/integers.h"
-#include "target/llvm/digest.h"
+#include "support/text.h"
 
-enum { DEFAULT_MEBIBYTES = 512 };
+enum { DEFAULT_MEBIBYTES = 512, SLOT_COUNT = 8 };
 
 struct CodeCache {
   Compilation *compilation;
   const CacheFolder *folder;
-  Digest key;
+  Digest fingerprint;
+  Digest key;  // Of the slot that was looked into last.
   const char *name;
 };
 
@@ -47,56 +50,6 @@ typedef struct {
   LIST(ExternalFile) externals;
 } StoredBinary;
 
-// Each part has its length before it, so that no two lists give the same bytes.
-static void add_to_key(Arena *arena, BytesList *key, const void *data, size_t size) {
-  LIST_PUSH(arena, key, (Bytes){.data = COPY_ARRAY(arena, size_t, &size, 1), .size = sizeof(size)});
-  LIST_PUSH(arena, key, (Bytes){.data = arena_copy(arena, data, size, 1), .size = size});
-}
-
-static void add_text_to_key(Arena *arena, BytesList *key, const char *text) {
-  add_to_key(arena, key, text, text ? strlen(text) + 1 : 0);
-}
-
-_Static_assert(sizeof(tegula_options) == 72, "add to the key any new option that compiling depends on");
-
-static void add_options_to_key(Arena *arena, BytesList *key, const Compilation *compilation) {
-  const tegula_options *options = &compilation->options;
-  const CodegenTarget *cpu = &compilation->cpu.codegen;
-  // Messages and profiles give places in MLIR by the file's path.
-  const char *path = mlir_format(compilation->bytes) == MLIR_FORMAT_NONE ? NULL : compilation->source->path;
-  const char *texts[] = {compilation->target->name,
-                         options->function,
-                         options->precision,
-                         cpu->cpu,
-                         cpu->features,
-                         cpu->tuning,
-                         cpu->triple,
-                         path};
-  for (int i = 0; i < COUNT_OF(texts); i++) add_text_to_key(arena, key, texts[i]);
-  Machine machine = compilation->machine;
-#if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&machine);
-#endif
-  add_to_key(arena, key, &machine, sizeof(machine));
-  add_to_key(arena, key, &compilation->onnx.separates_dimensions, sizeof(bool));
-  for (int i = 0; i < options->dim_count; i++) {
-    add_text_to_key(arena, key, options->dims[i].name);
-    add_to_key(arena, key, &options->dims[i].size, sizeof(int64_t));
-  }
-}
-
-static Digest compute_key(const Compilation *compilation, Bytes build) {
-  Arena *scratch = &compilation->context->scratch;
-  BytesList key = {0};
-  add_to_key(scratch, &key, build.data, build.size);
-  Bytes llvm = codegen_identity(scratch);
-  add_to_key(scratch, &key, llvm.data, llvm.size);
-  Digest model = digest_file(scratch, compilation->bytes);
-  add_to_key(scratch, &key, &model, sizeof(model));
-  add_options_to_key(scratch, &key, compilation);
-  return digest_parts(key);
-}
-
 static bool read_bound(Context *context, int64_t *most_bytes) {
   const char *text = secure_getenv("TEGULA_CACHE_MIB");
   if (text && text[strspn(text, "0123456789")]) {
@@ -107,22 +60,28 @@ static bool read_bound(Context *context, int64_t *most_bytes) {
   return true;
 }
 
-tegula_status *code_cache_open(Compilation *compilation, CodeCache **cache) {
+tegula_status *code_cache_open(Compilation *compilation) {
   Context *context = compilation->context;
-  *cache = NULL;
   int64_t most_bytes = 0;
   if (!read_bound(context, &most_bytes)) return status_from_context(TEGULA_BAD_ARGUMENT, context);
   if (!compilation_open_source(compilation)) return status_from_context(TEGULA_BAD_MODEL, context);
   Bytes build = build_id_of((void (*)(void))code_cache_open);
   const CacheFolder *folder = most_bytes && build.size ? cache_folder_open(context, most_bytes) : NULL;
   if (!folder) return NULL;
-  Digest key = compute_key(compilation, build);
-  _Static_assert(2 * sizeof(key) == CACHE_NAME_DIGITS, "a key names its file");
-  Text name = {.arena = &context->arena};
-  for (size_t i = 0; i < sizeof(key); i++) text_print(&name, "%02x", key.bytes[i]);
-  *cache = NEW(&context->arena, CodeCache);
-  **cache = (CodeCache){compilation, folder, key, text_string(&name)};
+  CodeCache cache = {compilation, folder, .fingerprint = compilation_fingerprint(compilation, build)};
+  compilation->cache = COPY_ARRAY(&context->arena, CodeCache, &cache, 1);
+  compilation->onnx.path = compilation->source->path;
+  compilation->onnx.opened = NEW(&context->arena, DataFiles);
   return NULL;
+}
+
+static void choose_slot(CodeCache *cache, int slot) {
+  Bytes parts[] = {{.data = &cache->fingerprint, .size = sizeof(Digest)}, {.data = &slot, .size = sizeof(slot)}};
+  cache->key = digest_parts((BytesList){parts, .count = COUNT_OF(parts)});
+  _Static_assert(2 * sizeof(Digest) == CACHE_NAME_DIGITS, "a key names its file");
+  Text name = {.arena = &cache->compilation->context->arena};
+  for (size_t i = 0; i < sizeof(Digest); i++) text_print(&name, "%02x", cache->key.bytes[i]);
+  cache->name = text_string(&name);
 }
 
 // Takes `size` bytes off the front.
@@ -144,7 +103,7 @@ static const Header *read_entry(const CodeCache *cache, Bytes *rest) {
 // If one is missing or refused, the import says so.
 static bool open_externals(Compilation *compilation, const StoredBinary *stored, Bytes *files) {
   Context *context = compilation->context;
-  ExternalFiles opener = {.context = context, .model_path = compilation->source->path, .kept = compilation->onnx.kept};
+  ExternalFiles opener = external_files(context, &compilation->onnx);
   FOR_EACH (external, stored->externals) {
     bool is_open = external_open(&opener, NULL, external.name, &files[external_index]);
     context->error = NULL;
@@ -154,14 +113,10 @@ static bool open_externals(Compilation *compilation, const StoredBinary *stored,
   return true;
 }
 
-bool code_cache_find(const CodeCache *cache, Bytes *model_snapshot) {
-  Compilation *compilation = cache->compilation;
+// `rest` is what follows the entry's snapshots.
+static bool restore_binary(Compilation *compilation, Bytes snapshot, Bytes rest) {
   Arena *arena = &compilation->context->arena;
-  Bytes rest;
-  const Header *header = read_entry(cache, &rest);
-  if (!header) return false;
-  StoredBinary *stored = snapshot_restore(arena, take(&rest, header->binary_bytes));
-  *model_snapshot = take(&rest, header->model_bytes);
+  StoredBinary *stored = snapshot_restore(arena, snapshot);
   Bytes *files = NEW_ARRAY(arena, Bytes, FILE_EXTERNAL + stored->externals.count);
   files[FILE_ENTRY] = rest;
   files[FILE_MODEL] = compilation->bytes;
@@ -177,12 +132,25 @@ bool code_cache_find(const CodeCache *cache, Bytes *model_snapshot) {
   return true;
 }
 
-static void snapshot_binary(Snapshot *snapshot, void *root) {
-  const StoredBinary *stored = root;
-  const BytesList *objects = &stored->binary.code.objects;
-  const Bytes *copies = SNAPSHOT_ARRAY(snapshot, objects->items, objects->count);
-  for (int i = 0; i < objects->count; i++) snapshot_array(snapshot, &copies[i].data, copies[i].size);
-  snapshot_setup(snapshot, &stored->binary.setup);
+bool code_cache_find(CodeCache *cache, Bytes *model_snapshot) {
+  Compilation *compilation = cache->compilation;
+  const Facts *facts = compilation->onnx.facts;
+  for (int slot = 0; slot < SLOT_COUNT; slot++) {
+    choose_slot(cache, slot);
+    Bytes rest;
+    const Header *header = read_entry(cache, &rest);
+    if (!header) break;
+    Bytes binary = take(&rest, header->binary_bytes);
+    *model_snapshot = take(&rest, header->model_bytes);
+    if (!facts || model_snapshot_serves(&compilation->context->scratch, *model_snapshot, *facts))
+      return restore_binary(compilation, binary, rest);
+  }
+  return false;
+}
+
+static void snapshot_stored(Snapshot *snapshot, void *root) {
+  StoredBinary *stored = root;
+  snapshot_cpu_binary(snapshot, &stored->binary);
   SNAPSHOT_ARRAY(snapshot, stored->places, stored->binary.setup.constants.count);
   const ExternalFile *externals = SNAPSHOT_ARRAY(snapshot, stored->externals.items, stored->externals.count);
   for (int i = 0; i < stored->externals.count; i++) snapshot_text(snapshot, &externals[i].name);
@@ -194,19 +162,16 @@ static BytesList list_files(const Compilation *compilation, StoredBinary *stored
   BytesList files = {0};
   LIST_PUSH(scratch, &files, (Bytes){0});
   LIST_PUSH(scratch, &files, compilation->bytes);
-  KeptMappings mappings = kept_files_mappings(scratch, compilation->onnx.kept);
-  FOR_EACH (mapping, mappings) {
-    if (!strcmp(mapping.name, MODEL_FILE_NAME)) continue;
-    LIST_PUSH(scratch, &stored->externals, (ExternalFile){mapping.name, digest_file(scratch, mapping.bytes)});
-    LIST_PUSH(scratch, &files, mapping.bytes);
+  FOR_EACH (file, compilation->onnx.opened->list) {
+    LIST_PUSH(scratch, &stored->externals, (ExternalFile){file.name, digest_file(scratch, file.bytes)});
+    LIST_PUSH(scratch, &files, file.bytes);
   }
   return files;
 }
 
 static Place find_place(BytesList files, Bytes constant) {
   FOR_EACH (file, files) {
-    size_t offset = (uintptr_t)constant.data - (uintptr_t)file.data;
-    if (offset < file.size && constant.size <= file.size - offset) return (Place){file_index, offset};
+    if (bytes_contain(file, constant)) return (Place){file_index, (uintptr_t)constant.data - (uintptr_t)file.data};
   }
   return (Place){FILE_ENTRY, 0};
 }
@@ -228,6 +193,15 @@ static void place_constants(const Compilation *compilation, StoredBinary *stored
   }
 }
 
+// Code from a file that was written meanwhile would be found by the digests of other contents.
+static bool files_are_as_read(const Compilation *compilation) {
+  const OnnxSource *onnx = &compilation->onnx;
+  FOR_EACH (file, onnx->opened->list) {
+    if (!kept_file_is_as_read(compilation->context, onnx->kept, file.name, file.bytes)) return false;
+  }
+  return kept_file_is_as_read(compilation->context, onnx->kept, MODEL_FILE_NAME, compilation->bytes);
+}
+
 void code_cache_store(const CodeCache *cache, Bytes model_snapshot) {
   enum { CHECKSUM, REST_OF_HEADER, BINARY, MODEL, CONSTANTS };
   const Compilation *compilation = cache->compilation;
@@ -235,9 +209,8 @@ void code_cache_store(const CodeCache *cache, Bytes model_snapshot) {
   BytesList parts = {NEW_ARRAY(scratch, Bytes, CONSTANTS), CONSTANTS, CONSTANTS};
   StoredBinary stored = {.binary = compilation->binary};
   place_constants(compilation, &stored, &parts);
-  // Code from a file that was written meanwhile would be found by the digests of other contents.
-  if (!kept_files_are_as_read(compilation->context, compilation->onnx.kept)) return;
-  parts.items[BINARY] = snapshot_take(scratch, &stored, sizeof(stored), snapshot_binary);
+  if (!files_are_as_read(compilation)) return;
+  parts.items[BINARY] = snapshot_take(scratch, &stored, sizeof(stored), snapshot_stored);
   parts.items[MODEL] = model_snapshot;
   Header header = {.key = cache->key, .binary_bytes = parts.items[BINARY].size, .model_bytes = model_snapshot.size};
   parts.items[REST_OF_HEADER] = (Bytes){.data = &header, .size = sizeof(header)};

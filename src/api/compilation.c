@@ -59,6 +59,7 @@ MlirSource source_as_mlir(const tegula_source *source, Bytes bytes) {
 }
 
 bool compilation_open_source(Compilation *compilation) {
+  if (compilation->bytes.data) return true;
   Context *context = compilation->context;
   KeptFiles *kept = compilation->onnx.kept;
   const char *path = compilation->source->path;

@@ -8,6 +8,7 @@
 #include "target/cpu/program.h"
 
 typedef struct Target Target;
+typedef struct CodeCache CodeCache;
 
 // Among the kept files. No external file can have this name.
 #define MODEL_FILE_NAME "/"
@@ -32,6 +33,7 @@ typedef struct {
   Module module;
   Program program;
   CpuBinary binary;
+  CodeCache *cache;  // Optional.
 } Compilation;
 
 MUST_USE bool source_open(Context *context, const tegula_source *source, Bytes *bytes);
@@ -40,7 +42,7 @@ MlirSource source_as_mlir(const tegula_source *source, Bytes bytes);
 // Checks the arguments, and fills in the options' defaults.
 MUST_USE tegula_status *compilation_start(Compilation *compilation, Context *context, const tegula_source *source,
                                           const tegula_options *options);
-// Sets `bytes`, ahead of the import if its files are kept.
+// Sets `bytes`, unless that is done. The import does it too.
 MUST_USE bool compilation_open_source(Compilation *compilation);
 // Reads the source into `module`.
 MUST_USE tegula_status *compilation_import(Compilation *compilation);

@@ -9,7 +9,7 @@ static void append_names(Failure *failure, const tegula_port *ports, int count) 
 
 static int find_port(const tegula_port *ports, int count, const Map *by_name, const char *role, const char *name,
                      int guess, Failure *failure) {
-  if (name && guess < count && !strcmp(name, ports[guess].name)) return guess;
+  if (name && guess < count && (name == ports[guess].name || !strcmp(name, ports[guess].name))) return guess;
   const tegula_port *port = name ? map_get_named(by_name, name) : NULL;
   if (port && port - ports < count) return (int)(port - ports);
   failure_report(failure, "unknown %s \"%s\"; expected %s", role, name ? name : "", count > 1 ? "one of " : "");

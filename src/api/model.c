@@ -40,6 +40,14 @@ tegula_status *model_start(tegula_model *model, Compilation *compilation, bool o
   return only_inspects || !model->target->open ? NULL : model->target->open(compilation, model);
 }
 
+static tegula_status *generate(tegula_model *model, Compilation *compilation) {
+  tegula_status *status = model->target->generate(compilation);
+  if (status) return status;
+  if (compilation->cache) code_cache_store(compilation->cache, model_take_snapshot(&model->context.arena, model));
+  cpu_binary_detach(&compilation->binary, compilation->context, compilation->bytes);
+  return NULL;
+}
+
 tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects) {
   const Module *module = &compilation->module;
   mark_complex_ports(module->function->inputs, module->inputs);
@@ -47,6 +55,7 @@ tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool
   if (!only_inspects) state_create(&model->arena, module, &model->state);
   tegula_status *status = compilation_lower(compilation, NULL);
   if (!status) status = model->target->plan(compilation, model);
+  if (!status && !only_inspects && model->target->generate) status = generate(model, compilation);
   return status || only_inspects || !model->target->load ? status : model->target->load(compilation, model);
 }
 
@@ -74,7 +83,7 @@ static bool may_vary(Context *context, const Module *module) {
 
 static void prepare_variants(tegula_model *model, Compilation *compilation) {
   compilation_keep_source(compilation);
-  model->variants = variants_create(&model->arena, compilation);
+  model->variants = variants_create(model, compilation);
 }
 
 // The import has succeeded, or the model is `deferred`.
@@ -110,19 +119,13 @@ static tegula_status *build_from_source(tegula_model *model, Compilation *compil
   return build_imported(model, compilation, deferred, request->only_inspects);
 }
 
-static tegula_status *build_through_cache(tegula_model *model, Compilation *compilation, Request *request) {
-  CodeCache *cache;
-  tegula_status *status = code_cache_open(compilation, &cache);
-  if (status) return status;
+tegula_status *model_load_cached(tegula_model *model, Compilation *compilation, bool *is_found) {
+  tegula_status *status = model->target->generate ? code_cache_open(compilation) : NULL;
   Bytes snapshot;
-  if (cache && code_cache_find(cache, &snapshot)) {
-    if (model_restore_snapshot(model, snapshot)) prepare_variants(model, compilation);
-    return model->target->load_binary(compilation, model);
-  }
-  status = build_from_source(model, compilation, request);
-  if (cache && !status && !model->description.deferred)
-    code_cache_store(cache, model_take_snapshot(&model->context.arena, model));
-  return status;
+  *is_found = compilation->cache && code_cache_find(compilation->cache, &snapshot);
+  if (!*is_found) return status;
+  if (model_restore_snapshot(model, snapshot)) prepare_variants(model, compilation);
+  return model->target->load(compilation, model);
 }
 
 static tegula_status *build_model(tegula_model *model, void *state) {
@@ -136,8 +139,9 @@ static tegula_status *build_model(tegula_model *model, void *state) {
   if (status) return status;
   model->files.arena = &model->arena;
   if (model->target->has_variants && !request->only_inspects) compilation.onnx.kept = &model->files;
-  bool uses_cache = model->target->load_binary && !request->only_inspects && !request->test_case;
-  status = (uses_cache ? build_through_cache : build_from_source)(model, &compilation, request);
+  bool is_cached = false;
+  if (!request->only_inspects && !request->test_case) status = model_load_cached(model, &compilation, &is_cached);
+  if (!status && !is_cached) status = build_from_source(model, &compilation, request);
   if (!model->variants) kept_files_release(&model->files);
   model->files.is_sealed = true;
   return status && request->only_inspects ? describe_unsupported(&compilation, model, status) : status;

@@ -47,13 +47,16 @@ MUST_USE tegula_status *model_create(tegula_status *(*build)(tegula_model *model
                                      tegula_model **result);
 // Gives an empty model its target, and unless it `only_inspects` its device, for which `compilation` then compiles.
 MUST_USE tegula_status *model_start(tegula_model *model, Compilation *compilation, bool only_inspects);
+// Completes a started model from the code cache, if it is there. If not, model_compile will put it there.
+MUST_USE tegula_status *model_load_cached(tegula_model *model, Compilation *compilation, bool *is_found);
 // Fills the description and the maps from what the file says. Memory is left unknown.
 void model_describe(tegula_model *model, const Module *module);
 // Adds what only further variants can offer: intermediate values and overridable inputs.
 void model_describe_variety(tegula_model *model, const Module *module);
 // Fills the maps from a description that came whole.
 void model_index_names(tegula_model *model);
-// Compiles a model that is imported and described: lowers and plans it, and unless it `only_inspects` loads it.
+// Compiles a model that is imported and described: lowers and plans it, and unless it `only_inspects` loads it. That
+// may reset the context, after which nothing that the compilation points to is left.
 MUST_USE tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects);
 // As tegula_model_run and tegula_model_profile, on this one variant, whose arguments are known to be sound. With
 // `feedback`, the first is tegula_model_step.

@@ -80,3 +80,8 @@ bool model_restore_snapshot(tegula_model *model, Bytes snapshot) {
   model_index_names(model);
   return compiled->may_vary;
 }
+
+bool model_snapshot_serves(Arena *scratch, Bytes snapshot, Facts facts) {
+  const Compiled *compiled = snapshot_restore(scratch, snapshot);
+  return guard_accepts(&compiled->guard, facts);
+}

@@ -8,3 +8,5 @@
 Bytes model_take_snapshot(Arena *arena, const tegula_model *model);
 // Fills a model that is only started. Returns whether it may have variants.
 bool model_restore_snapshot(tegula_model *model, Bytes snapshot);
+// Whether the model's guard accepts a run.
+bool model_snapshot_serves(Arena *scratch, Bytes snapshot, Facts facts);

@@ -54,23 +54,22 @@ static tegula_status *check_runnable(const Compilation *compilation) {
                        compilation->options.cpu, missing);
 }
 
-static tegula_status *load_cpu_binary(Compilation *compilation, tegula_model *model) {
+static tegula_status *generate_for_cpu(Compilation *compilation) {
   tegula_status *status = check_runnable(compilation);
   Failure failure;
-  if (status ||
-      cpu_program_load(&model->arena, &compilation->binary, model->threads, &model->plan, &model->cpu_image, &failure))
+  if (status || cpu_program_compile(compilation->context, &compilation->program, &compilation->cpu.codegen,
+                                    &compilation->binary, &failure))
     return status;
   return status_from_failure(TEGULA_BAD_MODEL, &failure);
 }
 
 static tegula_status *load_on_cpu(Compilation *compilation, tegula_model *model) {
   tegula_status *status = check_runnable(compilation);
-  if (status) return status;
   Failure failure;
-  if (!cpu_program_compile(compilation->context, &compilation->program, &compilation->cpu.codegen, &compilation->binary,
-                           &failure))
-    return status_from_failure(TEGULA_BAD_MODEL, &failure);
-  return load_cpu_binary(compilation, model);
+  if (status ||
+      cpu_program_load(&model->arena, &compilation->binary, model->threads, &model->plan, &model->cpu_image, &failure))
+    return status;
+  return status_from_failure(TEGULA_BAD_MODEL, &failure);
 }
 
 static bool execute_plan(const tegula_model *model, Workspace *workspace, StepTotals *totals, Failure *failure) {
@@ -105,7 +104,7 @@ static const Pipeline no_passes = {0};
 // The first is the default.
 static const Target targets[] = {
     {"cpu", &cpu_pipeline, choose_cpu_and_precision, NULL, plan_kernels, load_on_cpu, execute_plan, emit_cpu_code,
-     .load_binary = load_cpu_binary, .has_variants = true},
+     .generate = generate_for_cpu, .has_variants = true},
     {"reference", &no_passes, choose_exact_cpu, NULL, plan_reference, load_reference, execute_reference,
      .has_variants = true},
     {"pim", &pim_pipeline, choose_exact_cpu, NULL, pim_model_plan, .print = pim_model_print, .run = pim_model_run},

@@ -24,8 +24,9 @@ struct Target {
   tegula_status *(*print)(Compilation *compilation, Text *text);
   tegula_status *(*run)(const tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
                         int output_count);
-  // For a target whose binaries are cached: the second half of `load`, given the compilation's binary.
-  tegula_status *(*load_binary)(Compilation *compilation, tegula_model *model);
+  // Optional: comes before `load`, and sets the compilation's binary. That is all which `load` then needs, so the
+  // target's models can be cached.
+  tegula_status *(*generate)(Compilation *compilation);
   bool has_variants;  // Whether a run may compile the model again.
 };
 

@@ -7,20 +7,21 @@
 #include "api/targets.h"
 #include "target/reference.h"
 
-// Each variant packs the weights anew, so past the first few they count too.
+// A variant may have weights of its own, so past the first few they count too.
 enum { MOST_VARIANTS = 32, MOST_HEAVY_VARIANTS = 4, MOST_WEIGHT_BYTES = 1 << 30 };
 
 struct Variant {
   tegula_model *model;
   Map values;  // The intermediate values among its outputs.
   const char *error;
-  bool is_compiled, is_wary;
+  bool is_compiled, is_wary, has_first_weights;
   atomic_bool is_pinned;
   atomic_int user_count;  // The list is one.
   Variant *older;
 };
 
 struct Variants {
+  const tegula_model *first;
   tegula_source source;
   tegula_options options;
   OnnxSource onnx;
@@ -29,11 +30,13 @@ struct Variants {
   Variant *newest;
 };
 
-Variants *variants_create(Arena *arena, const Compilation *first) {
+Variants *variants_create(tegula_model *model, const Compilation *first) {
+  Arena *arena = &model->arena;
   const tegula_options *options = &first->options;
   tegula_dim *dims = COPY_ARRAY(arena, tegula_dim, options->dims, options->dim_count);
   for (int i = 0; i < options->dim_count; i++) dims[i].name = arena_copy_text(arena, dims[i].name);
   Variants variants = {
+      .first = model,
       .source = {.path = arena_copy_text(arena, first->source->path)},
       .options = {first->target->name, arena_copy_text(arena, options->cpu), options->threads, dims,
                   .dim_count = options->dim_count, .precision = arena_copy_text(arena, options->precision),
@@ -115,7 +118,8 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
     map_put_named(&model->arena, &order->variant->values, arena_copy_text(&model->arena, name), model);
 
   // A file is checked as it is opened, and again in case it changed while it was read.
-  status = import_and_compile(order, model, &compilation);
+  status = model_load_cached(model, &compilation, &order->variant->is_compiled);
+  if (!status && !order->variant->is_compiled) status = import_and_compile(order, model, &compilation);
   if (status) return status;
   context->error = NULL;
   return kept_files_check(context, variants->onnx.kept) ? NULL : status_from_context(TEGULA_BAD_MODEL, context);
@@ -157,7 +161,7 @@ static Variant *evict(Variants *variants) {
   int64_t bytes = 0;
   for (Variant **link = &variants->newest; *link;) {
     Variant *variant = *link;
-    bool has_weights = variant->is_compiled && !variant->error;
+    bool has_weights = variant->is_compiled && !variant->error && !variant->has_first_weights;
     if (has_weights) bytes += variant->model->description.weight_bytes;
     bool is_too_heavy = has_weights && ++heavy_count > MOST_HEAVY_VARIANTS && bytes > MOST_WEIGHT_BYTES;
     if (variant->is_pinned || (++count <= MOST_VARIANTS && !is_too_heavy)) {
@@ -171,6 +175,18 @@ static Variant *evict(Variants *variants) {
   return evicted;
 }
 
+// Variants mostly pack their weights alike. None of the others can be evicted meanwhile, under the compile lock.
+static void share_weights(Variants *variants, Variant *variant) {
+  tegula_model *model = variant->model;
+  variant->has_first_weights = cpu_image_share_weights(&model->cpu_image, &model->plan, &variants->first->cpu_image);
+  if (variant->has_first_weights) return;
+  pthread_mutex_lock(&variants->list_lock);
+  const Variant *like = variants->newest;
+  while (like && like->model->description.weight_bytes != model->description.weight_bytes) like = like->older;
+  pthread_mutex_unlock(&variants->list_lock);
+  if (like) cpu_image_share_weights(&model->cpu_image, &model->plan, &like->model->cpu_image);
+}
+
 static tegula_status *add(Variants *variants, const Demand *demand, Variant **result) {
   Variant *variant = calloc(1, sizeof(Variant));
   if (!variant) return status_out_of_memory();
@@ -180,6 +196,7 @@ static tegula_status *add(Variants *variants, const Demand *demand, Variant **re
     return status;
   }
   variant->user_count = 1;
+  share_weights(variants, variant);
   pthread_mutex_lock(&variants->list_lock);
   put_first(variants, variant);
   Variant *evicted = evict(variants);

@@ -6,8 +6,8 @@
 
 typedef struct Variant Variant;
 
-// Keeps what it takes to compile again, apart from the files. Lives in `arena`, until variants_destroy.
-Variants *variants_create(Arena *arena, const Compilation *first);
+// Keeps what it takes to compile again, apart from the files. Lives in the model's arena, until variants_destroy.
+Variants *variants_create(tegula_model *model, const Compilation *first);
 // Accepts NULL.
 void variants_destroy(Variants *variants);
 

@@ -5,26 +5,45 @@
 enum { EXCERPT_BYTES_BEFORE = 80, EXCERPT_BYTES_AFTER = 60 };
 
 void context_unwind_to(Context *context, jmp_buf *on_exhaustion) {
-  context->arena.on_exhaustion = context->scratch.on_exhaustion = on_exhaustion;
+  context->lasting.on_exhaustion = context->arena.on_exhaustion = context->scratch.on_exhaustion = on_exhaustion;
+}
+
+static void add_cleanup(Arena *arena, CleanupList *cleanups, Cleanup cleanup) {
+  jmp_buf on_exhaustion, *outer = arena->on_exhaustion;
+  arena->on_exhaustion = &on_exhaustion;
+  if (setjmp(on_exhaustion)) {
+    arena->on_exhaustion = outer;
+    cleanup.release(cleanup.resource);
+    longjmp(*outer, 1);
+  }
+  LIST_PUSH(arena, cleanups, cleanup);
+  arena->on_exhaustion = outer;
 }
 
 void context_defer(Context *context, void (*release)(void *resource), void *resource) {
-  jmp_buf on_exhaustion, *outer = context->arena.on_exhaustion;
-  context->arena.on_exhaustion = &on_exhaustion;
-  if (setjmp(on_exhaustion)) {
-    context->arena.on_exhaustion = outer;
-    release(resource);
-    longjmp(*outer, 1);
-  }
-  LIST_PUSH(&context->arena, &context->cleanups, (Cleanup){release, resource});
-  context->arena.on_exhaustion = outer;
+  add_cleanup(&context->arena, &context->cleanups, (Cleanup){release, resource});
+}
+
+void context_defer_lasting(Context *context, void (*release)(void *resource), void *resource) {
+  add_cleanup(&context->lasting, &context->lasting_cleanups, (Cleanup){release, resource});
+}
+
+static void run_cleanups(CleanupList cleanups) {
+  for (int i = cleanups.count; i-- > 0;) cleanups.items[i].release(cleanups.items[i].resource);
+}
+
+void context_reset(Context *context) {
+  run_cleanups(context->cleanups);
+  arena_release(&context->scratch);
+  arena_release(&context->arena);
+  *context =
+      (Context){context->lasting, context->arena, context->scratch, .lasting_cleanups = context->lasting_cleanups};
 }
 
 void context_release(Context *context) {
-  for (int i = context->cleanups.count; i-- > 0;)
-    context->cleanups.items[i].release(context->cleanups.items[i].resource);
-  arena_release(&context->scratch);
-  arena_release(&context->arena);
+  context_reset(context);
+  run_cleanups(context->lasting_cleanups);
+  arena_release(&context->lasting);
   *context = (Context){0};
 }
 

@@ -30,21 +30,28 @@ typedef struct {
   void *resource;
 } Cleanup;
 
+typedef LIST(Cleanup) CleanupList;
+
 enum { RECENT_CONSTANT_COUNT = 64 };
 
 typedef struct {
-  Arena arena;    // Lives as long as the context.
+  Arena lasting;  // Lives as long as the context.
+  Arena arena;    // Likewise, unless the context is reset.
   Arena scratch;  // Released after each pass.
   Map exprs, scalars, proofs;
   struct Expr *recent_constants[RECENT_CONSTANT_COUNT];  // Most look-ups in `exprs` are for these.
   int next_id;
-  LIST(Cleanup) cleanups;
+  CleanupList cleanups, lasting_cleanups;
   const char *error;  // Every error so far, each starting a line; NULL if there was none.
 } Context;
 
 void context_unwind_to(Context *context, jmp_buf *on_exhaustion);
 // Has `context_release` release a resource from outside the arenas, last first. `release` also runs if this unwinds.
 void context_defer(Context *context, void (*release)(void *resource), void *resource);
+// The same for a resource that outlives a reset.
+void context_defer_lasting(Context *context, void (*release)(void *resource), void *resource);
+// Releases all but what is lasting, which includes mapped files. The context stays usable.
+void context_reset(Context *context);
 void context_release(Context *context);
 
 // Records "PLACE: MESSAGE", or just the message when `location` is NULL. A location with text adds two indented lines,

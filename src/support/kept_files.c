@@ -11,8 +11,7 @@
 enum { MOST_COPIED_BYTES = 4 << 20, MOST_DESCRIPTORS = 64 };
 
 struct KeptFile {
-  const char *name, *path;
-  Bytes mapping;  // Only during the first reading, and not of bytes that were added.
+  const char *path;
   void *copy;
   size_t size;
   int descriptor;
@@ -37,9 +36,8 @@ static uint64_t fingerprint_of(int descriptor) {
 
 static KeptFile *add_file(KeptFiles *files, const char *name, const char *path) {
   KeptFile *file = NEW(files->arena, KeptFile);
-  *file = (KeptFile){arena_copy_text(files->arena, name), arena_copy_text(files->arena, path), .descriptor = -1,
-                     .older = files->newest};
-  map_put_named(files->arena, &files->by_name, file->name, file);
+  *file = (KeptFile){.path = arena_format(files->arena, "%s", path), .descriptor = -1, .older = files->newest};
+  map_put_named(files->arena, &files->by_name, arena_format(files->arena, "%s", name), file);
   return files->newest = file;
 }
 
@@ -53,15 +51,9 @@ static bool copy_if_small(KeptFiles *files, KeptFile *file, Bytes bytes) {
 
 bool kept_files_open(Context *context, KeptFiles *files, const char *name, const char *path, const char *role,
                      Bytes *bytes) {
-  KeptFile *file = map_get_named(&files->by_name, name);
-  if (file && file->mapping.data) {
-    *bytes = file->mapping;
-    return true;
-  }
-  file = add_file(files, name, path);
+  KeptFile *file = add_file(files, name, path);
   file->descriptor = mapped_file_descriptor(path);
   if (!mapped_file_map(context, file->descriptor, path, role, bytes)) return false;
-  file->mapping = *bytes;
   bool is_copied = copy_if_small(files, file, *bytes);
   if (!is_copied) file->fingerprint = fingerprint_of(file->descriptor);
   if (is_copied || files->descriptor_count == MOST_DESCRIPTORS) {
@@ -122,21 +114,11 @@ bool kept_files_check(Context *context, const KeptFiles *files) {
   return true;
 }
 
-KeptMappings kept_files_mappings(Arena *arena, const KeptFiles *files) {
-  KeptMappings mappings = {0};
-  for (const KeptFile *file = files->newest; file; file = file->older) {
-    if (file->mapping.data) LIST_PUSH(arena, &mappings, (KeptMapping){file->name, file->mapping});
-  }
-  return mappings;
-}
-
-bool kept_files_are_as_read(Context *context, const KeptFiles *files) {
-  for (const KeptFile *file = files->newest; file; file = file->older) {
-    if (file->copy && file->mapping.data && memcmp(file->copy, file->mapping.data, file->size) != 0) return false;
-  }
-  bool are_intact = kept_files_check(context, files);
+bool kept_file_is_as_read(Context *context, const KeptFiles *files, const char *name, Bytes bytes) {
+  const KeptFile *file = map_get_named(&files->by_name, name);
+  bool is_intact = !file || (file->copy ? !memcmp(file->copy, bytes.data, bytes.size) : visit(context, file, NULL));
   context->error = NULL;
-  return are_intact;
+  return is_intact;
 }
 
 void kept_files_release(KeptFiles *files) {

@@ -17,7 +17,7 @@ typedef struct {
   bool is_sealed;  // Set once the first reading is over. Nothing changes afterwards, so threads may share it.
 } KeptFiles;
 
-// As mapped_file_open, and keeps the file under `name`. A name that is open already gives the same mapping.
+// As mapped_file_open, and keeps the file under `name`.
 MUST_USE bool kept_files_open(Context *context, KeptFiles *files, const char *name, const char *path, const char *role,
                               Bytes *bytes);
 // Keeps bytes that have no file. Large ones go to a nameless file in the temporary folder, if there is room.
@@ -26,15 +26,6 @@ void kept_files_add(KeptFiles *files, const char *name, Bytes bytes);
 MUST_USE bool kept_files_reopen(Context *context, const KeptFiles *files, const char *name, Bytes *bytes);
 // Whether every file is still as it was.
 MUST_USE bool kept_files_check(Context *context, const KeptFiles *files);
+// Whether one file, which gave `bytes`, has not been written since. That is not an error.
+bool kept_file_is_as_read(Context *context, const KeptFiles *files, const char *name, Bytes bytes);
 void kept_files_release(KeptFiles *files);
-
-typedef struct {
-  const char *name;
-  Bytes bytes;
-} KeptMapping;
-
-typedef LIST(KeptMapping) KeptMappings;
-
-// These are for the end of the first reading: the files that it opened, and whether none was written meanwhile.
-KeptMappings kept_files_mappings(Arena *arena, const KeptFiles *files);
-bool kept_files_are_as_read(Context *context, const KeptFiles *files);

@@ -32,20 +32,20 @@ int mapped_file_descriptor(const char *path) { return open(path, O_RDONLY | O_CL
 static bool finish_mapping(Context *context, const char *failure, const char *path, const char *role, Bytes *mapping,
                            Bytes *bytes) {
   if (failure) return error_at(context, NULL, "cannot read %s \"%s\": %s", role, path, failure);
-  if (mapping->is_mapped) context_defer(context, unmap, mapping);
+  if (mapping->is_mapped) context_defer_lasting(context, unmap, mapping);
   *bytes = *mapping;
   return true;
 }
 
 bool mapped_file_map(Context *context, int descriptor, const char *path, const char *role, Bytes *bytes) {
   int reason = errno;
-  Bytes *mapping = NEW(&context->arena, Bytes);
+  Bytes *mapping = NEW(&context->lasting, Bytes);
   const char *failure = descriptor < 0 ? strerror(reason) : map_descriptor(descriptor, mapping);
   return finish_mapping(context, failure, path, role, mapping, bytes);
 }
 
 bool mapped_file_open(Context *context, const char *path, const char *role, Bytes *bytes) {
-  Bytes *mapping = NEW(&context->arena, Bytes);
+  Bytes *mapping = NEW(&context->lasting, Bytes);
   int descriptor = mapped_file_descriptor(path);
   const char *failure = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, mapping);
   if (descriptor >= 0) close(descriptor);

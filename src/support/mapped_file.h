@@ -11,6 +11,11 @@ typedef struct {
 
 typedef LIST(Bytes) BytesList;
 
+static inline bool bytes_contain(Bytes whole, Bytes part) {
+  size_t offset = (uintptr_t)part.data - (uintptr_t)whole.data;
+  return offset < whole.size && part.size <= whole.size - offset;
+}
+
 // Maps a regular file. Anything else is refused, without blocking. `role` names the file in errors: "model file".
 MUST_USE bool mapped_file_open(Context *context, const char *path, const char *role, Bytes *bytes);
 // The same in two steps, for a caller that keeps the descriptor. The second reports a failure of the first.

@@ -88,6 +88,29 @@ def test_a_hit_has_the_description_the_results_and_the_variants(folder):
         cached.run(None, graph.feeds | {"x0": floats(2, 7, 9, 9)})
 
 
+def test_variants_are_found_by_their_guards(tmp_path, folder):
+    graph = Graph()
+    doubled = graph.add("Mul", floats(2, 3, 4, 5, 2), Weight(np.full(2, 2, np.float32)))
+    graph.add("ReduceMax", doubled, np.array([0]), keepdims=0)
+    save_with_external_weights(graph.model(), tmp_path / "model.onnx")
+
+    def run(axes, names=None):
+        session = tegula.InferenceSession(tmp_path / "model.onnx")
+        for axis in axes:
+            [found] = session.run(names, graph.feeds | {"x1": np.array([axis])})
+            np.testing.assert_equal(found, 2 * (graph.feeds["x0"] if names else graph.feeds["x0"].max(axis)))
+
+    run([0, 2, -1])
+    run([0], [doubled])
+    before = entries(folder)
+    run([-1, 0, 2])
+    run([0], [doubled])
+    assert len(before) == 4 and entries(folder) == before
+    run(range(-5, 5))
+    run([4, 3, -5])
+    assert len(entries(folder)) == 9
+
+
 def test_a_hit_extends_its_inputs_in_place(folder):
     graph = Graph()
     graph.add("Concat", graph.input(floats(1, 64), ["past", 64]), floats(1, 64), axis=0)

@@ -282,3 +282,16 @@ def test_a_model_that_draws_random_numbers_has_variants(cli, tmp_path):
     saved(tmp_path, graph)
     np.save(tmp_path / "x.npy", floats(50))
     assert cli("compare", "model.onnx", "--input", "x.npy").stdout == "cpu agrees with reference on 2 values\n"
+
+
+def test_variants_with_other_weights_of_the_same_size_keep_their_own():
+    graph = Graph()
+    x = graph.input(floats(2, 16))
+    products = [graph.add("MatMul", x, Weight(floats(16, 16, seed=seed))) for seed in range(2)]
+    graph.add("Add", *products)
+    model = graph.model()
+    model.graph.input.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, [16, 16]) for name in ["w0", "w1"])
+    session = tegula.InferenceSession(model.SerializeToString())
+    for name in ["w0", "w1"]:
+        feeds = graph.feeds | {name: floats(16, 16, seed=2)}
+        assert_close(session.run(None, feeds)[0], onnx_runtime(model, feeds)[0])

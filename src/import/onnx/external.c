@@ -48,7 +48,7 @@ static bool is_beside_model(Arena *arena, const char *model_path, const char *re
   return !strncmp(resolved, folder, length) && resolved[length] == '/';
 }
 
-bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {
+static bool open_file(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {
   Context *context = files->context;
   Arena *scratch = &context->scratch;
   if (!files->model_path) {
@@ -68,6 +68,24 @@ bool external_open(ExternalFiles *files, const Location *location, const char *n
   }
   return files->kept ? kept_files_open(context, files->kept, name, resolved, "weight file", file)
                      : mapped_file_open(context, resolved, "weight file", file);
+}
+
+ExternalFiles external_files(Context *context, const OnnxSource *source) {
+  return (ExternalFiles){context, source->path, source->kept,
+                         source->opened ? source->opened : NEW(&context->arena, DataFiles)};
+}
+
+bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {
+  Arena *arena = &files->context->arena;
+  const Bytes *known = map_get_named(&files->opened->by_name, name);
+  if (known) {
+    *file = *known;
+    return true;
+  }
+  if (!open_file(files, location, name, file)) return false;
+  map_put_named(arena, &files->opened->by_name, name, COPY_ARRAY(arena, Bytes, file, 1));
+  LIST_PUSH(arena, &files->opened->list, (DataFile){name, *file});
+  return true;
 }
 
 bool external_keep_all(ExternalFiles *files, NameList names) {
@@ -91,16 +109,12 @@ bool external_find(ExternalFiles *files, const Location *location, const TensorP
   if (length && length != size) {
     return error_at(context, location, "expected %zu bytes of external data, found a length of %" PRIu64, size, length);
   }
-  Bytes *file = map_get_named(&files->files, name);
-  if (!file) {
-    file = NEW(&context->arena, Bytes);
-    if (!external_open(files, location, name, file)) return false;
-    map_put_named(&context->arena, &files->files, name, file);
-  }
-  if (offset > file->size || size > file->size - offset) {
+  Bytes file;
+  if (!external_open(files, location, name, &file)) return false;
+  if (offset > file.size || size > file.size - offset) {
     return error_at(context, location, "expected %zu bytes at offset %" PRIu64 " of \"%s\", found a file of %zu bytes",
-                    size, offset, name, file->size);
+                    size, offset, name, file.size);
   }
-  *bytes = (Bytes){(const char *)file->data + offset, size, file->is_mapped};
+  *bytes = (Bytes){(const char *)file.data + offset, size, file.is_mapped};
   return true;
 }

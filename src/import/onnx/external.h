@@ -1,17 +1,17 @@
 // Finds the elements of tensors that lie in files beside the model, and never outside its folder.
 #pragma once
 
+#include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
-#include "support/kept_files.h"
 
-// Zeroed, apart from the first members.
 typedef struct {
   Context *context;
   const char *model_path;  // NULL if the model has no file.
   KeptFiles *kept;         // Optional: see OnnxSource.
-  Map files;               // Each is mapped once.
+  DataFiles *opened;
 } ExternalFiles;
 
+ExternalFiles external_files(Context *context, const OnnxSource *source);
 // A whole file, by the name that the model gives it.
 MUST_USE bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file);
 // The `size` bytes that the tensor's `external_data` points to.

@@ -373,7 +373,7 @@ Function *onnx_import_graph(Context *context, const OnnxSource *source, const Mo
                         .model = model,
                         .module = module,
                         .functions = functions_index(context, model),
-                        .files = {.context = context, .model_path = source->path, .kept = source->kept},
+                        .files = external_files(context, source),
                         .evaluator = {.context = context, .guards = &module->guards},
                         .inner_node_limit = MAX_ADDED_NODES};
   FOR_EACH (operation, module->operations) import.inner_node_limit += operation.count;

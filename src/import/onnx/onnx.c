@@ -36,7 +36,7 @@ static bool await_facts(Context *context, const OnnxSource *source, const ModelP
   if (!source->kept) return false;
   const char *request = context->error;
   context->error = NULL;
-  ExternalFiles files = {.context = context, .model_path = source->path, .kept = source->kept};
+  ExternalFiles files = external_files(context, source);
   module->guards.lacks_facts = external_keep_all(&files, model->external_files);
   if (module->guards.lacks_facts) context->error = request;
   return false;

@@ -6,6 +6,17 @@
 #include "support/kept_files.h"
 
 typedef struct {
+  const char *name;
+  Bytes bytes;
+} DataFile;
+
+// The files of external data that are open, in the context's arena. Each is mapped once.
+typedef struct {
+  LIST(DataFile) list;
+  Map by_name;
+} DataFiles;
+
+typedef struct {
   Bytes bytes;
   // The file that `bytes` came from: errors name it, and external data is looked for in its folder. Without one, a
   // model with external data is refused.
@@ -19,6 +30,7 @@ typedef struct {
   bool separates_dimensions;  // Input dimensions of one name get a symbol each.
   bool is_wary;               // As in Guards.
   KeptFiles *kept;            // Optional: keeps the files of external data, or once it is sealed gives them back.
+  DataFiles *opened;          // Optional: gives the files that are open already, and gets the others.
 } OnnxSource;
 
 // Fills a zeroed `module`, with a graph-level function. Unsupported operators are reported all at once; after that

@@ -247,5 +247,6 @@ bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *te
   TensorProto proto;
   const char *fault = source->bytes.size ? proto_decode_tensor(context, source->bytes, &proto) : "an empty file";
   if (fault) return error_at(context, location, "expected an ONNX tensor, found %s", fault);
-  return read_tensor(&(ExternalFiles){.context = context, .model_path = source->path}, location, &proto, tensor);
+  ExternalFiles files = external_files(context, source);
+  return read_tensor(&files, location, &proto, tensor);
 }
