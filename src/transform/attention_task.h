@@ -20,6 +20,7 @@ typedef struct {
   Expr *starts[MAX_LOOPS];         // Of the task, and of the block of keys.
   Expr *query_count, *key_count;   // In them.
   bool has_one_block;              // So there is nothing to carry.
+  bool has_transposed_sums;        // They have the queries across the lanes too.
   Value *queries, *scores, *sums;  // Scratch, as tile_attention.c describes it.
   Value *maxima, *totals, *decays;
   Value *query_pairs, *weight_pairs;  // NULL, unless the products take pairs of bf16.
@@ -54,7 +55,8 @@ void step_add(const Tiler *tiler, const Place *place, const Step *step);
 // attention_weights.c
 void task_transpose_queries(const Tiler *tiler, Place *place);
 // Leaves the current block's weights in `scores`, and brings `maxima`, `totals` and `decays` up to date.
-void task_build_weights(const Tiler *tiler, Place *place);
+// `width` covers the queries, in whole vectors. `rounded_keys` goes with pairs.
+void task_build_weights(const Tiler *tiler, Place *place, Expr *width, Value *rounded_keys);
 
 // attention_pairs.c
 bool task_gains_from_pairs(const Tiler *tiler);

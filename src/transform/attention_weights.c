@@ -1,6 +1,5 @@
 // The first half of a task of attention: from its queries and a block of keys to their weights.
 #include "ops/special.h"
-#include "support/integers.h"
 #include "transform/attention_task.h"
 #include "transform/cost.h"
 
@@ -73,43 +72,43 @@ static void build_scores(const Tiler *tiler, Place *place, Expr *width, Value *r
   step_add(tiler, place, &step);
 }
 
-static Scalar *weight_of(const Tiler *tiler, Scalar *score, Scalar *maximum) {
-  Context *context = tiler->m.context;
-  return expand_weight(context, subtract(tiler->m, score, online_attention_shift(context, maximum)));
+static void build_by_query(const Tiler *tiler, Place *place, Expr *width, Value *target, Scalar *value) {
+  Step step;
+  step_start(tiler, place, &step, 1, 1, &(Span){tiler->tiles.query_loop, width});
+  step_store(tiler, &step, target, step.at[tiler->tiles.query_loop], NULL, value);
+  step_add(tiler, place, &step);
 }
 
-// Replaces the scores by their weights, and brings the maxima and the totals up to date.
+// Replaces the scores by their weights, and brings the maxima and the totals up to date. A maximum passes over NaN,
+// which takes one instruction and not three; the total does not.
 static void build_softmax(const Tiler *tiler, Place *place, Expr *width) {
   Math m = tiler->m;
   int queries = tiler->tiles.query_loop, keys = online_key_loop(tiler->op);
   Span by_query[] = {{queries, width}, {keys, tiler->key_count}};
-  Scalar *accumulator = scalar_accumulator(m.context, TYPE_F32, 0);
-  Value *next = tiler->has_one_block ? tiler->maxima : task_scratch(place, TYPE_F32, NULL, width);
+  Scalar *accumulator = scalar_accumulator(m.context, TYPE_F32, 0), *total = accumulator;
+  Value *next = tiler->has_one_block ? tiler->maxima : task_scratch(place, TYPE_F32, NULL, width),
+        *shifts = task_scratch(place, TYPE_F32, NULL, width);
   Step step;
   step_start(tiler, place, &step, 1, 2, by_query);
   Expr *query = step.at[queries];
   Scalar *score = task_read(tiler, tiler->scores, step.at[keys], query),
-         *old = task_read(tiler, tiler->maxima, query, NULL), *maximum = task_read(tiler, next, query, NULL),
-         *total = accumulator;
+         *old = task_read(tiler, tiler->maxima, query, NULL), *maximum = task_read(tiler, next, query, NULL);
   step_reduce(tiler, &step, tiler->has_one_block ? number(m, -INFINITY) : old,
-              binary(m, SCALAR_MAX, accumulator, score));
+              choose(m, is_less(m, accumulator, score), score, accumulator));
   step_store(tiler, &step, next, query, NULL, accumulator);
   step_add(tiler, place, &step);
+  build_by_query(tiler, place, width, shifts, online_attention_shift(m.context, maximum));
   if (!tiler->has_one_block) {
-    Store stores[] = {{.target = tiler->decays, .value = weight_of(tiler, old, maximum)},
-                      {.target = tiler->maxima, .value = maximum}};
-    for (int i = 0; i < COUNT_OF(stores); i++) {
-      step_start(tiler, place, &step, 1, 1, by_query);
-      step_store(tiler, &step, stores[i].target, query, NULL, stores[i].value);
-      step_add(tiler, place, &step);
-    }
+    build_by_query(tiler, place, width, tiler->decays,
+                   expand_weight(m.context, subtract(m, old, task_read(tiler, shifts, query, NULL))));
+    build_by_query(tiler, place, width, tiler->maxima, maximum);
     total = multiply_add(m, task_read(tiler, tiler->totals, query, NULL), task_read(tiler, tiler->decays, query, NULL),
                          accumulator);
   }
   step_start(tiler, place, &step, 2, 2, (Span[]){by_query[1], by_query[0]});
-  step_store(tiler, &step, tiler->scores, step.at[keys], step.at[queries],
-             weight_of(tiler, task_read(tiler, tiler->scores, step.at[keys], step.at[queries]),
-                       task_read(tiler, next, step.at[queries], NULL)));
+  Scalar *shifted = subtract(m, task_read(tiler, tiler->scores, step.at[keys], step.at[queries]),
+                             task_read(tiler, shifts, step.at[queries], NULL));
+  step_store(tiler, &step, tiler->scores, step.at[keys], step.at[queries], expand_weight(m.context, shifted));
   step_add(tiler, place, &step);
   step_start(tiler, place, &step, 1, 2, by_query);
   step_reduce(tiler, &step, number(m, 0), add(m, accumulator, score));
@@ -118,19 +117,7 @@ static void build_softmax(const Tiler *tiler, Place *place, Expr *width) {
   if (tiler->weight_pairs) task_pair_rows(tiler, place, tiler->scores, by_query[1], width, tiler->weight_pairs);
 }
 
-// The last tile may need fewer vectors than the others, and each number that can occur gets code of its own.
-void task_build_weights(const Tiler *tiler, Place *place) {
-  Context *context = tiler->m.context;
-  int64_t lanes = machine_lanes(tiler->machine, TYPE_F32), full = tiler->tiles.queries;
-  const Expr *all = extent_of(tiler, tiler->tiles.query_loop);
-  Value *rounded_keys = tiler->query_pairs ? task_round_keys(tiler, place) : NULL;
-  for (int64_t width = lanes; width <= full; width += lanes) {
-    if (expr_is_constant(all) && width != full && width != round_up(all->value % full, lanes)) continue;
-    Expr *fits = expr_min(context, expr_subtract(context, constant(tiler, width), tiler->query_count),
-                          expr_offset(context, tiler->query_count, lanes - width - 1));
-    Place inner = *place;
-    if (!expr_always_holds(context, fits)) inner.builder = build_if_holds(&inner.builder, inner.depth++, fits);
-    build_scores(tiler, &inner, constant(tiler, width), rounded_keys);
-    build_softmax(tiler, &inner, constant(tiler, width));
-  }
+void task_build_weights(const Tiler *tiler, Place *place, Expr *width, Value *rounded_keys) {
+  build_scores(tiler, place, width, rounded_keys);
+  build_softmax(tiler, place, width);
 }

@@ -11,6 +11,7 @@
 
 #include <string.h>
 
+#include "support/integers.h"
 #include "transform/attention_task.h"
 #include "transform/bounder.h"
 #include "transform/cost.h"
@@ -20,11 +21,10 @@
 // So few blocks cost less as one, whose scores stay in the second-level cache, than what is carried between them.
 enum { BLOCKS_TAKEN_AT_ONCE = 4 };
 
-static void build_fill(const Tiler *tiler, Place *place, Value *buffer, Expr *rows, double value) {
+static void build_fill(const Tiler *tiler, const Place *place, Value *buffer, double value) {
   Step step;
-  int queries = tiler->tiles.query_loop, features = tiler->tiles.feature_loop, rank = buffer->shape.rank;
-  step_start(tiler, place, &step, rank, rank, (Span[]){{queries, rows}, {features, extent_of(tiler, features)}});
-  step_store(tiler, &step, buffer, step.at[queries], step.at[features], number(tiler->m, value));
+  step_start(tiler, place, &step, 1, 1, &(Span){tiler->tiles.query_loop, buffer->shape.extents[0]});
+  step_store(tiler, &step, buffer, step.at[tiler->tiles.query_loop], NULL, number(tiler->m, value));
   step_add(tiler, place, &step);
 }
 
@@ -47,18 +47,35 @@ static void move_factors_to_queries(Context *context, OnlineAttention *attention
   }
 }
 
+static Scalar *read_sums(const Tiler *tiler, const Step *step) {
+  Expr *at[] = {step->at[tiler->tiles.query_loop], step->at[tiler->tiles.feature_loop]};
+  return task_read(tiler, tiler->sums, at[tiler->has_transposed_sums], at[!tiler->has_transposed_sums]);
+}
+
+static void store_sums(const Tiler *tiler, Step *step, Scalar *value) {
+  Expr *const *at = read_sums(tiler, step)->indices;
+  step_store(tiler, step, tiler->sums, at[0], at[1], value);
+}
+
+// Starts a step over some queries and all the features, in the order of the sums; and perhaps over the keys.
+static void start_over_sums(const Tiler *tiler, const Place *place, Step *step, Expr *query_count, bool has_keys) {
+  Span spans[3] = {[2] = {online_key_loop(tiler->op), tiler->key_count}};
+  spans[tiler->has_transposed_sums] = (Span){tiler->tiles.query_loop, query_count};
+  spans[!tiler->has_transposed_sums] = (Span){tiler->tiles.feature_loop, extent_of(tiler, tiler->tiles.feature_loop)};
+  step_start(tiler, place, step, 2, 2 + has_keys, spans);
+}
+
 // Starts the product of the weights and the values.
-static void start_sums(const Tiler *tiler, Place *place, Step *step) {
-  int queries = tiler->tiles.query_loop, keys = online_key_loop(tiler->op), features = tiler->tiles.feature_loop;
-  step_start(tiler, place, step, 2, 3,
-             (Span[]){{queries, tiler->query_count}, {features, extent_of(tiler, features)}, {keys, tiler->key_count}});
+static void start_sums(const Tiler *tiler, Place *place, Step *step, Expr *query_count) {
+  start_over_sums(tiler, place, step, query_count, true);
   if (tiler->weight_pairs) {
     step_sum_value_pairs(tiler, place, step);
     return;
   }
+  Scalar *weight =
+      task_read(tiler, tiler->scores, step->at[online_key_loop(tiler->op)], step->at[tiler->tiles.query_loop]);
   step_reduce(tiler, step, number(tiler->m, 0),
-              multiply_add(tiler->m, task_read(tiler, tiler->scores, step->at[keys], step->at[queries]),
-                           rewrite_scalar(&step->rewriter, tiler->attention.value),
+              multiply_add(tiler->m, weight, rewrite_scalar(&step->rewriter, tiler->attention.value),
                            scalar_accumulator(tiler->m.context, TYPE_F32, 0)));
 }
 
@@ -70,15 +87,31 @@ static void add_in_panels(const Tiler *tiler, const Place *place, const Step *st
   nest_add(&nest, nest.generic);
 }
 
-static void build_sums(const Tiler *tiler, Place *place) {
+static void build_sums(const Tiler *tiler, Place *place, Expr *query_count) {
   Step step;
-  start_sums(tiler, place, &step);
-  Expr *query = step.at[tiler->tiles.query_loop], *feature = step.at[tiler->tiles.feature_loop];
-  step_store(
-      tiler, &step, tiler->sums, query, feature,
-      multiply_add(tiler->m, task_read(tiler, tiler->sums, query, feature),
-                   task_read(tiler, tiler->decays, query, NULL), scalar_accumulator(tiler->m.context, TYPE_F32, 0)));
-  add_in_panels(tiler, place, &step);
+  start_sums(tiler, place, &step, query_count);
+  Scalar *old = read_sums(tiler, &step), *sum = scalar_accumulator(tiler->m.context, TYPE_F32, 0);
+  if (!tiler->has_one_block)
+    sum = multiply_add(tiler->m, old, task_read(tiler, tiler->decays, step.at[tiler->tiles.query_loop], NULL), sum);
+  store_sums(tiler, &step, sum);
+  (tiler->has_transposed_sums ? step_add : add_in_panels)(tiler, place, &step);
+}
+
+// The last tile may need fewer vectors than the others, and each number that can occur gets code of its own.
+static void build_block(const Tiler *tiler, Place *place) {
+  Context *context = tiler->m.context;
+  int64_t lanes = machine_lanes(tiler->machine, TYPE_F32), full = tiler->tiles.queries;
+  const Expr *all = extent_of(tiler, tiler->tiles.query_loop);
+  Value *rounded_keys = tiler->query_pairs ? task_round_keys(tiler, place) : NULL;
+  for (int64_t width = lanes; width <= full; width += lanes) {
+    if (expr_is_constant(all) && width != full && width != round_up(all->value % full, lanes)) continue;
+    Expr *fits = expr_min(context, expr_subtract(context, constant(tiler, width), tiler->query_count),
+                          expr_offset(context, tiler->query_count, lanes - width - 1));
+    Place inner = *place;
+    if (!expr_always_holds(context, fits)) inner.builder = build_if_holds(&inner.builder, inner.depth++, fits);
+    task_build_weights(tiler, &inner, constant(tiler, width), rounded_keys);
+    if (tiler->has_transposed_sums) build_sums(tiler, &inner, constant(tiler, width));
+  }
 }
 
 typedef struct {
@@ -102,30 +135,33 @@ static Scalar *compute_by_query(Rewriter *rewriter, Scalar *node) {
   if (!is_safe || uses_loop(node->variables, tiler->op, tiler->tiles.feature_loop)) return NULL;
   Step step;
   step_start(tiler, finisher->place, &step, 1, 1, &(Span){queries, tiler->query_count});
+  Scalar *total = task_read(tiler, tiler->totals, step.at[queries], NULL),
+         *maximum = task_read(tiler, tiler->maxima, step.at[queries], NULL);
   map_put(&context->scratch, &step.rewriter.done, online_accumulator(context, ONLINE_MAXIMUM),
-          task_read(tiler, tiler->maxima, step.at[queries], NULL));
-  map_put(&context->scratch, &step.rewriter.done, online_accumulator(context, ONLINE_TOTAL),
-          task_read(tiler, tiler->totals, step.at[queries], NULL));
+          choose(tiler->m, is_nan(tiler->m, total), total, maximum));
+  map_put(&context->scratch, &step.rewriter.done, online_accumulator(context, ONLINE_TOTAL), total);
   Value *buffer = task_scratch(finisher->place, node->type, NULL, constant(tiler, tiler->tiles.queries));
   step_store(tiler, &step, buffer, step.at[queries], NULL, rewrite_scalar(&step.rewriter, node));
   step_add(tiler, finisher->place, &step);
   return task_read(tiler, buffer, finisher->query, NULL);
 }
 
-// The product of a single block stores the results itself.
+// Whether the one block's product stores the results itself.
+static bool stores_directly(const Tiler *tiler) { return tiler->has_one_block && !tiler->has_transposed_sums; }
+
 static void build_results(const Tiler *tiler, Place *place) {
   Context *context = tiler->m.context;
   int queries = tiler->tiles.query_loop, features = tiler->tiles.feature_loop;
   Step step;
   Scalar *sum = scalar_accumulator(context, TYPE_F32, 0);
-  if (tiler->has_one_block) {
-    start_sums(tiler, place, &step);
+  if (stores_directly(tiler)) {
+    start_sums(tiler, place, &step, tiler->query_count);
   } else {
     Span spans[2];
     spans[queries > features] = (Span){queries, tiler->query_count};
     spans[queries < features] = (Span){features, extent_of(tiler, features)};
     step_start(tiler, place, &step, 2, 2, spans);
-    sum = task_read(tiler, tiler->sums, step.at[queries], step.at[features]);
+    sum = read_sums(tiler, &step);
   }
   map_put(&context->scratch, &step.rewriter.done, online_accumulator(context, ONLINE_SUM), sum);
   Finisher finisher = {tiler, place, step.at[queries]};
@@ -134,7 +170,7 @@ static void build_results(const Tiler *tiler, Place *place) {
   Op results = {.stores = tiler->op->stores};
   op_rewrite(&results, &step.rewriter);
   step.op->stores = results.stores;
-  (tiler->has_one_block ? add_in_panels : step_add)(tiler, place, &step);
+  (stores_directly(tiler) ? add_in_panels : step_add)(tiler, place, &step);
 }
 
 // The keys that any query of the tile may see.
@@ -170,10 +206,12 @@ static void build_blocks(Tiler *tiler, Place *place, Stretch keys, Expr *matters
   Context *context = tiler->m.context;
   Expr *width = constant(tiler, tiler->tiles.queries), *size = constant(tiler, tiler->tiles.keys);
   tiler->decays = task_scratch(place, TYPE_F32, NULL, width);
-  tiler->sums = task_scratch(place, TYPE_F32, width, extent_of(tiler, tiler->tiles.feature_loop));
-  build_fill(tiler, place, tiler->maxima, width, -INFINITY);
-  build_fill(tiler, place, tiler->totals, width, 0);
-  build_fill(tiler, place, tiler->sums, tiler->query_count, 0);
+  build_fill(tiler, place, tiler->maxima, -INFINITY);
+  build_fill(tiler, place, tiler->totals, 0);
+  Step step;
+  start_over_sums(tiler, place, &step, tiler->has_transposed_sums ? width : tiler->query_count, false);
+  store_sums(tiler, &step, number(tiler->m, 0));
+  step_add(tiler, place, &step);
   Place inner = *place;
   if (matters) keys.first = expr_multiply(context, expr_divide(context, keys.first, size), size);
   Expr *count = expr_subtract(context, keys.end, keys.first);
@@ -185,8 +223,21 @@ static void build_blocks(Tiler *tiler, Place *place, Stretch keys, Expr *matters
     memcpy(rewriter.variables, tiler->starts, sizeof(tiler->starts));
     inner.builder = build_if_holds(&inner.builder, inner.depth++, rewrite_expr(&rewriter, matters));
   }
-  task_build_weights(tiler, &inner);
-  build_sums(tiler, &inner);
+  build_block(tiler, &inner);
+  if (!tiler->has_transposed_sums) build_sums(tiler, &inner, tiler->query_count);
+}
+
+// Few features make a poor register tile, and then it pays to transpose the results.
+static bool prefers_transposed_sums(const Tiler *tiler) {
+  const Machine *machine = tiler->machine;
+  const Expr *features = extent_of(tiler, tiler->tiles.feature_loop);
+  int64_t lanes = machine_lanes(machine, TYPE_F32), queries = tiler->tiles.queries,
+          panel = choose_panel(machine, TYPE_F32, constant(tiler, queries), features),
+          vectors = ceil_divide(features->value, lanes),
+          keys = expr_estimate(extent_of(tiler, online_key_loop(tiler->op)));
+  double transposition = (double)(queries * vectors * TRANSPOSE_CYCLES) / (double)max_of(keys, 1);
+  return register_tile_cycles(machine, features->value, (int)(queries / lanes)) + transposition <
+         panels_cycles(machine, queries, vectors, (int)(panel / lanes));
 }
 
 static void build_task(Tiler *tiler, Place *place) {
@@ -205,12 +256,16 @@ static void build_task(Tiler *tiler, Place *place) {
     tiler->query_pairs = task_pair_scratch(tiler, place, tiler->queries->shape.extents[0], width);
     tiler->weight_pairs = task_pair_scratch(tiler, place, block, width);
   }
+  Expr *sides[] = {width, extent_of(tiler, tiler->tiles.feature_loop)};
+  tiler->has_transposed_sums = !tiler->weight_pairs && prefers_transposed_sums(tiler);
+  if (!stores_directly(tiler))
+    tiler->sums = task_scratch(place, TYPE_F32, sides[tiler->has_transposed_sums], sides[!tiler->has_transposed_sums]);
   task_transpose_queries(tiler, place);
   Stretch keys = visible_keys(tiler);
   if (tiler->has_one_block) {
     tiler->starts[loop] = keys.first;
     tiler->key_count = expr_max(context, expr_subtract(context, keys.end, keys.first), constant(tiler, 0));
-    task_build_weights(tiler, place);
+    build_block(tiler, place);
   } else {
     build_blocks(tiler, place, keys, matters);
   }
