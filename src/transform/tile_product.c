@@ -12,9 +12,7 @@ enum {
   SMALL_BLOCK_ROWS = 96,  // Enough to amortise a panel that is cached anyway.
   MIN_ROWS_PER_CORE = 48,
   HEAVY_EPILOGUE_CYCLES = 6,
-  // A panel is left whole if the cache holds the first number of them, and else cut so that it holds the second.
-  LONGEST_PANELS_IN_CACHE = 6,
-  CUT_PANELS_IN_CACHE = 10,
+  PANELS_IN_CACHE = 5,  // A sum is cut until the cache would hold this many.
   MIN_GROUP_PANELS = 4,
   MAX_GROUP_PANELS = 16,
 };
@@ -140,9 +138,9 @@ static Blocking measure(Context *context, const CostModel *model) {
   }
   blocking.steps =
       max_of(expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)), 1);
-  int64_t longest = max_of(cache_elements / LONGEST_PANELS_IN_CACHE / blocking.panel, 1);
-  bool is_whole = blocking.row_loop < 0 || blocking.steps <= longest;
-  blocking.chunk_steps = is_whole ? blocking.steps : max_of(cache_elements / CUT_PANELS_IN_CACHE / blocking.panel, 1);
+  int64_t longest = max_of(cache_elements / PANELS_IN_CACHE / blocking.panel, 1);
+  blocking.chunk_steps =
+      blocking.row_loop < 0 ? blocking.steps : ceil_divide(blocking.steps, ceil_divide(blocking.steps, longest));
   return blocking;
 }
 
@@ -170,6 +168,18 @@ static void strip_outer_loops(LoopNest *nest, const Blocking *blocking, Role rol
     if (loop != blocking->row_loop && outer_product_role(model->generic, &model->product, loop) == role)
       nest_strip(nest, loop, 1);
   }
+}
+
+// Rows at a distance that a large power of two divides use only some of the cache's sets, as if they were that long.
+static int64_t most_cached_rows(Context *context, const Blocking *blocking) {
+  const CostModel *model = blocking->model;
+  const Scalar *read = largest_plain_read(context, model->product.rows);
+  int64_t stride =
+      read ? typical_stride(context, read->indices[0], model->generic->domain.first + blocking->row_loop) : 0;
+  int64_t unconflicting = max_of(blocking->cached_elements / max_of(stride & -stride, 1), SMALL_BLOCK_ROWS);
+  int64_t rows =
+      max_of(min_of(blocking->cached_elements / blocking->chunk_steps, unconflicting), 8 * blocking->tile_rows);
+  return min_of(rows, max_of(blocking->cached_elements / (4 * blocking->panel), 1));
 }
 
 static void strip_rows(LoopNest *nest, const Blocking *blocking, int64_t limit) {
@@ -277,8 +287,7 @@ void tile_product(LoopNest *nest, const CostModel *model) {
       (!columns_fit || model->decode_cycles || is_short)) {
     nest->generic = merge_row_loops(context, op, &model->product, row);
   }
-  int64_t block_rows = min_of(max_of(blocking.cached_elements / blocking.chunk_steps, 8 * blocking.tile_rows),
-                              max_of(blocking.cached_elements / (4 * blocking.panel), 1));
+  int64_t block_rows = row < 0 ? 1 : most_cached_rows(context, &blocking);
   if (columns_fit && blocking.rows >= blocking.columns) block_rows = min_of(block_rows, SMALL_BLOCK_ROWS);
   strip_outer_loops(nest, &blocking, ROLE_BATCH);
   strip_outer_loops(nest, &blocking, ROLE_ROW);
