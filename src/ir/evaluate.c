@@ -109,11 +109,25 @@ static Bits add_bf16_products(Bits a, Bits b, Bits c) {
   return bits_from_double(TYPE_F32, sum);
 }
 
+static Bits multiply_add_halves(const Bits *operands) {
+  Bits word = 0;
+  for (int half = 0; half < 2; half++) {
+    Bits parts[3];
+    for (int i = 0; i < 3; i++) parts[i] = field(operands[i], 32, half, false);
+    word |= bits_from_double(TYPE_F32,
+                             fmaf((float)bits_to_double(TYPE_F32, parts[0]), (float)bits_to_double(TYPE_F32, parts[1]),
+                                  (float)bits_to_double(TYPE_F32, parts[2])))
+            << 32 * half;
+  }
+  return word;
+}
+
 Bits scalar_evaluate(ScalarOpcode opcode, ElementType type, ElementType operand_type, const Bits *operands) {
   if (opcode == SCALAR_CONVERT) return convert(type, operand_type, operands[0]);
   if (opcode == SCALAR_BITCAST) return operands[0] & type_mask(type);
   if (opcode == SCALAR_SELECT) return operands[operands[0] ? 1 : 2];
   if (opcode == SCALAR_FMA_BF16) return add_bf16_products(operands[0], operands[1], operands[2]);
+  if (opcode == SCALAR_FMA_HALVES) return multiply_add_halves(operands);
   int count = scalar_info[opcode].operand_count;
   if (type_is_float(operand_type)) {
     double values[3] = {0};

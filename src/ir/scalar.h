@@ -23,59 +23,60 @@ typedef enum {
 } ScalarTraits;
 
 //  opcode  spelling  operands  traits
-#define FOR_EACH_SCALAR_OP(X)                                                                                       \
-  X(CONSTANT, "constant", 0, ON_ANY | STRUCTURAL)                                                                   \
-  X(INDEX, "index", 0, ON_INTEGER | STRUCTURAL)           /* `expr` as an i64 */                                    \
-  X(ACCUMULATOR, "accumulator", 0, ON_ANY | STRUCTURAL)   /* number `bits` of the enclosing generic */              \
-  X(READ, "read", 0, ON_ANY | STRUCTURAL)                 /* tensor[indices]; 0 where `expr`, if any, is < 0 */     \
-  X(GUARD, "guard", 2, ON_ANY | STRUCTURAL)               /* `expr` >= 0 ? a : b; the other side goes unread */     \
-  X(ACROSS_LANES, "across_lanes", 1, ON_ANY | STRUCTURAL) /* combiner `bits` over the lanes, by halves */           \
-  X(CONVERT, "convert", 1, ON_ANY)    /* floats to integers truncate and saturate, NaN giving 0; to bool is != 0 */ \
-  X(BITCAST, "bitcast", 1, ON_NUMBER) /* between types of equal bytes; truncates or zero-extends the bits */        \
-  X(NEGATE, "negate", 1, ON_NUMBER)                                                                                 \
-  X(ABS, "abs", 1, ON_NUMBER)                                                                                       \
-  X(NOT, "not", 1, ON_BITS)                                                                                         \
-  X(COUNT_ONES, "count_ones", 1, ON_INTEGER)                                                                        \
-  X(LEADING_ZEROS, "leading_zeros", 1, ON_INTEGER)                                                                  \
-  X(SQRT, "sqrt", 1, ON_FLOAT)                                                                                      \
-  X(FLOOR, "floor", 1, ON_FLOAT)                                                                                    \
-  X(CEIL, "ceil", 1, ON_FLOAT)                                                                                      \
-  X(ROUND_EVEN, "round_even", 1, ON_FLOAT)                                                                          \
-  X(QUICK_EXP2, "quick_exp2", 1, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP, and 0 in place of a subnormal */      \
-  X(ADD, "add", 2, ON_NUMBER | COMBINER)                                                                            \
-  X(SUBTRACT, "subtract", 2, ON_NUMBER)                                                                             \
-  X(MULTIPLY, "multiply", 2, ON_NUMBER | COMBINER)                                                                  \
-  X(DIVIDE, "divide", 2, ON_NUMBER)            /* integers truncate; x / 0 has all bits set; MIN / -1 is MIN */     \
-  X(QUICK_DIVIDE, "quick_divide", 2, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP */                                 \
-  X(REMAINDER, "remainder", 2, ON_NUMBER)      /* has the dividend's sign; for integers x % 0 is x */               \
-  X(MIN, "min", 2, ON_NUMBER | COMBINER)       /* NaN if either is; -0 and +0 give either */                        \
-  X(MAX, "max", 2, ON_NUMBER | COMBINER)                                                                            \
-  X(AND, "and", 2, ON_BITS | COMBINER)                                                                              \
-  X(OR, "or", 2, ON_BITS | COMBINER)                                                                                \
-  X(XOR, "xor", 2, ON_BITS | COMBINER)                                                                              \
-  X(SHIFT_LEFT, "shift_left", 2, ON_INTEGER)   /* the count is unsigned; past the width every bit is gone */        \
-  X(SHIFT_RIGHT, "shift_right", 2, ON_INTEGER) /* arithmetic for signed types */                                    \
-  X(EQUAL, "equal", 2, ON_ANY | COMPARISON)    /* comparisons with NaN are false */                                 \
-  X(LESS, "less", 2, ON_NUMBER | COMPARISON)                                                                        \
-  X(LESS_EQUAL, "less_equal", 2, ON_NUMBER | COMPARISON)                                                            \
-  X(SELECT, "select", 3, ON_ANY)               /* a ? b : c, with both sides evaluated */                           \
-  X(FMA, "fma", 3, ON_NUMBER)                  /* a * b + c, rounded once */                                        \
-  X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER)     /* c + the two products of the signed halves of a and b */           \
-  X(FMA_QUADS, "fma_quads", 3, ON_INTEGER)     /* c + the four products of a's unsigned and b's signed quarters */  \
-  X(FMA_BF16, "fma_bf16", 3, ON_FLOAT)         /* f32 c, then an fma of the high and of the low bf16 of i32 a, b */ \
-  X(WIDEN_BYTES, "widen_bytes", 1, ON_INTEGER) /* the two low signed quarters, as halves */                         \
-  X(EXP, "exp", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(LOG, "log", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(TANH, "tanh", 1, ON_FLOAT | SPECIAL)                                                                            \
-  X(SIGMOID, "sigmoid", 1, ON_FLOAT | SPECIAL)                                                                      \
-  X(ERF, "erf", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(EXPM1, "expm1", 1, ON_FLOAT | SPECIAL)                                                                          \
-  X(LOG1P, "log1p", 1, ON_FLOAT | SPECIAL)                                                                          \
-  X(CBRT, "cbrt", 1, ON_FLOAT | SPECIAL)                                                                            \
-  X(SIN, "sin", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(COS, "cos", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(TAN, "tan", 1, ON_FLOAT | SPECIAL)                                                                              \
-  X(ATAN2, "atan2", 2, ON_FLOAT | SPECIAL) /* the angle of the point (b, a) */                                      \
+#define FOR_EACH_SCALAR_OP(X)                                                                                         \
+  X(CONSTANT, "constant", 0, ON_ANY | STRUCTURAL)                                                                     \
+  X(INDEX, "index", 0, ON_INTEGER | STRUCTURAL)           /* `expr` as an i64 */                                      \
+  X(ACCUMULATOR, "accumulator", 0, ON_ANY | STRUCTURAL)   /* number `bits` of the enclosing generic */                \
+  X(READ, "read", 0, ON_ANY | STRUCTURAL)                 /* tensor[indices]; 0 where `expr`, if any, is < 0 */       \
+  X(GUARD, "guard", 2, ON_ANY | STRUCTURAL)               /* `expr` >= 0 ? a : b; the other side goes unread */       \
+  X(ACROSS_LANES, "across_lanes", 1, ON_ANY | STRUCTURAL) /* combiner `bits` over the lanes, by halves */             \
+  X(CONVERT, "convert", 1, ON_ANY)    /* floats to integers truncate and saturate, NaN giving 0; to bool is != 0 */   \
+  X(BITCAST, "bitcast", 1, ON_NUMBER) /* between types of equal bytes; truncates or zero-extends the bits */          \
+  X(NEGATE, "negate", 1, ON_NUMBER)                                                                                   \
+  X(ABS, "abs", 1, ON_NUMBER)                                                                                         \
+  X(NOT, "not", 1, ON_BITS)                                                                                           \
+  X(COUNT_ONES, "count_ones", 1, ON_INTEGER)                                                                          \
+  X(LEADING_ZEROS, "leading_zeros", 1, ON_INTEGER)                                                                    \
+  X(SQRT, "sqrt", 1, ON_FLOAT)                                                                                        \
+  X(FLOOR, "floor", 1, ON_FLOAT)                                                                                      \
+  X(CEIL, "ceil", 1, ON_FLOAT)                                                                                        \
+  X(ROUND_EVEN, "round_even", 1, ON_FLOAT)                                                                            \
+  X(QUICK_EXP2, "quick_exp2", 1, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP, and 0 in place of a subnormal */        \
+  X(ADD, "add", 2, ON_NUMBER | COMBINER)                                                                              \
+  X(SUBTRACT, "subtract", 2, ON_NUMBER)                                                                               \
+  X(MULTIPLY, "multiply", 2, ON_NUMBER | COMBINER)                                                                    \
+  X(DIVIDE, "divide", 2, ON_NUMBER)            /* integers truncate; x / 0 has all bits set; MIN / -1 is MIN */       \
+  X(QUICK_DIVIDE, "quick_divide", 2, ON_FLOAT) /* only of f32 on a GPU: to 2 ULP */                                   \
+  X(REMAINDER, "remainder", 2, ON_NUMBER)      /* has the dividend's sign; for integers x % 0 is x */                 \
+  X(MIN, "min", 2, ON_NUMBER | COMBINER)       /* NaN if either is; -0 and +0 give either */                          \
+  X(MAX, "max", 2, ON_NUMBER | COMBINER)                                                                              \
+  X(AND, "and", 2, ON_BITS | COMBINER)                                                                                \
+  X(OR, "or", 2, ON_BITS | COMBINER)                                                                                  \
+  X(XOR, "xor", 2, ON_BITS | COMBINER)                                                                                \
+  X(SHIFT_LEFT, "shift_left", 2, ON_INTEGER)   /* the count is unsigned; past the width every bit is gone */          \
+  X(SHIFT_RIGHT, "shift_right", 2, ON_INTEGER) /* arithmetic for signed types */                                      \
+  X(EQUAL, "equal", 2, ON_ANY | COMPARISON)    /* comparisons with NaN are false */                                   \
+  X(LESS, "less", 2, ON_NUMBER | COMPARISON)                                                                          \
+  X(LESS_EQUAL, "less_equal", 2, ON_NUMBER | COMPARISON)                                                              \
+  X(SELECT, "select", 3, ON_ANY)               /* a ? b : c, with both sides evaluated */                             \
+  X(FMA, "fma", 3, ON_NUMBER)                  /* a * b + c, rounded once */                                          \
+  X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER)     /* c + the two products of the signed halves of a and b */             \
+  X(FMA_QUADS, "fma_quads", 3, ON_INTEGER)     /* c + the four products of a's unsigned and b's signed quarters */    \
+  X(FMA_BF16, "fma_bf16", 3, ON_FLOAT)         /* f32 c, then an fma of the high and of the low bf16 of i32 a, b */   \
+  X(FMA_HALVES, "fma_halves", 3, ON_INTEGER)   /* of u64: an fma of the f32 in the low halves, and one in the high */ \
+  X(WIDEN_BYTES, "widen_bytes", 1, ON_INTEGER) /* the two low signed quarters, as halves */                           \
+  X(EXP, "exp", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(LOG, "log", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(TANH, "tanh", 1, ON_FLOAT | SPECIAL)                                                                              \
+  X(SIGMOID, "sigmoid", 1, ON_FLOAT | SPECIAL)                                                                        \
+  X(ERF, "erf", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(EXPM1, "expm1", 1, ON_FLOAT | SPECIAL)                                                                            \
+  X(LOG1P, "log1p", 1, ON_FLOAT | SPECIAL)                                                                            \
+  X(CBRT, "cbrt", 1, ON_FLOAT | SPECIAL)                                                                              \
+  X(SIN, "sin", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(COS, "cos", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(TAN, "tan", 1, ON_FLOAT | SPECIAL)                                                                                \
+  X(ATAN2, "atan2", 2, ON_FLOAT | SPECIAL) /* the angle of the point (b, a) */                                        \
   X(POWER, "power", 2, ON_FLOAT | SPECIAL)
 
 #define AS_OPCODE(opcode, ...) SCALAR_##opcode,
@@ -140,6 +141,7 @@ Scalar *scalar_apply(Context *context, ScalarOpcode opcode, ElementType type, Sc
 Scalar *scalar_identity(Context *context, ScalarOpcode combiner, ElementType type);
 
 static inline bool scalar_accepts(ScalarOpcode opcode, ElementType type) {
+  if (opcode == SCALAR_FMA_HALVES) return type == TYPE_U64;
   return scalar_info[opcode].traits & 1U << type_info[type].kind && (opcode != SCALAR_FMA_BF16 || type == TYPE_F32);
 }
 

@@ -26,9 +26,10 @@ static Scalar *zero_past_the_end(const Grouping *grouping, Scalar *operand) {
                       at_step(grouping, operand, grouping->step), scalar_bits(context, operand->type, 0));
 }
 
-static Scalar *join_steps(const Grouping *grouping, Scalar *operand, ElementType word_type) {
+Scalar *join_steps(const Grouping *grouping, Scalar *operand, ElementType word_type) {
   Context *context = grouping->context;
-  if (type_is_float(operand->type)) operand = scalar_bitcast(context, TYPE_U16, operand);
+  if (type_is_float(operand->type))
+    operand = scalar_bitcast(context, type_bits(operand->type) == 16 ? TYPE_U16 : TYPE_U32, operand);
   Scalar *word = scalar_bits(context, word_type, 0);
   for (int i = 0; i < grouping->size; i++) {
     Scalar *part =

@@ -21,7 +21,9 @@ typedef struct {
 
 // Makes the loop count groups of `size` steps. The caller then replaces both operands with words.
 Grouping group_steps(Context *context, Op *op, int loop, int size);
-// In these, an operand is an unsigned integer or a bf16, in terms of the steps as they were.
+// In these, an operand is an unsigned integer or a float, in terms of the steps as they were.
+// For a loop of whole groups.
+Scalar *join_steps(const Grouping *grouping, Scalar *operand, ElementType word_type);
 // Past the end, the parts of a word of columns are 0.
 Scalar *columns_as_words(const Grouping *grouping, Scalar *columns, ElementType word_type);
 // At the graph level. One load gives such a word: rows that do not lie so in memory are copied. Past the end, its parts

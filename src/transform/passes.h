@@ -29,6 +29,7 @@ extern const Pass arrange_windows_pass;
 extern const Pass winograd_pass;
 extern const Pass pair_integers_pass;
 extern const Pass pair_floats_pass;
+extern const Pass widen_products_pass;
 extern const Pass pack_operands_pass;
 extern const Pass arrange_attention_pass;
 extern const Pass hoist_constants_pass;

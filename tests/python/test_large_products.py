@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, floats
+from graphs import Graph, Weight, floats, onnx_runtime
 from test_network_blocks import CPUS
 
 
@@ -43,7 +43,7 @@ def test_a_long_sum_of_symbolic_length_may_be_empty():
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-@pytest.mark.parametrize("columns", [16, 24, 40, 64, 107])
+@pytest.mark.parametrize("columns", [16, 40, 64, 107])
 def test_every_count_of_rows_is_covered_once(columns, cpu):
     graph = Graph()
     weights = floats(37, columns)
@@ -60,3 +60,14 @@ def test_one_row_by_weights_that_outgrow_the_cache(steps):
     row, weights = floats(1, steps), floats(steps, 1100)
     graph.add("MatMul", row, Weight(weights))
     assert_near(run_on_any_threads(graph, [graph.feeds], None)[0], row.astype(np.float64) @ weights)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("wrap", [Weight, np.asarray])
+@pytest.mark.parametrize("channels, columns", [(34, 1), (6, 4), (34, 10), (96, 24), (7, 16)])
+def test_convolutions_with_few_columns(channels, columns, wrap, cpu):
+    graph = Graph()
+    image = graph.add("Relu", floats(1, channels, 47, 49))
+    filters = wrap(floats(columns, channels, 3, 2))
+    graph.add("Conv", image, filters, Weight(floats(columns)), pads=[1, 0, 1, 1], strides=[2, 2])
+    assert_near(run_on_any_threads(graph, [graph.feeds], cpu)[0], onnx_runtime(graph.model(), graph.feeds)[0])

@@ -59,12 +59,25 @@ static void one_row_reads_a_long_panel_in_several_places(void **state) {
   expect_count(product_after(*state, "legalize", "1", 1000, 8), " < 500) {", 0);
 }
 
+static void only_a_narrow_product_of_even_length_takes_two_steps_at_once(void **state) {
+  assert_non_null(strstr(product_after(*state, "legalize", "17", 64, 2), "fma_halves"));
+  assert_non_null(strstr(product_after(*state, "legalize", "n", 64, 2), "fma_halves"));
+  expect_count(product_after(*state, "widen-products", "17", 63, 2), "fma_halves", 0);
+  expect_count(product_after(*state, "widen-products", "17", 30, 2), "fma_halves", 0);
+  expect_count(product_after(*state, "widen-products", "17", 64, 12), "fma_halves", 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      IR_TEST(only_a_long_sum_goes_through_scratch),         IR_TEST(chunks_stay_in_bounds),
-      IR_TEST(cores_share_out_rows_if_each_gets_enough),     IR_TEST(a_short_last_panel_has_tiles_of_its_own),
-      IR_TEST(one_row_reads_a_long_panel_in_several_places), IR_TEST(only_large_weights_are_prefetched),
-      IR_TEST(rows_are_prefetched_if_few_panels_use_them),   IR_TEST(only_large_results_are_prefetched),
+      IR_TEST(only_a_long_sum_goes_through_scratch),
+      IR_TEST(chunks_stay_in_bounds),
+      IR_TEST(cores_share_out_rows_if_each_gets_enough),
+      IR_TEST(a_short_last_panel_has_tiles_of_its_own),
+      IR_TEST(one_row_reads_a_long_panel_in_several_places),
+      IR_TEST(only_a_narrow_product_of_even_length_takes_two_steps_at_once),
+      IR_TEST(only_large_weights_are_prefetched),
+      IR_TEST(rows_are_prefetched_if_few_panels_use_them),
+      IR_TEST(only_large_results_are_prefetched),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

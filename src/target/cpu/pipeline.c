@@ -28,6 +28,7 @@ static const Pass *const passes[] = {
     &winograd_pass,            //
     &pair_integers_pass,       //
     &pair_floats_pass,         //
+    &widen_products_pass,      //
     &pack_operands_pass,       //
     &arrange_attention_pass,   //
     &hoist_constants_pass,     //

@@ -37,6 +37,14 @@ LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementTyp
   return sum;
 }
 
+LLVMValueRef build_halves_fma(Emitter *emitter, LLVMValueRef *operands) {
+  unsigned lanes = lanes_of(operands[2]);
+  LLVMTypeRef floats = with_lanes(element_type(emitter, TYPE_F32), 2 * (lanes ? lanes : 1));
+  LLVMValueRef halves[3];
+  for (int i = 0; i < 3; i++) halves[i] = LLVMBuildBitCast(emitter->builder, operands[i], floats, "");
+  return LLVMBuildBitCast(emitter->builder, call_uniform(emitter, "llvm.fma", 3, halves), LLVMTypeOf(operands[2]), "");
+}
+
 LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
   unsigned half = (unsigned)type_bits(type) / 2, lanes = lanes_of(value), fields = 2 * (lanes ? lanes : 1);

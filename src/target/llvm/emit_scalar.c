@@ -128,6 +128,7 @@ static LLVMValueRef build_integer_op(Emitter *emitter, ScalarOpcode opcode, Elem
 
 static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands,
                              bool second_is_number) {
+  if (opcode == SCALAR_FMA_HALVES) return build_halves_fma(emitter, operands);
   if (!type_is_float(type)) return build_integer_op(emitter, opcode, type, operands);
   if (type_bits(type) == 16) return build_half_op(emitter, opcode, type, operands);
   if (opcode == SCALAR_QUICK_DIVIDE) return build_quick_division(emitter, operands);

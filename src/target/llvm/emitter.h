@@ -134,6 +134,7 @@ LLVMValueRef emit_table_read(Emitter *emitter, const Scalar *read);
 // emit_dot.c
 // SCALAR_FMA_PAIRS or SCALAR_FMA_QUADS.
 LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
+LLVMValueRef build_halves_fma(Emitter *emitter, LLVMValueRef *operands);
 LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value);
 // With the instructions of AVX512-BF16, which take subnormal numbers for 0.
 LLVMValueRef build_bf16_dot_product(Emitter *emitter, LLVMValueRef *operands);
