@@ -133,9 +133,11 @@ static Term *add_terms(Context *context, Term *terms, Term factor, Expr *expr) {
 
 // left + factor * right
 static Expr *add_multiple(Context *context, Expr *left, Term factor, Expr *right) {
-  Term terms[expr_term_count(left) + expr_term_count(right)];
-  Term *end = add_terms(context, add_terms(context, terms, (Term){1, NULL}, left), factor, right);
-  return make_sum(context, (int)(end - terms), terms);
+  int left_count = expr_term_count(left), count = left_count + expr_term_count(right);
+  Term terms[count];
+  for (int i = 0; i < left_count; i++) terms[i] = expr_term(left, i);
+  add_terms(context, terms + left_count, factor, right);
+  return make_sum(context, count, terms);
 }
 
 Expr *expr_weighted_sum(Context *context, int count, Expr *const *exprs, const int64_t *weights, int64_t constant) {

@@ -24,7 +24,8 @@ static bool format_simply(char *buffer, size_t room, size_t *length, const char 
   for (*length = 0; *format; format++) {
     const char *part = format;
     size_t count = 1;
-    if (*format == '%' && *++format != '%') {
+    if (*format == '%') format++;
+    if (format != part && *format != '%') {
       bool is_long = format[0] == 'l' && (format[1] == 'd' || format[1] == 'u');
       format += is_long;
       if (!is_long && *format != 's' && *format != 'd') return false;

@@ -1,6 +1,8 @@
 // Each op of the setup becomes a small model of its own, whose inputs are all the values that it takes from outside.
 #include "target/setup_builder.h"
 
+#include <assert.h>
+
 #include "target/buffer_layout.h"
 #include "target/plan_builder.h"
 
@@ -36,6 +38,7 @@ static void add_step(SetupBuilder *builder, Op *op) {
     const int *number = map_get(&builder->numbers, value);
     if (!number && value_is(value, OP_CONSTANT)) number = add_tensor(builder, value, -1);
     if (!number) continue;
+    assert(builder->tensors.items);
     builder->tensors.items[*number].last_step = builder->steps.count;
     tensors[alone.inputs.count] = *number;
     LIST_PUSH(&context->arena, &alone.inputs, (Port){"", value, value->shape, false});

@@ -109,7 +109,7 @@ bool external_find(ExternalFiles *files, const Location *location, const TensorP
   if (length && length != size) {
     return error_at(context, location, "expected %zu bytes of external data, found a length of %" PRIu64, size, length);
   }
-  Bytes file;
+  Bytes file = {0};
   if (!external_open(files, location, name, &file)) return false;
   if (offset > file.size || size > file.size - offset) {
     return error_at(context, location, "expected %zu bytes at offset %" PRIu64 " of \"%s\", found a file of %zu bytes",
