@@ -115,6 +115,37 @@ def dilated(block):
     )
 
 
+def window_of_any_kind(block, x, inputs):
+    group = block.pick(1, 1, 1, 2, inputs // 4, inputs)
+    outputs = inputs if group > 1 else block.pick(4, 16, 24, 48)
+    sizes, rate = block.pick((1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (1, 7), (3, 1)), block.pick(1, 1, 1, 2)
+    weights = block.normal(outputs, inputs // group, *sizes, scale=(group / inputs / np.prod(sizes)) ** 0.5)
+    pads = [size // 2 * rate for size in sizes] * 2
+    x = block.add("Conv", x, Weight(weights), Weight(block.normal(outputs)), group=group, dilations=[rate] * 2, pads=pads)
+    return x, outputs
+
+
+def tangle(block):
+    """Layers that take any of the last few tensors, so that many have several readers."""
+    x = block.convolve(block.image(3, 70), 3, 32, block.pick(3, 7), block.pick(1, 2))
+    tensors = [(x, 32)]
+    for _ in range(7):
+        (x, width), (y, other) = tensors[-1], block.pick(*tensors[-3:])
+        kind = block.pick("Conv", "Conv", "Conv", "Concat", "Concat", "MaxPool", "Mul")
+        if kind == "Concat":
+            y, other = window_of_any_kind(block, y, other)
+            x, width = block.add(kind, *block.pick((x, y), (y, x)), axis=1), width + other
+        elif kind == "MaxPool":
+            x = block.add(kind, x, kernel_shape=[3, 3], pads=[1] * 4)
+        elif kind == "Mul":
+            x = block.add(kind, x, block.add("Sigmoid", block.add("GlobalAveragePool", x)))
+        else:
+            x, width = window_of_any_kind(block, x, width)
+            x = block.activate(block.add("Add", x, y) if width == other else x)
+        tensors.append((x, width))
+    return block.add("AveragePool", block.convolve(x, width, 24), kernel_shape=[2, 2], strides=[2, 2])
+
+
 def attention(block):
     heads, depth = block.pick(1, 3, 4), block.pick(16, 24, 64)
     width = heads * depth
@@ -147,7 +178,7 @@ def product_of_inputs(block):
 @pytest.mark.parametrize(
     "build",
     [
-        *(residual_block, inverted_bottleneck, branches, dense_block, group_normalization, dilated),
+        *(residual_block, inverted_bottleneck, branches, dense_block, group_normalization, dilated, tangle),
         *(attention, feed_forward, product_of_inputs),
     ],
 )
