@@ -2,6 +2,7 @@
 // constant shifts. This changes rounding.
 //
 //   (sum(a * w) + b) * s + t  ->  sum(a * (w * s)) + (b * s + t)
+#include "transform/affine.h"
 #include "transform/codes.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
@@ -10,10 +11,6 @@
 typedef struct {
   Scalar *node, *scale, *shift;
 } Affine;
-
-static Scalar *combine(Context *context, ScalarOpcode opcode, Scalar *optional, Scalar *operand) {
-  return optional ? scalar_binary(context, opcode, optional, operand) : operand;
-}
 
 static Scalar *only_user(ScalarList nodes, const Scalar *operand) {
   Scalar *user = NULL;
@@ -31,14 +28,10 @@ static bool extend(Context *context, ScalarList nodes, const Scalar *weights, Af
   Scalar *user = only_user(nodes, affine->node);
   if (!user || (user->opcode != SCALAR_ADD && user->opcode != SCALAR_MULTIPLY)) return false;
   Scalar *other = user->operands[user->operands[0] == affine->node];
-  if (other->is_dynamic || other->has_accumulator || other->variables & ~weights->variables) return false;
-  // Out of the epilogue, no guard protects its reads.
-  ScalarList reads = scalar_reads(context, other);
-  FOR_EACH (read, reads) {
-    if (!read_is_in_range(context, read)) return false;
-  }
-  if (user->opcode == SCALAR_MULTIPLY) affine->scale = combine(context, SCALAR_MULTIPLY, affine->scale, other);
-  if (user->opcode == SCALAR_ADD || affine->shift) affine->shift = combine(context, user->opcode, affine->shift, other);
+  if (!can_join_weights(context, weights, other)) return false;
+  if (user->opcode == SCALAR_MULTIPLY) affine->scale = combine_optional(context, SCALAR_MULTIPLY, affine->scale, other);
+  if (user->opcode == SCALAR_ADD || affine->shift)
+    affine->shift = combine_optional(context, user->opcode, affine->shift, other);
   affine->node = user;
   return true;
 }

@@ -13,6 +13,7 @@ extern const Pass batch_steps_pass;
 extern const Pass absorb_operands_pass;
 extern const Pass pool_first_pass;
 extern const Pass fuse_elementwise_pass, fuse_epilogues_pass;
+extern const Pass merge_branches_pass;
 extern const Pass fold_scales_pass;
 extern const Pass round_factors_pass, round_products_pass;
 extern const Pass store_codes_pass;

@@ -172,3 +172,23 @@ def test_results_with_few_channels_share_their_windows(outputs, size, stride, sh
     graph.add("Tanh", convolve(graph, x, 10, outputs, size, strides=[stride] * 2, pads=[size // 2] * 4))
     assert changes(graph, "arrange-windows") == shares
     check_values(graph, (1, 3, 2, 1), (3, 3, 4, 16))
+
+
+@pytest.mark.parametrize(("sizes", "group", "stride"), [((3, 1, 3), 1, 1), ((5, 1), 12, 2), ((1, 3), 3, 1)])
+@pytest.mark.parametrize("between", ["Identity", "Relu"])
+def test_parallel_linear_branches_become_one(sizes, group, stride, between, changes):
+    graph, x = image(12, 9, 10, ["n", 3, "h", "w"])
+    total = x if stride == 1 else Weight(floats(12, 1, 1))
+    for seed, size in enumerate(sizes):
+        branch = convolve(graph, x, 12, 12, size, group, strides=[stride] * 2, pads=[size // 2] * 4)
+        scaled = graph.add("Mul", graph.add(between, branch), Weight(floats(12, 1, 1, seed=seed)))
+        total = graph.add("Add", total, scaled)
+    graph.add("Sigmoid", graph.add("Mul", total, Weight(floats(12, 1, 1, seed=9))))
+    assert changes(graph, "merge-branches") == (between == "Identity")
+    check_values(graph, (1, 3, 1, 4))
+
+
+def test_branches_whose_windows_are_not_centred_alike_stay_apart(changes):
+    graph, x = image(12, 9, 10)
+    graph.add("Add", convolve(graph, x, 12, 12, 3, pads=[2, 2, 0, 0]), convolve(graph, x, 12, 12))
+    assert not changes(graph, "merge-branches")

@@ -121,7 +121,9 @@ def window_of_any_kind(block, x, inputs):
     sizes, rate = block.pick((1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (1, 7), (3, 1)), block.pick(1, 1, 1, 2)
     weights = block.normal(outputs, inputs // group, *sizes, scale=(group / inputs / np.prod(sizes)) ** 0.5)
     pads = [size // 2 * rate for size in sizes] * 2
-    x = block.add("Conv", x, Weight(weights), Weight(block.normal(outputs)), group=group, dilations=[rate] * 2, pads=pads)
+    x = block.add(
+        "Conv", x, Weight(weights), Weight(block.normal(outputs)), group=group, dilations=[rate] * 2, pads=pads
+    )
     return x, outputs
 
 

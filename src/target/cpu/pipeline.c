@@ -12,6 +12,7 @@ static const Pass *const passes[] = {
     &absorb_operands_pass,     //
     &pool_first_pass,          //
     &fuse_elementwise_pass,    //
+    &merge_branches_pass,      //
     &fold_scales_pass,         //
     &store_codes_pass,         //
     &tabulate_bytes_pass,      //
