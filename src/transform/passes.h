@@ -8,6 +8,7 @@ extern const Pass simplify_pass, simplify_around_contractions_pass;
 extern const Pass estimate_sizes_pass;
 extern const Pass trim_results_pass;
 extern const Pass fuse_attention_pass;
+extern const Pass reorder_products_pass;
 extern const Pass stack_updates_pass;
 extern const Pass batch_steps_pass;
 extern const Pass absorb_operands_pass;

@@ -9,6 +9,7 @@ static const Pass *const passes[] = {
     &batch_steps_pass,         //
     &trim_results_pass,        //
     &fuse_attention_pass,      //
+    &reorder_products_pass,    //
     &absorb_operands_pass,     //
     &pool_first_pass,          //
     &fuse_elementwise_pass,    //
