@@ -27,7 +27,7 @@ static void add_loops(Dimensions *dimensions, Rewriter *rewriter, const Op *gene
 }
 
 Scalar *outline(Builder *builder, const Op *generic, Scalar *part, int64_t panel) {
-  if (__builtin_popcountll(part->variables) >= MAX_RANK) return part;
+  if (part->opcode == SCALAR_CONSTANT || __builtin_popcountll(part->variables) >= MAX_RANK) return part;
   Context *context = builder->context;
   const Domain *domain = &generic->domain;
   int vector = generic_vector_loop(generic);
@@ -53,7 +53,7 @@ Scalar *outline(Builder *builder, const Op *generic, Scalar *part, int64_t panel
 }
 
 Scalar *outline_along_sum(Builder *builder, const Op *generic, Scalar *part) {
-  if (__builtin_popcountll(part->variables) > MAX_RANK) return part;
+  if (part->opcode == SCALAR_CONSTANT || __builtin_popcountll(part->variables) > MAX_RANK) return part;
   Context *context = builder->context;
   Dimensions dimensions = {.context = context};
   Rewriter rewriter = {.context = context};

@@ -62,12 +62,11 @@ void tabulate_function(Context *context, Scalar *function, Scalar *code, uint8_t
   LIST_PUSH(&context->scratch, &walk.nodes, code);
   walk_scalar(context, &walk, function);
   Map columns = {0};
-  Bits *results = NULL;
   FOR_EACH (node, walk.nodes) {
     int count = node == code ? 0 : scalar_operand_count(node);
     const Bits *sources[3] = {0};
     for (int i = 0; i < count; i++) sources[i] = map_get(&columns, node->operands[i]);
-    results = NEW_ARRAY(&context->scratch, Bits, BYTE_VALUES);
+    Bits *results = NEW_ARRAY(&context->scratch, Bits, BYTE_VALUES);
     for (Bits value = 0; value < BYTE_VALUES; value++) {
       Bits operands[3] = {0};
       for (int i = 0; i < count; i++) operands[i] = sources[i][value];
@@ -76,7 +75,8 @@ void tabulate_function(Context *context, Scalar *function, Scalar *code, uint8_t
     }
     map_put(&context->scratch, &columns, node, results);
   }
-  for (int value = 0; value < BYTE_VALUES; value++) table[value] = (uint8_t)results[value];
+  const Bits *wanted = map_get(&columns, function);
+  for (int value = 0; value < BYTE_VALUES; value++) table[value] = (uint8_t)wanted[value];
 }
 
 bool table_is_identity(const uint8_t table[BYTE_VALUES]) {

@@ -73,6 +73,14 @@ def test_padding_stands_for_the_zero_point(cpu, dtype, channels, group, stride):
     check_on(graph, cpu)
 
 
+@pytest.mark.parametrize("cpu", CPUS[:2])
+def test_a_convolution_that_meets_only_padding(cpu):
+    graph = Graph()
+    x, w = codes(1, 1, 7, 1, dtype=np.int8), Weight(codes(1, 1, 5, 2, dtype=np.int8))
+    graph.add("ConvInteger", x, w, dilations=[1, 2], pads=[2, 1, 2, 1], strides=[2, 2])
+    check_on(graph, cpu)
+
+
 def dequantized_product(x, x_scale, w, w_scale, x_axis=1, w_axis=1):
     graph = Graph(21)
     left = graph.add("DequantizeLinear", x, Weight(x_scale), Weight(np.full(x_scale.shape, 3, x.dtype)), axis=x_axis)
