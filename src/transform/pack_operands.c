@@ -155,7 +155,7 @@ static void pack(Builder *builder, Op *op, const void *state) {
   } else if (match_outer_product(op, &product)) {
     if (!pack_codes(builder, packer, op, &product)) {
       Scalar *packed = pack_columns(builder, packer, op, &product);
-      set_contraction_operands(context, op, write_out(builder, product.rows), packed);
+      set_contraction_operands(context, op, write_out_windows(builder, op, write_out(builder, product.rows)), packed);
     }
     Scalar *columns = op->accumulators.items[0].update->operands[1];
     map_put(&context->scratch, &rewriter.done, columns, columns);

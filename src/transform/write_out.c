@@ -1,5 +1,7 @@
 #include "transform/write_out.h"
 
+#include "support/integers.h"
+#include "transform/outline.h"
 #include "transform/ranges.h"
 
 enum { MAX_OPERAND_DEPTH = 12 };
@@ -57,4 +59,54 @@ Scalar *write_out(Builder *builder, Scalar *operand) {
   }
   Scalar *value = operand_at_positions(context, operand, read, positions);
   return value ? scalar_read(context, build_map(builder, &shape, value), indices) : operand;
+}
+
+// Where the operand follows two loops only through kept + stride * other, has the first run over that sum alone.
+// `back` learns how to undo it.
+static Scalar *merge_sliding_loops(Context *context, Domain *domain, Scalar *operand, int kept, int other,
+                                   int64_t stride, Rewriter *back) {
+  Expr *const *extents = domain->extents;
+  // Longer strides leave gaps, which need not be in range.
+  if (back->variables[kept] || back->variables[other] || stride < 1 || stride > extents[kept]->bounds.min)
+    return operand;
+  Expr *span = expr_add(context, extents[kept], expr_scale(context, expr_offset(context, extents[other], -1), stride));
+  span = expr_select(context, expr_offset(context, extents[other], -1), span, expr_constant(context, 0));
+  Rewriter merge = {.context = context}, undo = {.context = context};
+  merge.variables[kept] = expr_variable(context, kept, span);
+  merge.variables[other] = expr_constant(context, 0);
+  undo.variables[kept] = expr_add(context, domain_variable(context, domain, kept),
+                                  expr_scale(context, domain_variable(context, domain, other), stride));
+  Scalar *merged = rewrite_scalar(&merge, operand);
+  if (rewrite_scalar(&undo, merged) != operand) return operand;
+  domain->extents[kept] = span;
+  back->variables[kept] = undo.variables[kept];
+  return merged;
+}
+
+// How much further the condition moves with one loop than with another; 0 unless that is a whole number.
+static int64_t relative_stride(Context *context, Expr *condition, int loop, int base) {
+  Expr *stride = expr_stride(context, condition, loop), *unit = expr_stride(context, condition, base);
+  if (!stride || !unit || !expr_is_constant(stride) || !expr_is_constant(unit) || !unit->value) return 0;
+  return stride->value % unit->value ? 0 : stride->value / unit->value;
+}
+
+Scalar *write_out_windows(Builder *builder, const Op *generic, Scalar *operand) {
+  Context *context = builder->context;
+  ScalarWalk walk = {0};
+  walk_scalar(context, &walk, operand);
+  ScalarList guards = scalars_with_opcode(context, walk.nodes, SCALAR_GUARD);
+  Op copy = *generic;
+  Rewriter back = {.context = context};
+  Scalar *merged = operand;
+  FOR_EACH (guard, guards) {
+    VariableSet loops = guard->expr->variables;
+    if (__builtin_popcountll(loops) != 2 || (loops & merged->variables) != loops) continue;
+    int output = lowest_bit(loops), tap = highest_bit(loops);
+    if (output >= copy.domain.parallel_count || tap < copy.domain.parallel_count) continue;
+    int64_t stride = relative_stride(context, guard->expr, output, tap);
+    merged = stride ? merge_sliding_loops(context, &copy.domain, merged, tap, output, stride, &back)
+                    : merge_sliding_loops(context, &copy.domain, merged, output, tap,
+                                          relative_stride(context, guard->expr, tap, output), &back);
+  }
+  return merged == operand ? operand : rewrite_scalar(&back, outline_along_sum(builder, &copy, merged));
 }

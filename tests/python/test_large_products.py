@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, floats, onnx_runtime
+from graphs import Graph, Weight, check, floats, onnx_runtime
 from test_network_blocks import CPUS
 
 
@@ -71,3 +71,17 @@ def test_convolutions_with_few_columns(channels, columns, wrap, cpu):
     filters = wrap(floats(columns, channels, 3, 2))
     graph.add("Conv", image, filters, Weight(floats(columns)), pads=[1, 0, 1, 1], strides=[2, 2])
     assert_near(run_on_any_threads(graph, [graph.feeds], cpu)[0], onnx_runtime(graph.model(), graph.feeds)[0])
+
+
+@pytest.mark.parametrize("stride, dilation", [(2, 1), (1, 2), (3, 1), (4, 1), (2, 3)])
+def test_the_padding_of_an_image_that_is_kept_as_tokens(on_graph, stride, dilation):
+    graph = Graph()
+    tokens = graph.add("MatMul", graph.input(floats(2, 11 * 14, 5), ["n", 11 * 14, 5]), Weight(floats(5, 12)))
+    image = graph.add("Reshape", graph.add("Transpose", tokens, perm=[0, 2, 1]), [0, 12, 11, 14])
+    filters = Weight(floats(48, 12, 3, 3))
+    graph.add("Conv", image, filters, pads=[2, 1, 1, 3], strides=[stride] * 2, dilations=[dilation] * 2)
+    check(graph)
+    text = on_graph("compile", graph, "--emit", "ir", "--stop-after", "pack-operands")
+    product = text[text.rindex(" reduce ") :]
+    leaves_gaps = stride > 3 or (stride > 1 and dilation > 1)
+    assert ("guard" in product) == leaves_gaps
