@@ -9,6 +9,7 @@
 
 #include "runtime/device.h"
 #include "runtime/driver_api.h"
+#include "support/integers.h"
 
 typedef struct {
   Device device;
@@ -75,11 +76,21 @@ static DeviceModule *load(Device *device, const char *ptx, Failure *failure) {
 
 static void unload(Device *device, DeviceModule *module) { RELEASE(device, cuModuleUnload, (CudaModule)module); }
 
+// A kernel that starts early goes wherever there is room by then. That can put two blocks on one multiprocessor, and
+// none on another. So one that has tiles, and a multiprocessor for each block, claims too much for two to fit.
+static uint32_t bytes_to_claim(const Device *device, uint32_t blocks, uint32_t shared_bytes) {
+  enum { LEAST_TILE_BYTES = 8 << 10 };
+  const DeviceLimits *limits = &device->limits;
+  bool is_spread = limits->architecture >= 90 && blocks <= (uint32_t)limits->multiprocessors && shared_bytes >= LEAST_TILE_BYTES;
+  return is_spread ? (uint32_t)max_of(shared_bytes, limits->max_shared_bytes / 2) : shared_bytes;
+}
+
 static DeviceKernel *find(Device *device, DeviceModule *module, const char *name, uint32_t shared_bytes,
                           Failure *failure) {
   enum { SHARED_BYTES_WITHOUT_ASKING = 48 << 10 };
   CudaFunction function;
-  if (!CALL(device, "finding a kernel", failure, cuModuleGetFunction, &function, (CudaModule)module, name)) return NULL;
+ shared_bytes = bytes_to_claim(device, 1, shared_bytes);
+ if (!CALL(device, "finding a kernel", failure, cuModuleGetFunction, &function, (CudaModule)module, name)) return NULL;
   if (shared_bytes > SHARED_BYTES_WITHOUT_ASKING &&
       !CALL(device, "asking for shared memory", failure, cuFuncSetAttribute, function,
             DRIVER_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)shared_bytes))
@@ -232,7 +243,8 @@ static CudaResult add_node(const Driver *driver, CudaGraph graph, const DeviceCo
                          .parameters = point_to_parameters(launch, pointers)};
   if (!previous || command[-1].kind != COMMAND_LAUNCH || !launch->starts_early || !driver->cuGraphAddDependencies_v2)
     return driver->cuGraphAddKernelNode_v2(last, graph, dependencies, !!previous, &node);
-  CudaEdge edge = {DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  node.shared_bytes = bytes_to_claim(&driver->device, launch->blocks, launch->shared_bytes);
+CudaEdge edge = {DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   CudaResult result = driver->cuGraphAddKernelNode_v2(last, graph, NULL, 0, &node);
   return result ? result : driver->cuGraphAddDependencies_v2(graph, &previous, last, &edge, 1);
 }

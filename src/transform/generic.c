@@ -163,3 +163,11 @@ Scalar *build_with_last(Builder *builder, const Shape *shape, int last, Scalar *
   }
   return scalar_read(context, build_map(builder, &stored, rewrite_scalar(&rewriter, value)), moved);
 }
+
+bool op_has_special_function(Context *context, const Op *op) {
+  ScalarList nodes = op_scalars(context, op);
+  FOR_EACH (node, nodes) {
+    if (scalar_info[node->opcode].traits & SPECIAL) return true;
+  }
+  return false;
+}

@@ -36,6 +36,7 @@ Value *build_generic_over(Builder *builder, const Op *generic, const Domain *dom
 Op *generic_slice(Context *context, const Op *generic, int first, Expr *const *starts, Expr *const *extents);
 // As build_map, but stored with dimension `last` innermost. Gives its element at `indices`, which follow `shape`.
 Scalar *build_with_last(Builder *builder, const Shape *shape, int last, Scalar *value, Expr *const *indices);
+bool op_has_special_function(Context *context, const Op *op);
 // Every index expression in the op: indices, guards and conditions. In the scratch arena.
 ExprList op_exprs(Context *context, const Op *op);
 

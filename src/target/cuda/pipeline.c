@@ -5,6 +5,7 @@
 static const Pass *const passes[] = {
     &simplify_pass,          //
     &estimate_sizes_pass,    //
+    &trim_results_pass,      //
     &fuse_attention_pass,    //
     &absorb_operands_pass,   //
     &fuse_elementwise_pass,  //

@@ -93,14 +93,6 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
   spread->sharers = power_of_two_within(min_of(max_of(idle, WARP_THREADS), 2 * steps / spread->lanes - 1), 2, threads);
 }
 
-static bool has_special_function(Context *context, const Op *op) {
-  ScalarList nodes = op_scalars(context, op);
-  FOR_EACH (node, nodes) {
-    if (scalar_info[node->opcode].traits & SPECIAL) return true;
-  }
-  return false;
-}
-
 static Spread choose_spread(Context *context, const Op *op, int threads, int64_t wanted_threads) {
   const Domain *domain = &op->domain;
   Spread spread = {
@@ -114,7 +106,7 @@ static Spread choose_spread(Context *context, const Op *op, int threads, int64_t
     spread.lanes = (int)min_of(spread.lanes, vector_width(context, op, loop, store.indices[0]));
   // Where each result takes long, more threads are worth more than wider accesses.
   int64_t items = typical_count(context, &spread.items);
-  if (spread.steps.rank || has_special_function(context, op))
+  if (spread.steps.rank || op_has_special_function(context, op))
     spread.lanes = (int)power_of_two_within(items / wanted_threads, 1, spread.lanes);
   spread.vector_loop = spread.lanes > 1 ? loop : -1;
   spread.items.extents[loop] = expr_ceil_divide(context, domain->extents[loop], expr_constant(context, spread.lanes));
@@ -274,6 +266,6 @@ void spread_over_block(Threads threads, const Op *op) {
 
 int spread_useful_threads(Context *context, const Op *op) {
   int64_t points = expr_estimate(domain_size(context, &op->domain, 0, op->domain.count));
-  if (!has_special_function(context, op)) points /= STEPS_PER_THREAD;
+  if (!op_has_special_function(context, op)) points /= STEPS_PER_THREAD;
   return (int)power_of_two_within(points, WARP_THREADS, MAX_BLOCK_THREADS);
 }
