@@ -1,5 +1,6 @@
 #include "transform/write_out.h"
 
+#include "ir/polynomial.h"
 #include "support/integers.h"
 #include "transform/outline.h"
 #include "transform/ranges.h"
@@ -16,19 +17,57 @@ static Expr *condition_on_positions(Context *context, Expr *condition, const Sca
   return NULL;
 }
 
-static Scalar *operand_at_positions(Context *context, Scalar *operand, const Scalar *read, Expr *const *positions) {
-  if (operand == read) return scalar_read(context, read->tensor, positions);
-  if (!operand->variables) return operand;
-  Scalar *operands[3] = {0};
-  for (int i = 0; i < scalar_operand_count(operand); i++) {
-    operands[i] = operand_at_positions(context, operand->operands[i], read, positions);
-    if (!operands[i]) return NULL;
+// The conditions that hold on the way to a part of the operand.
+typedef struct Path {
+  Expr *condition;
+  const struct Path *outer;
+} Path;
+
+static bool path_implies(Context *context, const Path *path, Expr *condition) {
+  if (!path) return expr_always_holds(context, condition);
+  return expr_always_holds(context, expr_subtract(context, condition, path->condition)) ||
+         path_implies(context, path->outer, condition);
+}
+
+// The copy is a box around what is read, so it may have places outside the tensor that no guard was there to exclude.
+static Scalar *read_at_positions(Context *context, const Path *path, Value *tensor, Expr *const *positions) {
+  Scalar *value = scalar_read(context, tensor, positions);
+  for (int i = 0; i < 2 * tensor->shape.rank; i++) {
+    Expr *position = positions[i / 2];
+    Expr *is_inside = i % 2 ? expr_condition_less(context, position, tensor->shape.extents[i / 2]) : position;
+    if (!path_implies(context, path, is_inside))
+      value = scalar_guard(context, is_inside, value, scalar_bits(context, tensor->type, 0));
   }
-  if (!(scalar_info[operand->opcode].traits & STRUCTURAL))
-    return scalar_apply(context, operand->opcode, operand->type, operands);
+  return value;
+}
+
+static Scalar *operand_at_positions(Context *context, const Path *path, Scalar *operand, const Scalar *read,
+                                    Expr *const *positions) {
+  if (operand == read) return read_at_positions(context, path, read->tensor, positions);
+  if (!operand->variables) return operand;
   Expr *condition =
       operand->opcode == SCALAR_GUARD ? condition_on_positions(context, operand->expr, read, positions) : NULL;
-  return condition ? scalar_guard(context, condition, operands[0], operands[1]) : NULL;
+  if (!condition && scalar_info[operand->opcode].traits & STRUCTURAL) return NULL;
+  Scalar *operands[3] = {0};
+  for (int i = 0; i < scalar_operand_count(operand); i++) {
+    Path side = {condition && i ? expr_condition_not(context, condition) : condition, path};
+    operands[i] = operand_at_positions(context, condition ? &side : path, operand->operands[i], read, positions);
+    if (!operands[i]) return NULL;
+  }
+  return condition ? scalar_guard(context, condition, operands[0], operands[1])
+                   : scalar_apply(context, operand->opcode, operand->type, operands);
+}
+
+// The terms of a remainder have far wider ranges than it has.
+static bool is_remainder(Context *context, Expr *index, Expr *divisor) {
+  for (int i = 0; i < expr_term_count(index); i++) {
+    Term term = expr_term(index, i);
+    for (int j = 0; j < term_factor_count(term); j++) {
+      const Expr *factor = term_factor(term, j);
+      if (factor->kind == EXPR_DIVIDE && expr_modulo(context, factor->operands[0], divisor) == index) return true;
+    }
+  }
+  return false;
 }
 
 static const Scalar *only_moving_read(Context *context, Scalar *operand) {
@@ -52,12 +91,14 @@ Scalar *write_out(Builder *builder, Scalar *operand) {
     Range range = {expr_constant(context, 0), shape.extents[i]};
     bool is_inside = expr_always_holds(context, index) &&
                      expr_always_holds(context, expr_condition_less(context, index, range.count));
-    if (!is_inside && !index_range(context, index, ~(VariableSet)0, &range)) return operand;
+    if (!is_inside && !is_remainder(context, index, range.count) &&
+        !index_range(context, index, ~(VariableSet)0, &range))
+      return operand;
     shape.extents[i] = expr_max(context, range.count, expr_constant(context, 0));
     positions[i] = expr_add(context, range.first, expr_variable(context, i, shape.extents[i]));
     indices[i] = expr_subtract(context, index, range.first);
   }
-  Scalar *value = operand_at_positions(context, operand, read, positions);
+  Scalar *value = operand_at_positions(context, NULL, operand, read, positions);
   return value ? scalar_read(context, build_map(builder, &shape, value), indices) : operand;
 }
 

@@ -26,6 +26,23 @@ static void a_chain_of_views_becomes_one_read(void **state) {
   expect_count(text, "exp(%0[d0, d1 + 5])", 1);
 }
 
+static const char *with_padded_rows(Context *context, const char *rows) {
+  return text_after(
+      context, "pack-operands",
+      arena_format(
+          &context->arena,
+          "function graph { symbol m symbol n input \"x\" %%x: f32[n, 4, m] %%w: f32[8, 16] = constant external"
+          "  %%y: f32[m*n, 16] = generic (d0 < m*n, d1 < 16) reduce (d2 < 8) {"
+          "    a0 = f32(0) next a0 = fma(guard(3 - d2 >= 0, %s, f32(0)), %%w[d2, d1], a0) %%y[d0, d1] = a0 }"
+          "  output \"y\" %%y }",
+          rows));
+}
+
+static void written_out_padding_stays_within_its_source(void **state) {
+  expect_count(with_padded_rows(*state, "%x[d0/m, d2, d0 % m]"), "f32[n, 8, m] = generic", 1);
+  expect_count(with_padded_rows(*state, "%x[d0/m, d2, m - 1 - d0 % m]"), "guard(", 3);
+}
+
 static void equal_ops_merge_and_dead_ones_go(void **state) {
   const char *text =
       text_after(*state, "simplify",
@@ -170,6 +187,7 @@ static void padding_is_written_out_before_a_dense_convolution(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(a_chain_of_views_becomes_one_read),
+      IR_TEST(written_out_padding_stays_within_its_source),
       IR_TEST(equal_ops_merge_and_dead_ones_go),
       IR_TEST(only_the_rows_that_are_read_are_computed),
       IR_TEST(parts_of_different_shapes_are_computed_apart),
