@@ -5,7 +5,7 @@
 #include "transform/fusion_group.h"
 #include "transform/online_attention.h"
 
-enum { MAX_ROW_POINTS = 1 << 15, MAX_ROW_BYTES = 16 << 10 };
+enum { MAX_ROW_POINTS = 1 << 15, MAX_ROW_BYTES = 16 << 10, MAX_STRIDED_POINTS = 1 << 17 };
 
 typedef struct {
   Context *context;
@@ -21,6 +21,13 @@ static bool works_on_rows(Context *context, const Op *kernel) {
          !match_online_attention(context, op, &(OnlineAttention){0});
 }
 
+// Whether a block for each point of the loop would use one element of each sector that a large reduction reads.
+static bool cuts_across_memory(Context *context, const Op *op, int loop) {
+  const Scalar *read = generic_reduces(op) ? largest_plain_read(context, op->accumulators.items[0].update) : NULL;
+  return read && typical_stride(context, read_offset(context, read), op->domain.first + loop) == 1 &&
+         expr_estimate(domain_size(context, &op->domain, 0, op->domain.count)) > MAX_STRIDED_POINTS;
+}
+
 // Whether each block has a part of the group's latest member to itself, and a small one.
 static bool is_shared_out(const FusionGroup *group) {
   Context *context = group->context;
@@ -32,6 +39,7 @@ static bool is_shared_out(const FusionGroup *group) {
     bool is_one_row =
         range.first->kind == EXPR_VARIABLE && expr_is(range.count, 1) && !(tiles & range.first->variables);
     if (!is_one_row && (range.count != domain->extents[loop] || !expr_is(range.first, 0))) return false;
+    if (is_one_row && cuts_across_memory(context, group->members[group->count - 1], loop)) return false;
     tiles |= range.first->variables;
     points = expr_multiply(context, points, range.count);
   }
