@@ -45,6 +45,8 @@ Workspace *workspace_create(const Plan *plan, int threads) {
     workspace_destroy(workspace);
     return NULL;
   }
+  // A launch compares these with its own before it stores them.
+  memset(workspace->arguments, 0, plan->max_argument_count * sizeof(char *));
   memcpy(workspace->slots, signature->sizes.initial_slots, slot_count * sizeof(int64_t));
   workspace->inputs = workspace->ports ? workspace->ports->tensors : workspace->regions + REGION_PORTS;
   workspace->outputs = workspace->inputs + signature->input_count;

@@ -22,6 +22,7 @@
 enum {
   UNITS_PER_THREAD = 8,  // In a round; enough to even out kernels of very different sizes.
   MAX_KERNELS_PER_UNIT = 16,
+  HURRIED_TEXT_BYTES = 2 << 20,  // Of the kernels. So much takes two cores about a second.
   // LLVM ends the process when an allocation fails, so it is only started with this much address space to spare for
   // each thread. Most of it is the heap that the C library reserves for a new thread.
   HEADROOM_BYTES = 192 << 20,
@@ -38,6 +39,7 @@ typedef struct {
   Context *context;
   const CodegenTarget *target;
   LLVMCodeGenFileType file_type;
+  bool is_hurried;
   int threads;
   LLVMTargetMachineRef *machines;  // One for each thread.
   Unit *units;
@@ -115,12 +117,13 @@ static bool create_machines(Codegen *codegen, Failure *failure) {
   return found;
 }
 
-static Codegen *start_codegen(Context *context, const CodegenTarget *target, LLVMCodeGenFileType file_type,
-                              int wanted_threads, Failure *failure) {
+static Codegen *start_codegen(Context *context, const KernelTable *kernels, const CodegenTarget *target,
+                              LLVMCodeGenFileType file_type, int wanted_threads, Failure *failure) {
   int threads = codegen_prepare(wanted_threads, failure);
   if (!threads) return NULL;
   Codegen *codegen = NEW(&context->arena, Codegen);
   *codegen = (Codegen){.context = context, .target = target, .file_type = file_type, .threads = threads};
+  codegen->is_hurried = kernels->text_bytes > HURRIED_TEXT_BYTES;
   codegen->machines = NEW_ARRAY(&context->arena, LLVMTargetMachineRef, threads);
   codegen->units = NEW_ARRAY(&context->arena, Unit, threads * UNITS_PER_THREAD);
   context_defer(context, release_codegen, codegen);
@@ -151,7 +154,9 @@ static Unit *add_unit(Codegen *codegen) {
 }
 
 static void emit_kernel(Codegen *codegen, Unit *unit, const Kernel *kernel) {
-  LLVMValueRef function = llvm_emit_kernel(codegen->context, unit->module, kernel->name, kernel->op, &kernel->frame);
+  bool is_hurried = codegen->is_hurried && !kernel_threads(kernel->op);
+  LLVMValueRef function =
+      llvm_emit_kernel(codegen->context, unit->module, kernel->name, kernel->op, &kernel->frame, is_hurried);
   arena_release(&codegen->context->scratch);
   LLVMAddTargetDependentFunctionAttr(function, "target-cpu", codegen->target->cpu);
   LLVMAddTargetDependentFunctionAttr(function, "target-features", codegen->target->features);
@@ -219,7 +224,7 @@ bool codegen_objects(Context *context, const KernelTable *kernels, const Codegen
   int count = kernels->distinct.count;
   *code = (ObjectCode){.kernel_count = count};
   int threads = (int)max_of(1, min_of(count, cores_available()));
-  Codegen *codegen = start_codegen(context, target, LLVMObjectFile, threads, failure);
+  Codegen *codegen = start_codegen(context, kernels, target, LLVMObjectFile, threads, failure);
   if (!codegen) return false;
   int round_size = codegen->threads * UNITS_PER_THREAD * MAX_KERNELS_PER_UNIT;
   for (int first = 0; first < count; first += round_size) {
@@ -232,7 +237,7 @@ bool codegen_objects(Context *context, const KernelTable *kernels, const Codegen
 
 const char *codegen_text(Context *context, const KernelTable *kernels, const CodegenTarget *target, CodeForm form,
                          Failure *failure) {
-  Codegen *codegen = start_codegen(context, target, LLVMAssemblyFile, 1, failure);
+  Codegen *codegen = start_codegen(context, kernels, target, LLVMAssemblyFile, 1, failure);
   if (!codegen) return NULL;
   Unit *unit = add_unit(codegen);
   FOR_EACH (kernel, kernels->distinct) emit_kernel(codegen, unit, kernel);

@@ -64,6 +64,11 @@ static void find_carried(Emitter *emitter, const Block *block, Map *seen, Carrie
   }
 }
 
+// LLVM then does not try to reduce the strength of what follows from a counter. It would see through a frozen one.
+static LLVMValueRef hide_value(Emitter *emitter, LLVMValueRef value) {
+  return call_uniform(emitter, "llvm.expect", 2, (LLVMValueRef[]){value, constant_like(emitter, value, 0)});
+}
+
 static void emit_for(Emitter *emitter, const Op *loop) {
   Context *context = emitter->context;
   LLVMBuilderRef builder = emitter->builder;
@@ -92,7 +97,8 @@ static void emit_for(Emitter *emitter, const Op *loop) {
     carried.items[i].phi = build_phi(emitter, carried.items[i].initial, before);
     map_put(&context->scratch, &emitter->registers, carried.items[i].target, carried.items[i].phi);
   }
-  emitter->variables[loop->domain.first] = LLVMBuildZExtOrBitCast(builder, counter, emitter->index_type, "");
+  LLVMValueRef variable = repeats && emitter->is_hurried ? hide_value(emitter, counter) : counter;
+  emitter->variables[loop->domain.first] = LLVMBuildZExtOrBitCast(builder, variable, emitter->index_type, "");
   emit_block(emitter, &loop->body);
   LLVMBasicBlockRef last = emitter->block;
   if (repeats) {
@@ -206,7 +212,7 @@ static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const K
 }
 
 LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char *name, const Op *kernel,
-                              const KernelFrame *frame) {
+                              const KernelFrame *frame, bool is_hurried) {
   LLVMContextRef llvm = LLVMGetModuleContext(module);
   bool is_gpu = kernel_threads(kernel);
   Emitter emitter = {.context = context,
@@ -216,6 +222,7 @@ LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char
                      .index_type = LLVMInt64TypeInContext(llvm),
                      .pointer_type = LLVMPointerTypeInContext(llvm, 0),
                      .is_gpu = is_gpu,
+                     .is_hurried = is_hurried,
                      .task_variables = kernel->domain.count + is_gpu};
   context_defer(context, dispose_builder, emitter.builder);
   bind_task(&emitter, &kernel->domain,

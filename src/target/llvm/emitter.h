@@ -25,7 +25,7 @@ typedef struct {
   LLVMValueRef function;
   LLVMValueRef zeros, sink;  // Where a CPU's masked reads and stores go instead.
   LLVMBasicBlockRef block;   // The current block of the innermost loop.
-  bool is_gpu;
+  bool is_gpu, is_hurried;
   Map written;  // On a GPU, the buffers that may change while the kernel runs.
   int task_variables;
   int depth, level;  // The innermost scope, and the one being added to.

@@ -33,6 +33,7 @@ static void add_kernel(Context *context, KernelTable *table, const Op *op) {
     *kernel = (Kernel){op, kernel_frame(context, op), number, arena_format(arena, KERNEL_NAME_FORMAT, number)};
     map_put_named(arena, &table->by_text, arena_format(arena, "%s", text_string(&text)), kernel);
     LIST_PUSH(arena, &table->distinct, kernel);
+    table->text_bytes += text.length;
   }
   // Only the text's order is sure to agree between equal kernels: a walk orders the terms of a sum by their age.
   kernel->frame.arguments = outside.values;

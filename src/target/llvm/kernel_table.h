@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   LIST(const Kernel *) distinct;
   Map by_op, by_text;
+  size_t text_bytes;  // Of the distinct ones.
 } KernelTable;
 
 // Releases the context's scratch arena as it goes.
