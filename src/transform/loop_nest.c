@@ -43,8 +43,8 @@ Expr *nest_strip(LoopNest *nest, int loop, int64_t size) {
 
 void nest_split(LoopNest *nest, int loop, Expr *count, int64_t longest) {
   Context *context = nest->builder.context;
-  if (expr_is(count, 1) && expr_is_constant(nest->generic->domain.extents[loop])) return;
   Expr *extent = nest->generic->domain.extents[loop];
+  if (expr_is(count, 1) && extent->bounds.max <= longest) return;
   Expr *size = expr_min(context, expr_ceil_divide(context, extent, count), expr_constant(context, longest));
   Expr *start = expr_multiply(context, add_loop(nest, count), size);
   Expr *length = expr_min(context, size, expr_subtract(context, extent, start));

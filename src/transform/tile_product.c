@@ -6,14 +6,15 @@
 #include "transform/tile_product.h"
 
 #include "support/integers.h"
+#include "transform/panel_product.h"
 
 enum {
   SHORT_ROW_LOOP = 24,    // Too few rows to fill register tiles evenly.
   SMALL_BLOCK_ROWS = 96,  // Enough to amortise a panel that is cached anyway.
   MIN_ROWS_PER_CORE = 48,
+  TOLERATED_IDLE_SHARE = 8,  // One part in this many.
   HEAVY_EPILOGUE_CYCLES = 6,
   PANELS_IN_CACHE = 5,  // A sum is cut until the cache would hold this many.
-  MIN_GROUP_PANELS = 4,
   MAX_GROUP_PANELS = 16,
 };
 
@@ -41,73 +42,6 @@ static Op *map_over_results(Context *context, const Op *op, Store store) {
   map->domain.count = map->domain.parallel_count;
   LIST_PUSH(&context->arena, &map->stores, store);
   return map;
-}
-
-// Decodes the panel into scratch, from which the product then takes its columns.
-static void decode_panel(LoopNest *nest, int vector) {
-  Context *context = nest->builder.context;
-  Op *op = nest->generic, *decoder = NEW(&context->arena, Op);
-  const Domain *loops = &op->domain;
-  Scalar *operands[2];
-  match_contraction(op, operands);
-  *decoder = (Op){.opcode = OP_GENERIC, .location = op->location, .domain.first = loops->first};
-  Rewriter rewriter = {.context = context};
-  Expr *offset = expr_constant(context, 0), *size = expr_constant(context, 1);
-  for (int place = loops->parallel_count; place <= loops->count; place++) {
-    int loop = place < loops->count ? place : vector;
-    Expr *room = expr_constant(context, loops->extents[loop]->bounds.max);
-    decoder->domain.extents[decoder->domain.count++] = loops->extents[loop];
-    rewriter.variables[loops->first + loop] =
-        domain_variable(context, &decoder->domain, decoder->domain.parallel_count++);
-    offset = expr_add(context, expr_multiply(context, offset, room), domain_variable(context, loops, loop));
-    size = expr_multiply(context, size, room);
-  }
-  Value *panel = build_buffer(&nest->builder, operands[1]->type, &(Shape){1, {size}});
-  LIST_PUSH(&context->arena, &decoder->stores, (Store){panel, &offset, operands[1], NULL});
-  op_rewrite(decoder, &rewriter);
-  nest_add(nest, decoder);
-  set_contraction_operands(context, op, operands[0], scalar_read(context, panel, &offset));
-}
-
-// A last panel that has far fewer columns than the others gets narrower tiles.
-static void add_plain_product(LoopNest *nest, const CostModel *model) {
-  Context *context = nest->builder.context;
-  int loop = model->product.vector_loop, last = model->vectors;
-  Expr *all = model->generic->domain.extents[loop], *width = nest->generic->domain.extents[loop];
-  if (expr_is_constant(all) && width->variables) last = last_panel_vectors(ceil_divide(all->value, model->lanes), last);
-  Expr *narrow = expr_constant(context, (int64_t)last * model->lanes), *extents[MAX_LOOPS] = {0};
-  if (narrow->value >= width->bounds.max) {
-    nest_add(nest, nest->generic);
-    return;
-  }
-  Expr *is_wide = expr_condition_less(context, narrow, width);
-  LoopNest wide = nest_if(nest, is_wide, extents);
-  nest_add(&wide, wide.generic);
-  extents[loop] = expr_min(context, width, narrow);
-  LoopNest tail = nest_if(nest, expr_condition_not(context, is_wide), extents);
-  nest_add(&tail, tail.generic);
-}
-
-// Columns that are not plain vectors are used as they are for one tile of rows, and else decoded once for all the
-// tiles.
-static void add_product(LoopNest *nest, const CostModel *model, int row_loop) {
-  Context *context = nest->builder.context;
-  if (!model->decode_cycles || row_loop < 0) {
-    add_plain_product(nest, model);
-    return;
-  }
-  Expr *rows = nest->generic->domain.extents[row_loop], *extents[MAX_LOOPS] = {0};
-  Expr *few = expr_constant(context, register_tile_rows(model->machine, model->vectors));
-  Expr *has_many = expr_condition_less(context, few, rows);
-  if (!expr_never_holds(context, has_many)) {
-    LoopNest many = nest_if(nest, has_many, extents);
-    decode_panel(&many, model->product.vector_loop);
-    nest_add(&many, many.generic);
-  }
-  if (expr_always_holds(context, has_many)) return;
-  extents[row_loop] = expr_min(context, rows, few);
-  LoopNest single = nest_if(nest, expr_condition_not(context, has_many), extents);
-  nest_add(&single, single.generic);
 }
 
 // The sizes that decide how an outer product is blocked.
@@ -182,6 +116,12 @@ static int64_t most_cached_rows(Context *context, const Blocking *blocking) {
   return min_of(rows, max_of(blocking->cached_elements / (4 * blocking->panel), 1));
 }
 
+// The fewest blocks that are a multiple of `round`, if that leaves each core enough rows.
+static Expr *share_rows(Context *context, Expr *rows, Expr *fewest, int64_t round, Expr *otherwise) {
+  Expr *shared = expr_scale(context, expr_ceil_divide(context, fewest, expr_constant(context, round)), round);
+  return expr_select(context, expr_offset(context, rows, -round * MIN_ROWS_PER_CORE), shared, otherwise);
+}
+
 static void strip_rows(LoopNest *nest, const Blocking *blocking, int64_t limit) {
   Context *context = nest->builder.context;
   Expr *rows = nest->generic->domain.extents[blocking->row_loop];
@@ -191,19 +131,21 @@ static void strip_rows(LoopNest *nest, const Blocking *blocking, int64_t limit) 
   }
   int64_t round = strips_per_round(nest, blocking);
   Expr *fewest = expr_ceil_divide(context, rows, expr_constant(context, limit));
-  Expr *shared = expr_scale(context, expr_ceil_divide(context, fewest, expr_constant(context, round)), round);
-  Expr *has_enough = expr_offset(context, rows, -round * MIN_ROWS_PER_CORE);
-  nest_split(nest, blocking->row_loop, expr_select(context, has_enough, shared, fewest), limit);
+  // Too few rows for every core may still be enough for two threads.
+  Expr *count = round > 2 && round % 2 == 0 ? share_rows(context, rows, fewest, 2, fewest) : fewest;
+  nest_split(nest, blocking->row_loop, share_rows(context, rows, fewest, round, count), limit);
 }
 
-// Cuts the rows again if there are too few tasks to come out even.
-static void balance_tasks(LoopNest *nest, const Blocking *blocking) {
-  if (blocking->row_loop < 0 || strips_per_round(nest, blocking) == 1) return;
-  Expr *extent = nest->generic->domain.extents[blocking->row_loop];
-  int64_t tasks = task_count(nest), cores = blocking->model->machine->cores;
-  int64_t limit =
-      ceil_divide(min_of(extent->bounds.max, blocking->rows), tasks > cores ? 2 : ceil_divide(2 * cores, tasks));
-  nest_strip(nest, blocking->row_loop, even_strip(extent, max_of(limit, 2 * blocking->tile_rows), blocking->tile_rows));
+// Cuts the rows again if cores would be idle for long. Short blocks wait for their weights, so they are a last resort.
+static void balance_tasks(LoopNest *nest, const Blocking *blocking, Expr *block_rows) {
+  if (strips_per_round(nest, blocking) == 1) return;
+  Context *context = nest->builder.context;
+  int64_t tasks = task_count(nest), cores = blocking->model->machine->cores, slots = round_up(tasks, cores);
+  if ((slots - tasks) * TOLERATED_IDLE_SHARE < slots) return;
+  int64_t shortest = 2 * tasks <= cores ? 3 * blocking->tile_rows / 2 : MIN_ROWS_PER_CORE / 2;
+  Expr *most = expr_divide(context, block_rows, expr_constant(context, shortest));
+  Expr *count = expr_clamp(context, most, expr_constant(context, 1), expr_constant(context, max_of(cores / tasks, 2)));
+  nest_split(nest, blocking->row_loop, count, nest->generic->domain.extents[blocking->row_loop]->bounds.max);
 }
 
 // How many panels go through each chunk of the rows before the next is started.
@@ -215,7 +157,7 @@ static int64_t choose_group(const LoopNest *nest, const Blocking *blocking) {
   int64_t panels =
       ceil_divide(max_of(expr_estimate(extents[blocking->model->product.vector_loop]), 1), blocking->panel);
   int64_t groups = round_up(ceil_divide(panels, MAX_GROUP_PANELS), strips_per_round(nest, blocking));
-  return max_of(ceil_divide(panels, groups), min_of(ceil_divide(panels, 2), MIN_GROUP_PANELS));
+  return ceil_divide(panels, groups);
 }
 
 // Conditions on the loops over a sum's chunks.
@@ -267,11 +209,18 @@ static void sum_through_scratch(LoopNest *nest, const Blocking *blocking) {
   Scalar **initial = &op->accumulators.items[0].initial;
   *initial = scalar_guard(context, chunk.is_first, *initial, partial);
   *generic_store(op) = kept;
-  add_product(nest, model, blocking->row_loop);
+  add_panel_product(nest, model, blocking->row_loop);
   result.value = scalar_replace(context, result.value, sum, partial);
   nest->generic = map_over_results(context, op, result);
   LoopNest last = nest_if(nest, chunk.is_last, (Expr *[MAX_LOOPS]){0});
   nest_add(&last, last.generic);
+}
+
+// A loop's extent in the first task, where it is longest.
+static Expr *first_extent(Context *context, const Op *op, int loop) {
+  Rewriter origin = {.context = context};
+  for (int i = 0; i < op->domain.first; i++) origin.variables[i] = expr_constant(context, 0);
+  return rewrite_expr(&origin, op->domain.extents[loop]);
 }
 
 void tile_product(LoopNest *nest, const CostModel *model) {
@@ -292,13 +241,14 @@ void tile_product(LoopNest *nest, const CostModel *model) {
   strip_outer_loops(nest, &blocking, ROLE_BATCH);
   strip_outer_loops(nest, &blocking, ROLE_ROW);
   if (row >= 0) strip_rows(nest, &blocking, block_rows);
+  Expr *first_block = row < 0 ? NULL : first_extent(context, nest->generic, row);
   strip_outer_loops(nest, &blocking, ROLE_COLUMN);
   nest_strip(nest, model->product.vector_loop, choose_group(nest, &blocking) * blocking.panel);
-  balance_tasks(nest, &blocking);
+  if (first_block) balance_tasks(nest, &blocking, first_block);
   nest->kernel = NULL;
   if (blocking.chunk_steps < blocking.steps || model->store_cycles > HEAVY_EPILOGUE_CYCLES) {
     sum_through_scratch(nest, &blocking);
   } else {
-    add_product(nest, model, row);
+    add_panel_product(nest, model, row);
   }
 }
