@@ -113,12 +113,7 @@ static void look_ahead_in(const Planner *planner, Builder *builder, Block ops, c
 
 // Whether most of the weights that a loop reads are still in the cores' caches from its last trip.
 static bool keeps_weights_cached(const Planner *planner, const Op *loop) {
-  double bytes = 0;
-  ValueList values = op_used_values(planner->context, loop);
-  FOR_EACH (value, values) {
-    if (map_get(&planner->weights, value))
-      bytes += (double)expr_estimate(value->shape.extents[0]) * type_bytes(value->type);
-  }
+  double bytes = weight_bytes(planner->context, &planner->weights, loop);
   return loop->expr->bounds.max > 1 && bytes <= (double)planner->machine->l2_bytes * planner->machine->cores;
 }
 

@@ -20,6 +20,8 @@
 
 // So few blocks cost less as one, whose scores stay in the second-level cache, than what is carried between them.
 enum { BLOCKS_TAKEN_AT_ONCE = 4 };
+// For a vector of both products, where tiles are too small to reach the peak.
+enum { SMALL_STEP_CYCLES = 2 };
 
 static void build_fill(const Tiler *tiler, const Place *place, Value *buffer, double value) {
   Step step;
@@ -275,7 +277,7 @@ static void build_task(Tiler *tiler, Place *place) {
 static bool is_worth_sharing(const Tiler *tiler) {
   const Domain *domain = &tiler->op->domain;
   const Expr *steps = domain_size(tiler->m.context, domain, 0, domain->parallel_count + 1);
-  return steps->is_dynamic || expr_estimate(steps) / machine_lanes(tiler->machine, TYPE_F32) >= PARALLEL_CYCLES;
+  return steps->is_dynamic || expr_estimate(steps) / machine_lanes(tiler->machine, TYPE_F32) * SMALL_STEP_CYCLES >= PARALLEL_CYCLES;
 }
 
 // The tiles of one head are neighbours, so that a core keeps its keys.

@@ -6,6 +6,7 @@
 #include "transform/cost.h"
 #include "transform/loop_nest.h"
 #include "transform/passes.h"
+#include "transform/quotients.h"
 #include "transform/schedule.h"
 #include "transform/tile_product.h"
 
@@ -37,12 +38,34 @@ static bool is_done_in_panels(Context *context, const CostModel *model) {
          (model->decode_cycles && !expr_is(outer_product_row_count(context, model->generic, &model->product), 1));
 }
 
+static bool has_panels(Context *context, const CostModel *model) {
+  const Scalar *read = largest_plain_read(context, model->product.columns);
+  return read && find_divisor(read_offset(context, read), model->generic->domain.first + model->product.vector_loop);
+}
+
+// Within a task's own loops, only packed weights still need cutting into their panels.
+static void tile_nested(Context *context, Function *function, const Machine *machine, Block *block) {
+  Block ops;
+  Builder builder = rebuild_block(context, function, block, &ops);
+  FOR_EACH (op, ops) {
+    LoopNest nest = {builder, NULL, op};
+    tile_nested(context, function, machine, &op->body);
+    CostModel model = op->stores.count ? cost_model(context, machine, op) : (CostModel){0};
+    if (is_done_in_panels(context, &model) && has_panels(context, &model)) {
+      tile_product(&nest, &model);
+    } else {
+      nest_add(&nest, op);
+    }
+  }
+}
+
 static void tile_kernel(Context *context, Function *function, const Machine *machine, Op *kernel) {
   Block ops;
   Builder builder = rebuild_block(context, function, &kernel->body, &ops);
   FOR_EACH (op, ops) {
     LoopNest nest = {builder, NULL, op};
-    if (op->stores.count) {
+ tile_nested(context, function, machine, &op->body);
+ if (op->stores.count) {
       CostModel model = cost_model(context, machine, op);
       bool is_small = !domain_size(context, &op->domain, 0, op->domain.count)->is_dynamic &&
                       cost_total_cycles(&model) < PARALLEL_CYCLES;

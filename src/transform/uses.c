@@ -53,3 +53,13 @@ Map find_weights(Context *context, const Function *function) {
   }
   return weights;
 }
+
+double weight_bytes(Context *context, const Map *weights, const Op *op) {
+  double bytes = 0;
+  ValueList values = op_used_values(context, op);
+  FOR_EACH (value, values) {
+    if (map_get(weights, value))
+      bytes += (double)expr_estimate(shape_element_count(context, &value->shape)) * type_bytes(value->type);
+  }
+  return bytes;
+}

@@ -13,3 +13,5 @@ typedef struct {
 Map find_uses(Context *context, Function *function);
 // The set of values that are fixed once a model is loaded.
 Map find_weights(Context *context, const Function *function);
+// The estimated size of those that an op uses.
+double weight_bytes(Context *context, const Map *weights, const Op *op);
