@@ -61,7 +61,8 @@ void fold_loop_into(Builder *builder, Op *kernel, int depth, const Op *loop) {
     kernel->expr = expr_add(context, kernel->expr, expr_multiply(context, loop->expr, rewrite_expr(&first, op->expr)));
     kernel->location = location_join(context, kernel->location, op->location);
   }
-  Rewriter each = {.context = context, .symbol = loop->counter, .symbol_value = expr_variable(context, depth, loop->expr)};
+  Rewriter each = {
+      .context = context, .symbol = loop->counter, .symbol_value = expr_variable(context, depth, loop->expr)};
   Builder inside = build_for(builder, depth, loop->expr);
   move_inward(&each, depth + 1, loop->body, &inside);
 }

@@ -6,7 +6,10 @@
 #include "transform/schedule.h"
 #include "transform/uses.h"
 
-enum { MIN_PREFETCHED_BYTES = 64 << 10 };
+enum {
+  MIN_PREFETCHED_BYTES = 64 << 10,
+  MANY_TRIPS = 32,  // Over the same weights, which all but the first find in the cache.
+};
 
 // The start of a panel. Without a tensor there is none.
 typedef struct {
@@ -52,6 +55,10 @@ static Place first_place(const Planner *planner, const Op *op) {
   const Scalar *read = find_streamed_read(planner, op);
   Place place = read ? (Place){read->tensor, read->indices[0]} : first_place_in(planner, op->body);
   if (!place.tensor) return place;
+  if (op->opcode == OP_FOR && !expr_uses(place.offset, op->domain.first) &&
+      expr_estimate(op->domain.extents[0]) >= MANY_TRIPS &&
+      weight_bytes(planner->context, &planner->weights, op) <= (double)planner->machine->l2_bytes)
+    return (Place){0};
   Rewriter origin = {.context = planner->context};
   for (int loop = 0; loop < op->domain.count; loop++)
     origin.variables[op->domain.first + loop] = expr_constant(planner->context, 0);

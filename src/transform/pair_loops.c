@@ -65,7 +65,7 @@ static bool suits_one_core(const Pairer *pairer, const Op *loop) {
   const Machine *machine = pairer->machine;
   double bytes = weight_bytes(pairer->context, &pairer->weights, loop),
          cycles = (double)expr_estimate(step_work(pairer->context, loop)) / machine_lanes(machine, TYPE_F32);
-  return bytes > 0 && bytes <= 0.85 * (double)machine->l2_bytes && (machine->cores <= 2 || cycles < PARALLEL_CYCLES) &&
+  return bytes > 0 && bytes <= 0.65 * (double)machine->l2_bytes && (machine->cores <= 2 || cycles < PARALLEL_CYCLES) &&
          cycles * (double)expr_estimate(loop->expr) >= PARALLEL_CYCLES;
 }
 
@@ -97,7 +97,8 @@ static int pair_with_next(const Pairer *pairer, Builder *builder, Block ops) {
     Op *op = ops.items[i];
     bool waits = depends_on(context, op, delayed);
     if (op->opcode == OP_LOOP) {
-      if (waits || op->expr != first->expr || step_work(context, op) != step_work(context, first) || !can_pair(pairer, op))
+      if (waits || op->expr != first->expr || step_work(context, op) != step_work(context, first) ||
+          !can_pair(pairer, op))
         return 0;
       FOR_EACH (moved, ahead) LIST_PUSH(&context->arena, builder->block, moved);
       build_pair(builder, (const Op *[]){first, op});

@@ -277,7 +277,8 @@ static void build_task(Tiler *tiler, Place *place) {
 static bool is_worth_sharing(const Tiler *tiler) {
   const Domain *domain = &tiler->op->domain;
   const Expr *steps = domain_size(tiler->m.context, domain, 0, domain->parallel_count + 1);
-  return steps->is_dynamic || expr_estimate(steps) / machine_lanes(tiler->machine, TYPE_F32) * SMALL_STEP_CYCLES >= PARALLEL_CYCLES;
+  return steps->is_dynamic ||
+         expr_estimate(steps) / machine_lanes(tiler->machine, TYPE_F32) * SMALL_STEP_CYCLES >= PARALLEL_CYCLES;
 }
 
 // The tiles of one head are neighbours, so that a core keeps its keys.

@@ -64,8 +64,8 @@ static void tile_kernel(Context *context, Function *function, const Machine *mac
   Builder builder = rebuild_block(context, function, &kernel->body, &ops);
   FOR_EACH (op, ops) {
     LoopNest nest = {builder, NULL, op};
- tile_nested(context, function, machine, &op->body);
- if (op->stores.count) {
+    tile_nested(context, function, machine, &op->body);
+    if (op->stores.count) {
       CostModel model = cost_model(context, machine, op);
       bool is_small = !domain_size(context, &op->domain, 0, op->domain.count)->is_dynamic &&
                       cost_total_cycles(&model) < PARALLEL_CYCLES;

@@ -89,8 +89,30 @@ static bool can_join(Run *run, const Op *map) {
   return stays_in_tile(run, map);
 }
 
-// Whether the buffer can be given two copies: the map alone writes it, at the same places on every trip, and only plain
-// kernels read it.
+// Whether the map stores into a box, within which lies all that `reader` reads of that buffer.
+static bool covers_reads(Context *context, const Op *map, const Op *reader) {
+  const Store *store = generic_store(map);
+  ScalarList reads = op_reads(context, reader);
+  for (int i = 0; i < store->target->shape.rank; i++) {
+    Expr *index = store->indices[i], *first = index, *count = expr_constant(context, 1);
+    if (index->variables) {
+      int loop = __builtin_ctzll(index->variables);
+      first = expr_subtract(context, index, domain_variable(context, &map->domain, loop));
+      count = map->domain.extents[loop];
+    }
+    if (first->variables) return false;
+    FOR_EACH (read, reads) {
+      if (read->tensor != store->target || count == store->target->shape.extents[i]) continue;
+      Expr *place = expr_subtract(context, read->indices[i], first);
+      if (!expr_always_holds(context, place) || !expr_always_holds(context, expr_condition_less(context, place, count)))
+        return false;
+    }
+  }
+  return true;
+}
+
+// Whether the state can be given two copies: the map alone writes it, at the same places on every trip, and plain
+// kernels read only those.
 static bool can_alternate(const Run *run, const Op *map) {
   const Store *store = generic_store(map);
   const Value *state = store->target;
@@ -104,7 +126,9 @@ static bool can_alternate(const Run *run, const Op *map) {
     ValueList used = op_used_values(run->context, op);
     FOR_EACH (value, used) {
       if (buffer_storage(value) != state) continue;
-      if (value != state || !generic || (generic != map && generic_store(generic)->target == state)) return false;
+      if (value != state || !generic || (generic != map && generic_store(generic)->target == state) ||
+          !covers_reads(run->context, map, generic))
+        return false;
     }
   }
   return true;
@@ -153,7 +177,6 @@ static void build_copy(Builder *builder, Domain domain, Value *target, Expr **in
   LIST_PUSH(&builder->context->arena, &copy->stores, (Store){target, indices, value, NULL});
 }
 
-// Both copies start as the whole buffer, of which the state may be only a part.
 static void alternate_state(const Run *run, Builder *before, Builder *after) {
   Context *context = run->context;
   const Op *writer = run->maps[run->writer];
@@ -161,10 +184,11 @@ static void alternate_state(const Run *run, Builder *before, Builder *after) {
   Value *state = store->target;
   Shape shape = {state->shape.rank + 1, {expr_constant(context, 2)}};
   for (int i = 0; i < state->shape.rank; i++) shape.extents[i + 1] = state->shape.extents[i];
-  Alternation alternation = {state, build_buffer(before, state->type, &shape), run->loop->expr};
-  Expr **element = store->indices, **everywhere = shape_variables(context, &shape);
-  build_copy(before, domain_of_shape(&shape), alternation.copies, everywhere,
-             scalar_read(context, state, everywhere + 1));
+  Alternation alternation = {state, build_buffer(before, state->type, &shape), expr_constant(context, 0)};
+  Expr **element = store->indices;
+  build_copy(before, writer->domain, alternation.copies, in_copy(context, &alternation, element),
+             scalar_read(context, state, element));
+  alternation.copy = run->loop->expr;
   build_copy(after, writer->domain, state, element,
              scalar_read(context, alternation.copies, in_copy(context, &alternation, element)));
   alternation.copy = run->loop->counter;

@@ -1,5 +1,7 @@
 """Recurrences that are large enough for their product and their gates to share a kernel on the CPU."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -69,6 +71,25 @@ def test_one_kernel_serves_every_batch_and_length(ir_after):
 
 def test_a_reset_before_the_product_leaves_two_kernels():
     check(recurrence("GRU", 250, floats(3, 2, 2)))
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="needs two cores")
+@pytest.mark.parametrize(
+    ("operator", "units", "dims"), [("LSTM", 21, None), ("LSTM", 83, None), ("GRU", 19, ["t", 2, 3])]
+)
+def test_directions_run_at_once(ir_after, operator, units, dims):
+    graph = recurrence(operator, units, floats(31, 2, 3), dims=dims, direction="bidirectional")
+    shares_steps = units > 50 and os.cpu_count() > 2
+    assert shares_steps or "loop step" not in ir_after(graph, "pair-loops")
+    check(graph, *[[floats(1, 2, 3)]] * bool(dims))
+
+
+def test_a_layer_waits_for_the_one_before(ir_after):
+    graph = recurrence("GRU", 40, floats(31, 2, 40))
+    first = graph.nodes[-1]
+    graph.add("GRU", graph.add("Squeeze", first.output[0], [1]), *first.input[1:], hidden_size=40)
+    assert ir_after(graph, "pair-loops").count("loop step") == 2
+    check(graph)
 
 
 def test_a_small_cell_stays_on_one_thread(ir_after):

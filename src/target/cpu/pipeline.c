@@ -37,8 +37,8 @@ static const Pass *const passes[] = {
     &fill_lanes_pass,          //
     &bufferize_pass,           //
     &tile_attention_pass,      //
-    &tile_steps_pass, //
- &pair_loops_pass, //
+    &tile_steps_pass,          //
+    &pair_loops_pass,          //
     &tile_and_fuse_pass,       //
     &flatten_pass,             //
     &tile_loops_pass,          //
