@@ -7,6 +7,7 @@
 #include "import/stablehlo/tables.h"
 #include "import/tosa/tables.h"
 #include "runtime/cores.h"
+#include "runtime/pages.h"
 #include "support/text.h"
 
 int tegula_default_threads(void) { return cores_available(); }
@@ -103,6 +104,8 @@ tegula_status *compilation_import(Compilation *compilation) {
   Context *context = compilation->context;
   if (!read_module(compilation)) return status_from_context(TEGULA_BAD_MODEL, context);
   arena_release(&context->scratch);
+  // The system maps far more of a file than the few bytes between its weights that were read.
+  if (compilation->bytes.is_mapped) pages_drop_mapped(compilation->bytes.data, compilation->bytes.size);
   return NULL;
 }
 
