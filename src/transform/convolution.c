@@ -89,10 +89,22 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution) {
   return convolution->axis_count > 0 && convolution->channel >= 0;
 }
 
-Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis) {
+// Only meaningful if there is a window.
+static Expr *end_of_last_window(Context *context, const Convolution *convolution, const Axis *axis) {
   Expr *last = expr_offset(context, convolution->op->domain.extents[axis->output], -1);
-  Expr *span = expr_offset(context, expr_scale(context, last, axis->stride), (axis->taps - 1) * axis->dilation + 1);
-  return expr_select(context, last, span, expr_constant(context, 0));
+  return expr_offset(context, expr_scale(context, last, axis->stride), (axis->taps - 1) * axis->dilation + 1);
+}
+
+Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis) {
+  return expr_select(context, expr_offset(context, convolution->op->domain.extents[axis->output], -1),
+                     end_of_last_window(context, convolution, axis), expr_constant(context, 0));
+}
+
+// Whether padding makes the value 0 already where the condition fails.
+static bool is_zero_unless(Context *context, const Scalar *value, Expr *condition) {
+  if (value->opcode != SCALAR_GUARD || value->operands[1] != scalar_bits(context, TYPE_F32, 0)) return false;
+  Expr *margin = expr_subtract(context, condition, value->expr);
+  return (!margin->variables && expr_always_holds(context, margin)) || is_zero_unless(context, value->operands[0], condition);
 }
 
 Scalar *convolution_data_at(Context *context, const Convolution *convolution, Expr *const *positions, Expr *channel) {
@@ -106,8 +118,10 @@ Scalar *convolution_data_at(Context *context, const Convolution *convolution, Ex
   }
   Scalar *value = rewrite_scalar(&rewriter, convolution->product.rows);
   for (int i = 0; i < convolution->axis_count; i++) {
-    Expr *inside = expr_condition_less(context, positions[i], axis_span(context, convolution, &convolution->axes[i]));
-    value = scalar_guard(context, inside, value, scalar_bits(context, TYPE_F32, 0));
+    const Axis *axis = &convolution->axes[i];
+    Expr *inside = expr_condition_less(context, positions[i], end_of_last_window(context, convolution, axis));
+    if (!is_zero_unless(context, value, inside))
+      value = scalar_guard(context, inside, value, scalar_bits(context, TYPE_F32, 0));
   }
   return value;
 }

@@ -25,4 +25,5 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution);
 // How many positions the windows cover; none if there is no window.
 Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis);
 // The data at one position along each axis, which is 0 past the span. Other parallel loops keep their variables.
+// It must not be evaluated unless each axis has a window.
 Scalar *convolution_data_at(Context *context, const Convolution *convolution, Expr *const *positions, Expr *channel);

@@ -24,10 +24,13 @@ typedef struct {
   Value **registers;       // For each point, one for each accumulator.
 } Vectorizer;
 
-typedef struct {
+typedef struct Point {
   Rewriter rewriter;
   const Vectorizer *vectorizer;
   Expr *mask;  // Or NULL.
+  // Optional: another point of the tile, and the variables in which the two may differ.
+  struct Point *first;
+  VariableSet unrolled;
 } Point;
 
 static bool reduces_lanes(const Vectorizer *vectorizer) {
@@ -55,6 +58,14 @@ static Scalar *mask_tail(Rewriter *rewriter, Scalar *node) {
   return scalar_masked_read(rewriter->context, node->tensor, &offset, point->mask);
 }
 
+// What the points have in common, as those of a transform have their reads, is only rewritten for the first.
+static Scalar *share_or_mask(Rewriter *rewriter, Scalar *node) {
+  Point *point = rewriter->state;
+  if (point->first && !(node->variables & point->unrolled) && !node->has_accumulator)
+    return rewrite_scalar(&point->first->rewriter, node);
+  return point->mask ? mask_tail(rewriter, node) : NULL;
+}
+
 // Point `number` of the tile, at `step` of the last loop if that is an unrolled reduction.
 static Point *make_point(const Vectorizer *vectorizer, const Tile *tile, int number, int step) {
   Context *context = vectorizer->context;
@@ -74,10 +85,11 @@ static Point *make_point(const Vectorizer *vectorizer, const Tile *tile, int num
     Expr *value = expr_offset(context, tile->starts[loop], is_vector ? place * vectorizer->schedule.lanes : place);
     if (is_vector) value = expr_add(context, value, vectorizer->lane);
     point->rewriter.variables[domain->first + loop] = value;
+    if (tile->unroll[loop] > 1) point->unrolled |= variable_bit(domain->first + loop);
     Expr *inside = is_vector && tile->is_masked ? expr_condition_less(context, value, domain->extents[loop]) : NULL;
     if (inside && !expr_always_holds(context, inside)) point->mask = inside;
   }
-  if (point->mask) point->rewriter.before = mask_tail;
+  point->rewriter.before = share_or_mask;
   return point;
 }
 
@@ -215,8 +227,11 @@ static void build_tile(Vectorizer *vectorizer, Tile tile) {
   }
   Op *assign = build_op(&tile.builder, OP_ASSIGN);
   Predicator predicator = {.context = context};
+  Point *first = NULL;
   for (int number = 0; number < points; number++) {
     Point *point = make_point(vectorizer, &tile, number, 0);
+    point->first = first;
+    if (!first) first = point;
     for (int i = 0; i < count; i++) {
       set_accumulator(point, i,
                       reduces_lanes(vectorizer) ? combine_lanes(vectorizer, point, partial_count)

@@ -117,7 +117,8 @@ static Value *stage_data(const Winograd *winograd) {
     const Axis *axis = &winograd->convolution.axes[winograd->filtered[i]];
     MinimalFilter filter = winograd->plan.filters[winograd->filtered[i]];
     Expr **extent = &shape.extents[axis->output];
-    *extent = expr_offset(context, expr_scale(context, *extent, filter.outputs), (filter.taps - 1) * axis->dilation);
+    Expr *read = expr_offset(context, expr_scale(context, *extent, filter.outputs), (filter.taps - 1) * axis->dilation);
+    *extent = expr_select(context, expr_offset(context, *extent, -1), read, expr_constant(context, 0));
   }
   return build_map(winograd->builder, &shape, phased_data_at(winograd, shape_variables(context, &shape)));
 }
