@@ -80,8 +80,7 @@ static void unroll_last_reduction(const Op *generic, int limit, Schedule *schedu
     schedule->unroll[last] = (int)extent->value;
 }
 
-// Whether the last steps of one row read what the next row does, as the taps of an image in planes do. If they were
-// unrolled, LLVM would keep those elements in registers that the tile does not leave free.
+// Whether the last steps of one row read what the next row does, as the taps of an image in planes do.
 static bool steps_share_rows(Context *context, const Op *generic, const OuterProduct *product, int row_loop) {
   const Scalar *read = largest_plain_read(context, product->rows);
   if (!read || row_loop < 0) return false;
@@ -89,6 +88,11 @@ static bool steps_share_rows(Context *context, const Op *generic, const OuterPro
   int64_t row = typical_stride(context, offset, generic->domain.first + row_loop),
           step = typical_stride(context, offset, generic->domain.first + generic->domain.count - 1);
   return step > 0 && row % step == 0 && row / step < expr_estimate(generic->domain.extents[generic->domain.count - 1]);
+}
+
+// A row of windows keeps one weight for each tap in registers, and a few elements on their way through.
+static int count_windows(const Machine *machine, int taps) {
+  return (int)max_of(min_of(machine->vector_registers - taps - 3, MAX_WINDOWS), 1);
 }
 
 static void schedule_outer_product(Context *context, const Machine *machine, const Op *generic,
@@ -103,10 +107,16 @@ static void schedule_outer_product(Context *context, const Machine *machine, con
   schedule->panels = largest_plain_read(context, product->columns);
   // Steps that take their codes from one word do so by constant shifts.
   bool shares_words = schedule->panels && !uses_loop(schedule->panels->variables, generic, generic->domain.count - 1);
-  if (!steps_share_rows(context, generic, product, schedule->row_loop))
-    unroll_last_reduction(generic, shares_words ? CODES_PER_WORD : MAX_UNROLLED_DEPTH, schedule);
-  if (schedule->row_loop < 0) return;
   int rows = register_tile_rows(machine, vectors);
+  if (!steps_share_rows(context, generic, product, schedule->row_loop)) {
+    unroll_last_reduction(generic, shares_words ? CODES_PER_WORD : MAX_UNROLLED_DEPTH, schedule);
+  } else if (vectors == 1) {
+    // So narrow a tile is short of loads, and gains from sharing them. A wider one has no registers to keep them in.
+    unroll_last_reduction(generic, MAX_UNROLLED_WINDOW, schedule);
+    schedule->joins_steps = true;
+    rows = count_windows(machine, schedule->unroll[generic->domain.count - 1]);
+  }
+  if (schedule->row_loop < 0) return;
   schedule->unroll[schedule->row_loop] = has_constant_strides(context, generic, product->rows, schedule->row_loop)
                                              ? rows
                                              : (int)min_of(rows, MAX_SCATTERED_ROWS);
@@ -146,9 +156,8 @@ static void schedule_window(Context *context, const Machine *machine, const Op *
     schedule->row_loop = next_outer_loop(generic, schedule->vector_loop, 0);
   }
   int points = (int)max_of(min_of(8, machine->vector_registers * 3 / 8) / generic->accumulators.count, 1);
-  // A convolution's row keeps one weight for each tap in registers, and a few elements on their way through.
   if (schedule->row_loop >= 0 && schedule->unroll[last] > 1 && match_contraction(generic, (Scalar *[2]){0}))
-    points = (int)max_of(min_of(machine->vector_registers - schedule->unroll[last] - 3, MAX_WINDOWS), points);
+    points = count_windows(machine, schedule->unroll[last]);
   schedule->unroll[schedule->row_loop >= 0 ? schedule->row_loop : schedule->vector_loop] = points;
 }
 

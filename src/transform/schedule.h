@@ -12,6 +12,7 @@ typedef struct {
   int transposed_loop;    // Unrolled in powers of two, so that neighbouring gathers become a transposition; or -1.
   Scalar *columns;        // Of an outer product; otherwise NULL.
   Scalar *panels;         // The read that the columns come from, or NULL.
+  bool joins_steps;       // The unrolled steps of an outer product share their loads, and so are one statement.
 } Schedule;
 
 Schedule choose_schedule(Context *context, const Machine *machine, const Op *generic);

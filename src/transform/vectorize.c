@@ -149,8 +149,8 @@ static void build_reduction_loops(const Vectorizer *vectorizer, Tile tile, int l
   const Domain *domain = &vectorizer->op->domain;
   if (loop == domain->count) {
     int steps = loop > domain->parallel_count && !reduces_lanes(vectorizer) ? tile.unroll[loop - 1] : 1;
-    // The steps of an outer product share nothing, and each fills the registers.
-    int together = vectorizer->schedule.columns ? 1 : steps;
+    // The steps of an outer product mostly share nothing, and each fills the registers.
+    int together = vectorizer->schedule.columns && !vectorizer->schedule.joins_steps ? 1 : steps;
     for (int step = 0; step < steps; step += together) build_updates(vectorizer, &tile, step, step + together);
     return;
   }

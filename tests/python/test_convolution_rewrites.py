@@ -192,3 +192,11 @@ def test_branches_whose_windows_are_not_centred_alike_stay_apart(changes):
     graph, x = image(12, 9, 10)
     graph.add("Add", convolve(graph, x, 12, 12, 3, pads=[2, 2, 0, 0]), convolve(graph, x, 12, 12))
     assert not changes(graph, "merge-branches")
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize(("size", "stride"), [(3, 2), (7, 1)])
+def test_a_narrow_stem_shares_loads_between_its_taps(size, stride, cpu):
+    graph = Graph()
+    convolve(graph, graph.input(floats(1, 2, 6, 61), ["n", 2, 6, "w"]), 2, 7, size, strides=[stride] * 2, pads=[1] * 4)
+    check_values(graph, (2, 2, 6, 9), cpu=cpu)
