@@ -5,6 +5,7 @@
 // transposing view in its place, which its readers compose, so a copy remains only where a caller sees the tensor.
 #include <math.h>
 
+#include "ops/reduction.h"
 #include "support/integers.h"
 #include "transform/cost.h"
 #include "transform/gathers.h"
@@ -14,9 +15,6 @@
 #include "transform/resident.h"
 #include "transform/uses.h"
 #include "transform/views.h"
-
-// Sums this short keep their order.
-enum { SHORT_SUM = 16 };
 
 // The generic's loops, outermost first.
 typedef struct {
@@ -209,7 +207,7 @@ static Order choose_order(Context *context, const Machine *machine, const Op *op
     order_by_cost(context, machine, op, operands, &order);
     weights = last_loop(op, &order) < 0 || uses_loop(operands[1]->variables, op, last_loop(op, &order));
   }
-  if (expr_estimate(domain_size(context, domain, domain->parallel_count, domain->count)) > SHORT_SUM) {
+  if (expr_estimate(domain_size(context, domain, domain->parallel_count, domain->count)) > MAX_SHORT_SUM) {
     const Scalar *data = largest_read(context, op, scalar_reads(context, operands[!weights]));
     follow_read(context, data, domain->parallel_count, domain->count, &order);
   }

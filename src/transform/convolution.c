@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ir/polynomial.h"
+#include "ops/reduction.h"
 
 // The terms that are not linear in the two loops, as those of a reflection are not. Adds their operands to `insides`.
 static Expr *curved_terms(Context *context, Expr *expr, const Axis *axis, ExprList *insides) {
@@ -86,7 +87,8 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution) {
       return false;
     }
   }
-  return convolution->axis_count > 0 && convolution->channel >= 0;
+  return convolution->axis_count > 0 && convolution->channel >= 0 &&
+         domain_size(context, domain, domain->parallel_count, domain->count)->value > MAX_SHORT_SUM;
 }
 
 // Only meaningful if there is a window.
@@ -104,7 +106,8 @@ Expr *axis_span(Context *context, const Convolution *convolution, const Axis *ax
 static bool is_zero_unless(Context *context, const Scalar *value, Expr *condition) {
   if (value->opcode != SCALAR_GUARD || value->operands[1] != scalar_bits(context, TYPE_F32, 0)) return false;
   Expr *margin = expr_subtract(context, condition, value->expr);
-  return (!margin->variables && expr_always_holds(context, margin)) || is_zero_unless(context, value->operands[0], condition);
+  return (!margin->variables && expr_always_holds(context, margin)) ||
+         is_zero_unless(context, value->operands[0], condition);
 }
 
 Scalar *convolution_data_at(Context *context, const Convolution *convolution, Expr *const *positions, Expr *channel) {

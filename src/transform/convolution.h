@@ -21,6 +21,7 @@ typedef struct {
   int channel;  // The one reduction loop that is no tap; its extent is a constant.
 } Convolution;
 
+// False for a short sum too, which has to keep its order.
 bool match_convolution(Context *context, Op *op, Convolution *convolution);
 // How many positions the windows cover; none if there is no window.
 Expr *axis_span(Context *context, const Convolution *convolution, const Axis *axis);

@@ -223,7 +223,7 @@ static Scalar *read_product(const Winograd *winograd, const int *place, void *st
 static Scalar *transform_back(const Winograd *winograd, Value *products) {
   Context *context = winograd->builder->context;
   const Shape *shape = &winograd->convolution.op->result->shape;
-  Expr *indices[MAX_RANK], *position[MAX_AXES], **variables = shape_variables(context, shape);
+  Expr *indices[MAX_RANK], *position[MAX_AXES] = {0}, **variables = shape_variables(context, shape);
   for (int i = 0; i < shape->rank; i++) indices[i < shape->rank - 1 ? i : i + winograd->filtered_count] = variables[i];
   for (int i = 0; i < winograd->filtered_count; i++) {
     const Axis *axis = &winograd->convolution.axes[winograd->filtered[i]];
