@@ -59,9 +59,9 @@ static Expr *variable_at(const Flags *flags, int place, Expr *extent) {
   return expr_variable(flags->builder->context, flags->batch.rank + place, extent);
 }
 
-static Scalar *read_after_batch(const Flags *flags, Value *tensor, Expr *const *last) {
+static Scalar *read_after_batch(const Flags *flags, Value *tensor, int count, Expr *const *last) {
   Expr **indices = shape_variables(flags->builder->context, &tensor->shape);
-  for (int i = flags->batch.rank; i < tensor->shape.rank; i++) indices[i] = last[i - flags->batch.rank];
+  for (int i = 0; i < count; i++) indices[flags->batch.rank + i] = last[i];
   return scalar_read(flags->builder->context, tensor, indices);
 }
 
@@ -71,11 +71,11 @@ static Value *compare_with_rows(const Flags *flags, Value *by_block, Expr *is_qu
   Expr *tile = variable_at(flags, 0, flags->tile_count), *lane = variable_at(flags, 1, flags->lanes),
        *block = variable_at(flags, 2, flags->block_count);
   Value *by_row = build_greatest(flags, 2, (Expr *[]){flags->tile_count, flags->lanes, flags->block_count},
-                                 read_after_batch(flags, by_block, (Expr *[]){tile, block, lane}));
+                                 read_after_batch(flags, by_block, 3, (Expr *[]){tile, block, lane}));
   block = variable_at(flags, 1, flags->block_count);
   lane = variable_at(flags, 2, flags->lanes);
-  Scalar *gap = subtract(m, read_after_batch(flags, by_row, (Expr *[]){tile, lane}),
-                         read_after_batch(flags, by_block, (Expr *[]){tile, block, lane}));
+  Scalar *gap = subtract(m, read_after_batch(flags, by_row, 2, (Expr *[]){tile, lane}),
+                         read_after_batch(flags, by_block, 3, (Expr *[]){tile, block, lane}));
   Scalar *matters = scalar_convert(m.context, TYPE_I32, unary(m, SCALAR_NOT, is_above(m, gap, HIDING_GAP)));
   return build_greatest(flags, 2, (Expr *[]){flags->tile_count, flags->block_count, flags->lanes},
                         scalar_guard(m.context, is_query, matters, integer(m, 0)));

@@ -46,8 +46,8 @@ static int64_t count_units(Context *context, const Op *product, Block readers) {
 }
 
 // The longest that leaves the busiest core no more than any other would.
-static int64_t choose_size(const Machine *machine, ElementType type, int64_t units) {
-  int64_t lanes = machine_lanes(machine, type), best = 0, least = INT64_MAX;
+static int64_t choose_size(const Machine *machine, int64_t units) {
+  int64_t lanes = machine_lanes(machine, TYPE_F32), best = lanes, least = INT64_MAX;
   for (int64_t size = MAX_TILE_VECTORS * lanes; size >= lanes; size /= 2) {
     int64_t busiest = ceil_divide(ceil_divide(units, size), machine->cores) * size;
     if (busiest >= least) continue;
@@ -127,12 +127,13 @@ static void interleave(Builder *builder, Op *op, const void *state) {
       !has_fixed_weights(interleaver, builder->block, product.columns))
     return;
   Gates gates = {.product = op, .units = count_units(context, op, uses->readers)};
-  int64_t count = gates.units ? columns->value / gates.units : 0;
+  if (!gates.units) return;
+  int64_t count = columns->value / gates.units;
   CostModel model = cost_model(context, interleaver->machine, op);
   if (count < 2 || count > MAX_GATES || count * gates.units != columns->value ||
       cost_total_cycles(&model) < PARALLEL_CYCLES)
     return;
-  gates.size = choose_size(interleaver->machine, TYPE_F32, gates.units);
+  gates.size = choose_size(interleaver->machine, gates.units);
   gates.interleaved = build_interleaved(builder, &gates, &product);
   FOR_EACH (reader, uses->readers)
     op_rewrite(reader, &(Rewriter){.context = context, .after = read_interleaved, .state = &gates});

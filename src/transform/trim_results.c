@@ -129,7 +129,7 @@ static Value *build_piece(Builder *builder, const Op *op, const Box *box) {
 
 static Scalar *read_piece(Context *context, const Scalar *read, Value *piece, const Box *box) {
   Expr *indices[MAX_RANK];
-  for (int i = 0; i < piece->shape.rank; i++) {
+  for (int i = 0; i < read->tensor->shape.rank; i++) {
     indices[i] =
         expr_divide(context, expr_subtract(context, read->indices[i], box->along[i].first), box->along[i].stride);
   }
@@ -143,7 +143,7 @@ static void trim_generic(Trimmer *trimmer, Builder *builder, const Op *op) {
   const Uses *uses = map_get(&trimmer->uses, op->result);
   if (!reads || uses->is_pinned || value_is_constant(op->result)) return;
   Box boxes[MAX_PIECES];
-  Value *pieces[MAX_PIECES];
+  Value *pieces[MAX_PIECES] = {0};
   int count = choose_boxes(context, &op->result->shape, *reads, boxes);
   for (int i = 0; i < count; i++) pieces[i] = build_piece(builder, op, &boxes[i]);
   for (int i = 0; count && i < reads->count; i++) {
