@@ -11,6 +11,10 @@ static double node_cycles(const Scalar *node) {
   return node->opcode == SCALAR_CONSTANT || node->opcode == SCALAR_ACCUMULATOR ? 0 : 0.5;
 }
 
+bool comes_from_memory(const Machine *machine, const Scalar *read) {
+  return read && expr_estimate(read->tensor->shape.extents[0]) >= 2 * machine->l2_bytes / type_bytes(read->type);
+}
+
 double scalar_cycles(Context *context, Scalar *root) {
   ScalarWalk walk = {0};
   walk_scalar(context, &walk, root);

@@ -14,6 +14,9 @@ enum {
 #define NEAR_BYTE_CYCLES (1.0 / 16)
 #define FAR_BYTE_CYCLES (1.0 / 5)
 
+// Whether `read`, which may be NULL, is of a flat buffer that is too large for the cores' own caches.
+bool comes_from_memory(const Machine *machine, const Scalar *read);
+
 // For one vector of `root`.
 double scalar_cycles(Context *context, Scalar *root);
 

@@ -49,10 +49,27 @@ static void add_plain_product(LoopNest *nest, const CostModel *model) {
   nest_add(&tail, tail.generic);
 }
 
+// One row reads large columns in its own way, so symbolic rows get a variant for it. Leaves the nest with the others.
+static void add_single_row(LoopNest *nest, const CostModel *model, int row_loop) {
+  Context *context = nest->builder.context;
+  Expr *rows = nest->generic->domain.extents[row_loop], *one = expr_constant(context, 1), *extents[MAX_LOOPS] = {0};
+  if (!rows->is_dynamic || rows->bounds.min > 1 ||
+      !comes_from_memory(model->machine, largest_plain_read(context, model->product.columns)))
+    return;
+  Expr *is_single = expr_condition_equal(context, rows, one);
+  LoopNest others = nest_if(nest, expr_condition_not(context, is_single), extents);
+  extents[row_loop] = one;
+  LoopNest single = nest_if(nest, is_single, extents);
+  nest_add(&single, single.generic);
+  *nest = others;
+}
+
 void add_panel_product(LoopNest *nest, const CostModel *model, int row_loop) {
   Context *context = nest->builder.context;
   if (!model->decode_cycles || row_loop < 0) {
-    add_plain_product(nest, model);
+    LoopNest rest = *nest;
+    if (row_loop >= 0) add_single_row(&rest, model, row_loop);
+    add_plain_product(&rest, model);
     return;
   }
   Expr *rows = nest->generic->domain.extents[row_loop], *extents[MAX_LOOPS] = {0};

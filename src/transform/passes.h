@@ -44,6 +44,7 @@ extern const Pass tile_attention_pass;
 extern const Pass tile_steps_pass;
 extern const Pass pair_loops_pass;
 extern const Pass tile_and_fuse_pass;
+extern const Pass separate_slices_pass;
 extern const Pass flatten_pass;
 extern const Pass tile_loops_pass;
 extern const Pass fold_loops_pass;

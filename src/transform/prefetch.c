@@ -3,6 +3,7 @@
 #include "transform/prefetch.h"
 
 #include "support/integers.h"
+#include "transform/cost.h"
 
 enum {
   CACHE_LINE_BYTES = 64,
@@ -30,19 +31,30 @@ static int64_t stride_along(Context *context, const Op *op, Expr *offset, int lo
   return stride && expr_is_constant(stride) ? stride->value : 0;
 }
 
-// The read of the rows, if they lie end to end and only a few panels use them. Only the first of those waits for them.
-static Scalar *find_passing_rows(Context *context, const Machine *machine, const Prefetches *prefetches,
-                                 const Map *shared) {
+// The first of the innermost reduction loops that together take `steps` steps, or -1.
+static int first_loop_of(Context *context, const Op *op, int64_t steps) {
+  for (int loop = op->domain.parallel_count; loop < op->domain.count; loop++) {
+    if (expr_is(domain_size(context, &op->domain, loop, op->domain.count), steps)) return loop;
+  }
+  return -1;
+}
+
+// Rows are prefetched if they lie end to end and only a few panels use them. Only the first of those waits for them.
+static void find_passing_rows(Context *context, const Machine *machine, Prefetches *prefetches, const Map *shared) {
   const Op *op = prefetches->op;
   const Schedule *schedule = &prefetches->schedule;
   OuterProduct product;
   Scalar *rows = match_outer_product(op, &product) ? largest_plain_read(context, product.rows) : NULL;
-  if (!rows || !schedule->panels || !map_get(shared, rows->tensor)) return NULL;
-  int64_t steps = stride_along(context, op, rows->indices[0], schedule->row_loop);
-  if (steps < 1 || !expr_is(step_count(context, op), steps)) return NULL;
-  int64_t panels = expr_estimate(schedule->panels->tensor->shape.extents[0]) / steps / tile_width(schedule);
+  if (!rows || !schedule->panels || !map_get(shared, rows->tensor)) return;
+  int64_t length = stride_along(context, op, rows->indices[0], schedule->row_loop),
+          step = stride_along(context, op, rows->indices[0], op->domain.count - 1);
+  int loop = length > 0 && step > 0 && length % step == 0 ? first_loop_of(context, op, length / step) : -1;
+  int64_t panels = expr_estimate(schedule->panels->tensor->shape.extents[0]) /
+                   max_of(expr_estimate(step_count(context, op)), 1) / tile_width(schedule);
   bool cores_share_rows = !(rows->variables & (variable_bit(op->domain.first) - 1));
-  return panels <= (int64_t)MAX_PANELS_FOR_ROWS * (cores_share_rows ? machine->cores : 1) ? rows : NULL;
+  if (loop < 0 || panels > (int64_t)MAX_PANELS_FOR_ROWS * (cores_share_rows ? machine->cores : 1)) return;
+  prefetches->rows = rows;
+  prefetches->first_row_step_loop = loop;
 }
 
 static void find_large_results(Context *context, const Machine *machine, Prefetches *prefetches, const Map *shared) {
@@ -100,10 +112,10 @@ static void read_in_streams(Context *context, const Machine *machine, Prefetches
   const Scalar *panels = prefetches->schedule.panels;
   int last = op->domain.count - 1;
   const Expr *extent = op->domain.extents[last];
-  if (!panels || !expr_is_constant(extent) || prefetches->schedule.unroll[last] > 1 || op->domain.count == MAX_LOOPS)
+  if (!comes_from_memory(machine, panels) || !expr_is_constant(extent) || prefetches->schedule.unroll[last] > 1 ||
+      op->domain.count == MAX_LOOPS)
     return;
   int64_t element_bytes = type_bytes(panels->type);
-  if (expr_estimate(panels->tensor->shape.extents[0]) < 2 * machine->l2_bytes / element_bytes) return;
   int64_t bytes =
       saturating_multiply(stride_along(context, op, panels->indices[0], last) * element_bytes, extent->value);
   for (int64_t streams = MAX_STREAMS; streams > 1; streams /= 2) {
@@ -144,7 +156,7 @@ Prefetches plan_prefetches(Context *context, const Machine *machine, const Op *o
   if (run) find_large_results(context, machine, &prefetches, shared);
   if (prefetches.results.count) split_last_loop(context, &prefetches, run, true);
   prefetches.upcoming = schedule->panels ? upcoming : NULL;
-  prefetches.rows = find_passing_rows(context, machine, &prefetches, shared);
+  find_passing_rows(context, machine, &prefetches, shared);
   return prefetches;
 }
 
@@ -173,12 +185,11 @@ static Progress measure_progress(const Tile *tile, const Op *op, VariableSet var
   return progress;
 }
 
-// At the tile's first point and the first step.
-static Expr *corner_offset(const Tile *tile, const Op *op, Expr *offset) {
+// At the tile's first point, with the loops from `end` on at their starts.
+static Expr *corner_offset(const Tile *tile, const Op *op, Expr *offset, int end) {
   Rewriter corner = {.context = tile->builder.context};
   for (int loop = 0; loop < op->domain.count; loop++) {
-    corner.variables[op->domain.first + loop] =
-        loop < op->domain.parallel_count ? tile->starts[loop] : expr_constant(corner.context, 0);
+    corner.variables[op->domain.first + loop] = loop < end ? tile->starts[loop] : expr_constant(corner.context, 0);
   }
   return rewrite_expr(&corner, offset);
 }
@@ -205,12 +216,13 @@ static void prefetch_next_panel(Tile *tile, const Prefetches *prefetches) {
 static void prefetch_next_rows(Tile *tile, const Prefetches *prefetches) {
   Context *context = tile->builder.context;
   const Op *op = prefetches->op;
-  int64_t height = tile->unroll[prefetches->schedule.row_loop];
-  Progress steps = measure_progress(tile, op, ~(VariableSet)0, op->domain.count);
-  Expr *ahead = expr_scale(context, expr_add(context, steps.total, steps.done), height);
+  int first = prefetches->first_row_step_loop, last = op->domain.count - 1;
+  Expr *offset = prefetches->rows->indices[0];
+  int64_t pace = tile->unroll[prefetches->schedule.row_loop] * stride_along(context, op, offset, last);
+  Progress steps = measure_progress(tile, op, -variable_bit(op->domain.first + first), op->domain.count);
+  Expr *ahead = expr_scale(context, expr_add(context, steps.total, steps.done), pace);
   prefetch_lines(&tile->builder, prefetches->rows->tensor,
-                 expr_add(context, corner_offset(tile, op, prefetches->rows->indices[0]), ahead),
-                 height * tile->unroll[op->domain.count - 1]);
+                 expr_add(context, corner_offset(tile, op, offset, first), ahead), pace * tile->unroll[last]);
 }
 
 // Each of the first runs fetches a few of the tile's rows.
@@ -224,7 +236,7 @@ static void prefetch_results(Tile tile, const Prefetches *prefetches) {
   tile.builder =
       build_if_holds(&tile.builder, tile.depth, expr_condition_less(context, first, expr_constant(context, height)));
   FOR_EACH (access, prefetches->results) {
-    Expr *corner = corner_offset(&tile, op, access.offset);
+    Expr *corner = corner_offset(&tile, op, access.offset, op->domain.parallel_count);
     int64_t stride = stride_along(context, op, access.offset, schedule->row_loop);
     for (int64_t row = 0; row < count; row++) {
       prefetch_lines(&tile.builder, access.buffer,

@@ -14,9 +14,10 @@ typedef struct {
 typedef struct {
   const Op *op;  // The generic. Its last loop may be cut in two: with `results`, into runs and the steps of a run.
   Schedule schedule;
-  Value *upcoming;       // Or NULL.
-  Scalar *rows;          // A read, or NULL.
-  LIST(Access) results;  // Those that have an element for each result.
+  Value *upcoming;          // Or NULL.
+  Scalar *rows;             // A read, or NULL.
+  int first_row_step_loop;  // From this loop inward, the sum walks along one such row.
+  LIST(Access) results;     // Those that have an element for each result.
 } Prefetches;
 
 // `upcoming` is optional, and `shared` is the set of buffers that are not a task's own.

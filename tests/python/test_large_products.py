@@ -54,11 +54,12 @@ def test_every_count_of_rows_is_covered_once(columns, cpu):
         assert_near(found, array.astype(np.float64) @ weights)
 
 
+@pytest.mark.parametrize("rows", [1, "n"])
 @pytest.mark.parametrize("steps", [1024, 1030, 1031])
-def test_one_row_by_weights_that_outgrow_the_cache(steps):
+def test_one_row_by_weights_that_outgrow_the_cache(steps, rows):
     graph = Graph()
     row, weights = floats(1, steps), floats(steps, 1100)
-    graph.add("MatMul", row, Weight(weights))
+    graph.add("MatMul", graph.input(row, [rows, steps]), Weight(weights))
     assert_near(run_on_any_threads(graph, [graph.feeds], None)[0], row.astype(np.float64) @ weights)
 
 

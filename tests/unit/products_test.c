@@ -67,6 +67,27 @@ static void only_a_narrow_product_of_even_length_takes_two_steps_at_once(void **
   expect_count(product_after(*state, "widen-products", "17", 64, 12), "fma_halves", 0);
 }
 
+static void symbolic_rows_have_a_variant_for_one_if_the_columns_are_large(void **state) {
+  expect_count(product_after(*state, "tile-loops", "n", 100, 96), " reduce ", 2);
+  expect_count(product_after(*state, "tile-loops", "n", 100, 48), " reduce ", 1);
+}
+
+static const char *slices_read_by(Context *context, const char *index) {
+  const char *source = arena_format(
+      &context->arena,
+      "function tile { input \"x\" %%x: f32[17, 96] %%a: f32[17, 96] = buffer %%y: f32[17] = buffer"
+      "  kernel (d0 < 3) { generic (d1 < 17, d2 < 32) { %%a[d1, 32*d0 + d2] = negate(%%x[d1, 32*d0 + d2]) } }"
+      "  kernel () { generic (d0 < 17) reduce (d1 < 96) {"
+      "    a0 = f32(0) next a0 = fma(%%a[d0, %s], %%x[0, d1], a0) %%y[d0] = a0 } } output \"y\" %%y }",
+      index);
+  return text_after_only(context, &separate_slices_pass, source);
+}
+
+static void the_slices_of_tasks_lie_apart_if_their_readers_can_follow(void **state) {
+  expect_count(slices_read_by(*state, "d1"), "f32[3, 17, 32] = buffer", 1);
+  expect_count(slices_read_by(*state, "min(d1 + 1, 95)"), "f32[17, 96] = buffer", 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(only_a_long_sum_goes_through_scratch),
@@ -75,6 +96,8 @@ int main(void) {
       IR_TEST(a_short_last_panel_has_tiles_of_its_own),
       IR_TEST(one_row_reads_a_long_panel_in_several_places),
       IR_TEST(only_a_narrow_product_of_even_length_takes_two_steps_at_once),
+      IR_TEST(symbolic_rows_have_a_variant_for_one_if_the_columns_are_large),
+      IR_TEST(the_slices_of_tasks_lie_apart_if_their_readers_can_follow),
       IR_TEST(only_large_weights_are_prefetched),
       IR_TEST(rows_are_prefetched_if_few_panels_use_them),
       IR_TEST(only_large_results_are_prefetched),

@@ -40,6 +40,7 @@ static const Pass *const passes[] = {
     &tile_steps_pass,          //
     &pair_loops_pass,          //
     &tile_and_fuse_pass,       //
+    &separate_slices_pass,     //
     &flatten_pass,             //
     &tile_loops_pass,          //
     &fold_loops_pass,          //

@@ -33,18 +33,15 @@ static void **run(Context *context, const Function *function) {
   return outputs;
 }
 
-const char *text_after(Context *context, const char *last, const char *source) {
-  return text_after_for(context, &machine, last, source);
-}
-
-const char *text_after_for(Context *context, const Machine *target, const char *last, const char *source) {
+static const char *text_through(Context *context, const Machine *target, Pipeline pipeline, const char *last,
+                                const char *source) {
   Function *function = must_parse(context, source);
   FOR_EACH (op, function->body) {
     if (op->opcode != OP_CONSTANT || op->data) continue;
     op->data = random_floats(context, shape_element_count(context, &op->result->shape)->value, op_index + 100);
   }
   void **before = run(context, function);
-  if (!pipeline_run(context, function, target, cpu_pipeline, last)) fail_msg("%s", context->error);
+  if (!pipeline_run(context, function, target, pipeline, last)) fail_msg("%s", context->error);
   void **after = run(context, function);
   FOR_EACH (output, function->outputs) {
     const float *expected = before[output_index], *found = after[output_index];
@@ -58,6 +55,18 @@ const char *text_after_for(Context *context, const Machine *target, const char *
   const char *text = function_text(context, function);
   assert_string_equal(function_text(context, must_parse(context, text)), text);
   return text;
+}
+
+const char *text_after(Context *context, const char *last, const char *source) {
+  return text_after_for(context, &machine, last, source);
+}
+
+const char *text_after_for(Context *context, const Machine *target, const char *last, const char *source) {
+  return text_through(context, target, cpu_pipeline, last, source);
+}
+
+const char *text_after_only(Context *context, const Pass *pass, const char *source) {
+  return text_through(context, &machine, (Pipeline){&pass, 1}, pass->name, source);
 }
 
 int count_occurrences(const char *text, const char *part) {

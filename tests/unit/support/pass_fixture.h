@@ -2,11 +2,12 @@
 #pragma once
 
 #include "ir_fixture.h"
-#include "transform/machine.h"
+#include "transform/passes.h"
 
 // The text of the function after the pass called `last`. Its inputs and outputs must be f32, and symbols are set to 5.
 const char *text_after(Context *context, const char *last, const char *source);
 const char *text_after_for(Context *context, const Machine *target, const char *last, const char *source);
+const char *text_after_only(Context *context, const Pass *pass, const char *source);
 int count_occurrences(const char *text, const char *part);
 
 #define expect_count(text, part, count)                                                                   \
