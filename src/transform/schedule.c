@@ -83,7 +83,7 @@ static void unroll_last_reduction(const Op *generic, int limit, Schedule *schedu
 // Whether the last steps of one row read what the next row does, as the taps of an image in planes do.
 static bool steps_share_rows(Context *context, const Op *generic, const OuterProduct *product, int row_loop) {
   const Scalar *read = largest_plain_read(context, product->rows);
-  if (!read || row_loop < 0) return false;
+  if (!read || row_loop < 0 || !has_constant_strides(context, generic, product->rows, row_loop)) return false;
   Expr *offset = read_offset(context, read);
   int64_t row = typical_stride(context, offset, generic->domain.first + row_loop),
           step = typical_stride(context, offset, generic->domain.first + generic->domain.count - 1);
