@@ -4,7 +4,7 @@ project(tegula VERSION 0.1.0 LANGUAGES C)
 option(TEGULA_ASSERTS "Keep assertions, and verify the IR after every pass, in an optimised build" OFF)
 option(TEGULA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TEGULA_WERROR "Treat warnings as errors" OFF)
-option(TEGULA_STATIC_LLVM "Link LLVM statically, which is slower to link, but starts sooner and in less memory" ${SKBUILD})
+option(TEGULA_STATIC_LLVM "Link LLVM statically, which is slower to link, but starts sooner and in less memory" OFF)
 option(TEGULA_LAYOUT_ONLY "Build only the linear layout library, which needs nothing but the C library" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
