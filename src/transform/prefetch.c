@@ -10,6 +10,7 @@ enum {
   MIN_RUN_STEPS = 8,
   MIN_UNROLLED_SUM = 128,
   STEPS_AT_ONCE = 4,
+  MAX_STEP_ELEMENTS = 4,  // Of a row, in one word.
   MAX_STREAMS = 16,
   MIN_STREAM_BYTES = 8 << 10,
   // Past these, the miss is a smaller part of the time than the prefetches would be.
@@ -48,7 +49,9 @@ static void find_passing_rows(Context *context, const Machine *machine, Prefetch
   if (!rows || !schedule->panels || !map_get(shared, rows->tensor)) return;
   int64_t length = stride_along(context, op, rows->indices[0], schedule->row_loop),
           step = stride_along(context, op, rows->indices[0], op->domain.count - 1);
-  int loop = length > 0 && step > 0 && length % step == 0 ? first_loop_of(context, op, length / step) : -1;
+  int loop = length > 0 && step > 0 && step <= MAX_STEP_ELEMENTS && length % step == 0
+                 ? first_loop_of(context, op, length / step)
+                 : -1;
   int64_t panels = expr_estimate(schedule->panels->tensor->shape.extents[0]) /
                    max_of(expr_estimate(step_count(context, op)), 1) / tile_width(schedule);
   bool cores_share_rows = !(rows->variables & (variable_bit(op->domain.first) - 1));
@@ -119,7 +122,7 @@ static void read_in_streams(Context *context, const Machine *machine, Prefetches
   int64_t bytes =
       saturating_multiply(stride_along(context, op, panels->indices[0], last) * element_bytes, extent->value);
   for (int64_t streams = MAX_STREAMS; streams > 1; streams /= 2) {
-    if (extent->value % streams || extent->value / streams < MIN_RUN_STEPS || bytes / streams < MIN_STREAM_BYTES)
+    if (extent->value % streams || extent->value / streams <= MIN_RUN_STEPS || bytes / streams < MIN_STREAM_BYTES)
       continue;
     split_last_loop(context, prefetches, streams, false);
     return;
