@@ -53,6 +53,15 @@ typedef struct {
   int64_t cached_elements;     // How many may stay in the cache while others pass through.
 } Blocking;
 
+// A few rows use up 4 bytes of weights a cycle or more, which is about as fast as they arrive. If only the first tile
+// has to bring the panel into the first-level cache, more of that cache's buffers are free for the prefetches.
+static bool waits_for_weights(Context *context, const Blocking *blocking) {
+  const Machine *machine = blocking->model->machine;
+  const Scalar *panels = largest_plain_read(context, blocking->model->product.columns);
+  return blocking->rows > blocking->tile_rows && blocking->rows <= machine->vector_bytes / 2 && panels &&
+         expr_estimate(panels->tensor->shape.extents[0]) >= machine->l2_bytes / 4 / type_bytes(panels->type);
+}
+
 static Blocking measure(Context *context, const CostModel *model) {
   const Op *op = model->generic;
   const OuterProduct *product = &model->product;
@@ -72,7 +81,9 @@ static Blocking measure(Context *context, const CostModel *model) {
   }
   blocking.steps =
       max_of(expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)), 1);
-  int64_t longest = max_of(cache_elements / PANELS_IN_CACHE / blocking.panel, 1);
+  int64_t panel_bytes =
+      waits_for_weights(context, &blocking) ? model->machine->l1_bytes / 2 : model->machine->l2_bytes / PANELS_IN_CACHE;
+  int64_t longest = max_of(panel_bytes / type_bytes(product->columns->type) / blocking.panel, 1);
   blocking.chunk_steps =
       blocking.row_loop < 0 ? blocking.steps : ceil_divide(blocking.steps, ceil_divide(blocking.steps, longest));
   return blocking;

@@ -22,7 +22,7 @@ def assert_near(found, expected):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-@pytest.mark.parametrize("rows", [[197], [99], [0, 1, 13, 95, 97, 401]], ids=str)
+@pytest.mark.parametrize("rows", [[197], [99], [15], [0, 1, 13, 95, 97, 401]], ids=str)
 def test_long_sums(rows, cpu):
     graph = Graph()
     inputs = [floats(count, 2312) for count in rows]

@@ -88,6 +88,11 @@ static void the_slices_of_tasks_lie_apart_if_their_readers_can_follow(void **sta
   expect_count(slices_read_by(*state, "min(d1 + 1, 95)"), "f32[17, 96] = buffer", 1);
 }
 
+static void a_few_rows_take_panels_that_fit_the_first_cache(void **state) {
+  expect_count(product_after(*state, "tile-loops", "8", 40, 48), "guard(-d", 1);
+  expect_count(product_after(*state, "tile-loops", "9", 40, 48), "guard(-d", 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(only_a_long_sum_goes_through_scratch),
@@ -98,6 +103,7 @@ int main(void) {
       IR_TEST(only_a_narrow_product_of_even_length_takes_two_steps_at_once),
       IR_TEST(symbolic_rows_have_a_variant_for_one_if_the_columns_are_large),
       IR_TEST(the_slices_of_tasks_lie_apart_if_their_readers_can_follow),
+      IR_TEST(a_few_rows_take_panels_that_fit_the_first_cache),
       IR_TEST(only_large_weights_are_prefetched),
       IR_TEST(rows_are_prefetched_if_few_panels_use_them),
       IR_TEST(only_large_results_are_prefetched),
