@@ -13,7 +13,7 @@
 
 enum { MIN_SPLIT_POINTS = 1 << 17, FEW_RESULTS = 128, MIN_CHUNKS = 8, MAX_CHUNKS = 32, MIN_PIXELS = 32 };
 // For one accumulator; a sum along memory has some for each lane. Up to four times as many are left alone.
-enum { CHUNK_TERMS = 1000, ACCUMULATORS_ALONG_MEMORY = 64 };
+enum { CHUNK_TERMS = 1000, ACCUMULATORS_ALONG_MEMORY = 64, SHORT_CHUNK_TERMS = 64 };
 
 // A count that divides the extent if there is one, since then no chunk needs a guard.
 static int64_t count_chunks(int64_t extent) {
@@ -86,8 +86,13 @@ static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
   bool is_along_memory = typical_stride(context, read_offset(context, read), generic_last_step_loop(op)) == 1;
   int64_t terms = is_along_memory ? CHUNK_TERMS * ACCUMULATORS_ALONG_MEMORY : CHUNK_TERMS;
   if (expr_estimate(steps) <= 4 * terms) return NULL;
-  Expr *chunks = expr_min(context, expr_ceil_divide(context, steps, expr_constant(context, terms)), extent);
-  return expr_max(context, chunks, expr_constant(context, 1));
+  Expr *chunks = expr_ceil_divide(context, steps, expr_constant(context, terms));
+  // A symbolic sum has its second kernel at every size, so a small one may as well gain from it.
+  if (steps->is_dynamic && !is_along_memory) {
+    Expr *short_chunks = expr_divide(context, steps, expr_constant(context, SHORT_CHUNK_TERMS));
+    chunks = expr_max(context, chunks, expr_min(context, short_chunks, expr_constant(context, MAX_CHUNKS)));
+  }
+  return expr_max(context, expr_min(context, chunks, extent), expr_constant(context, 1));
 }
 
 static void split_loop(Builder *builder, Op *op, int loop, Expr *chunks) {

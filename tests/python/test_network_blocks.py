@@ -213,6 +213,12 @@ def test_the_statistics_of_a_large_flat_image_are_accurate(sides, target):
     assert np.linalg.norm(found - expected) <= 1e-4 * np.linalg.norm(expected)
 
 
+def test_the_mean_of_a_small_symbolic_image_is_accurate():
+    graph, colour = Graph(), np.linspace(1, 2, 8, dtype=np.float32)
+    graph.add("ReduceMean", graph.input(np.tile(colour, (30, 33, 1)), ["h", "w", 8]), [0, 1], keepdims=0)
+    np.testing.assert_allclose(graph.session("cpu").run(None, graph.feeds)[0], colour, rtol=2e-6)
+
+
 @pytest.mark.parametrize("length", [19, 150])
 @pytest.mark.parametrize("between", ["Identity", "Neg"])
 def test_a_long_chain_of_views_that_do_not_cancel(length, between):
