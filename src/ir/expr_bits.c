@@ -9,7 +9,7 @@ static uint64_t from_lowest(uint64_t bits) { return bits | -bits; }
 static uint64_t product_bits(uint64_t left, uint64_t right) {
   uint64_t bits = 0;
   for (; right; right &= right - 1) {
-    uint64_t copy = left << __builtin_ctzll(right);
+    uint64_t copy = left << lowest_bit(right);
     if (bits & copy) return from_lowest(bits);
     bits |= copy;
   }

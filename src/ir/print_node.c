@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/integers.h"
 #include "support/text.h"
 
 // The longest spellings, in characters, that go without a name.
@@ -113,7 +114,7 @@ static const char *spell_operand(Printer *printer, const Expr *operand, Binding 
 }
 
 static int outermost_variable(const Expr *expr) {
-  return expr->variables ? __builtin_ctzll(expr->variables) : MAX_VARIABLES + expr_is_constant(expr);
+  return expr->variables ? lowest_bit(expr->variables) : MAX_VARIABLES + expr_is_constant(expr);
 }
 
 static int compare_terms(const void *left_term, const void *right_term) {

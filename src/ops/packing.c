@@ -13,7 +13,7 @@ static int64_t place_value(Packing packing, int digit) {
 }
 
 static int group_bits(Packing packing) {
-  return 64 - __builtin_clzll((uint64_t)place_value(packing, packing.group_size) - 1);
+  return highest_bit((uint64_t)place_value(packing, packing.group_size) - 1) + 1;
 }
 
 static Math group_math(Context *context, Packing packing) {

@@ -10,6 +10,7 @@
 #include "ops/check.h"
 #include "ops/normalization.h"
 #include "ops/scan.h"
+#include "support/integers.h"
 
 typedef struct {
   Scalar *words[4];
@@ -259,7 +260,7 @@ Value *tensor_random_classes(Builder *builder, RandomStream stream, Value *logit
   Scalar *total = scalar_read(context, totals, (Expr *[]){row, last});
   Value *points = build_map(builder, &shape, random_uniform(context, stream, &shape, number(m, 0), total));
   Value *found = build_map(builder, &shape, number(integers, 0));
-  int bit_count = 64 - __builtin_clzll((uint64_t)classes->bounds.max | 1);
+  int bit_count = highest_bit((uint64_t)classes->bounds.max | 1) + 1;
   Op *loop = build_loop(builder, expr_constant(context, bit_count), 1, &found);
   Builder body = builder_within(builder, loop);
   Scalar *stride = binary(m, SCALAR_SHIFT_RIGHT, scalar_bits(context, TYPE_I64, (Bits)1 << (bit_count - 1)),

@@ -15,7 +15,7 @@ bool find_attention_tiles(const Machine *machine, const Op *generic, const Onlin
   VariableSet features = online_feature_loops(generic, attention),
               queries = attention->query->variables & ~attention->key->variables & ~attention->value->variables;
   if (__builtin_popcountll(features) != 1) return false;
-  *tiles = (AttentionTiles){.query_loop = -1, .feature_loop = __builtin_ctzll(features) - domain->first};
+  *tiles = (AttentionTiles){.query_loop = -1, .feature_loop = lowest_bit(features) - domain->first};
   for (int loop = 0; loop < domain->parallel_count; loop++) {
     if (uses_loop(queries, generic, loop) &&
         (tiles->query_loop < 0 ||

@@ -1,5 +1,6 @@
 #include "transform/caches.h"
 
+#include "support/integers.h"
 #include "transform/views.h"
 
 // What a run is known to check first, as conditions that are no conjunctions.
@@ -53,7 +54,7 @@ CacheList find_caches(Context *context, const Function *function) {
         output.is_complex)
       continue;
     VariableSet variables = generic_store(value->op)->value->expr->variables;
-    int axis = variables ? __builtin_ctzll(variables) : -1;
+    int axis = variables ? lowest_bit(variables) : -1;
     // A matrix that grows sideways is a list of tokens or of sizes, which a variant may be specialised on.
     if (axis < 0 || (axis > 0 && value->shape.rank < 3)) continue;
     const Value *input = first_piece(context, &required, value, axis);

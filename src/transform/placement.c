@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/requirements.h"
+#include "support/integers.h"
 #include "transform/views.h"
 
 // Positions in a block. A value that the block does not define is defined at -1.
@@ -122,7 +123,7 @@ static void split_into_pieces(Context *context, Op *op, bool is_forced, Block *p
   Scalar *guard = generic_store(op)->value;
   bool is_choice = is_forced ? guard->opcode == SCALAR_GUARD && !generic_reduces(op) : op_is_concatenation(op);
   VariableSet variables = is_choice && !guard->expr->has_data ? guard->expr->variables : 0;
-  int loop = __builtin_popcountll(variables) == 1 ? __builtin_ctzll(variables) : -1;
+  int loop = __builtin_popcountll(variables) == 1 ? lowest_bit(variables) : -1;
   Expr *stride = loop >= 0 ? expr_stride(context, guard->expr, loop) : NULL, *zero = expr_constant(context, 0);
   if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) {
     if (!expr_is(domain_size(context, &op->domain, 0, op->domain.parallel_count), 0))

@@ -1,5 +1,6 @@
 // Where most of a convolution's taps fall on padding, as widely dilated ones do, gives each tap a product of its own
 // over just the results that it reaches, and adds those up.
+#include "support/integers.h"
 #include "transform/contraction.h"
 #include "transform/passes.h"
 #include "transform/views.h"
@@ -64,7 +65,7 @@ static bool find_reach(Context *context, const Convolution *convolution, int tap
   FOR_EACH (general, convolution->conditions) {
     Expr *condition = rewrite_expr(&rewriter, general);
     if (condition->has_data || __builtin_popcountll(condition->variables) != 1) return false;
-    int loop = __builtin_ctzll(condition->variables);
+    int loop = lowest_bit(condition->variables);
     Expr *stride = expr_stride(context, condition, loop), *at_zero = expr_substitute(context, condition, loop, zero);
     if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return false;
     if (expr_is(stride, 1))

@@ -2,6 +2,7 @@
 // core then keeps its own weights and its own part of the state, and a step costs one hand-over.
 //
 // Every task reads all of the hidden state, so that gets two copies, which the steps write in turn.
+#include "support/integers.h"
 #include "transform/contraction.h"
 #include "transform/fusion_group.h"
 #include "transform/passes.h"
@@ -96,7 +97,7 @@ static bool covers_reads(Context *context, const Op *map, const Op *reader) {
   for (int i = 0; i < store->target->shape.rank; i++) {
     Expr *index = store->indices[i], *first = index, *count = expr_constant(context, 1);
     if (index->variables) {
-      int loop = __builtin_ctzll(index->variables);
+      int loop = lowest_bit(index->variables);
       first = expr_subtract(context, index, domain_variable(context, &map->domain, loop));
       count = map->domain.extents[loop];
     }

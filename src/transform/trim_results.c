@@ -56,7 +56,7 @@ static Progression places_of(Context *context, Expr *index, Expr *extent) {
       !expr_always_holds(context, expr_condition_less(context, index, extent)))
     return places;
   if (!index->variables) return (Progression){index, range.count, range.count};
-  Expr *stride = expr_stride(context, index, __builtin_ctzll(index->variables));
+  Expr *stride = expr_stride(context, index, lowest_bit(index->variables));
   if (!stride || stride->is_late || !expr_always_holds(context, expr_offset(context, stride, -1))) return places;
   return (Progression){range.first, stride, expr_ceil_divide(context, range.count, stride)};
 }

@@ -1,5 +1,6 @@
 // Our generic does in one op what takes MLIR three: it starts its accumulators, reduces into them, and computes its
 // result from them. The first and the last are maps, and a map is written as the plainest op that does its job.
+#include "support/integers.h"
 #include "target/linalg/writer.h"
 #include "transform/generic.h"
 
@@ -14,7 +15,7 @@ static int find_seam(Context *context, const Shape *shape, const Scalar *value, 
   if (value->opcode != SCALAR_GUARD || value->expr->has_data || __builtin_popcountll(value->expr->variables) != 1)
     return -1;
   if (!value->operands[0]->has_read && !value->operands[1]->has_read) return -1;
-  int axis = __builtin_ctzll(value->expr->variables);
+  int axis = lowest_bit(value->expr->variables);
   *start = expr_subtract(context, expr_variable(context, axis, shape->extents[axis]), value->expr);
   if ((*start)->variables) return -1;
   return (*start)->bounds.min >= 0 && expr_subtract(context, shape->extents[axis], *start)->bounds.min >= 0 ? axis : -1;

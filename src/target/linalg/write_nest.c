@@ -2,6 +2,7 @@
 // through a slice. Any other read stays in the body, as a tensor.extract.
 #include <string.h>
 
+#include "support/integers.h"
 #include "target/linalg/writer.h"
 #include "transform/generic.h"
 
@@ -51,7 +52,7 @@ static bool step_through_slice(Writer *writer, const Domain *domain, Expr *index
   Context *context = writer->context;
   if (__builtin_popcountll(index->variables) > 1) return false;
   Expr *one = expr_constant(context, 1), *offset = index, *stride = one, *size = one;
-  int loop = index->variables ? __builtin_ctzll(index->variables) : find_unit_loop(domain, access, axis);
+  int loop = index->variables ? lowest_bit(index->variables) : find_unit_loop(domain, access, axis);
   if (index->variables) {
     stride = expr_stride(context, index, loop);
     if (!stride || !expr_is_constant(stride) || stride->value < 1) return false;

@@ -1,12 +1,13 @@
 // Index expressions, conditions and addresses, each hoisted as far out as its variables allow. None of them can trap,
 // so it does not matter whether the loops that they leave ever run.
 #include "ir/polynomial.h"
+#include "support/integers.h"
 #include "target/llvm/emitter.h"
 
 static int level_of(const Emitter *emitter, const Expr *expr) {
   if (expr->has_data) return emitter->depth;
   VariableSet loops = (expr->variables & ~variable_bit(LANE_VARIABLE)) >> emitter->task_variables;
-  return loops ? MAX_VARIABLES - __builtin_clzll(loops) : 0;
+  return loops ? highest_bit(loops) + 1 : 0;
 }
 
 static Scope *scope_of(Emitter *emitter, const Expr *expr) {

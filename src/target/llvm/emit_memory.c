@@ -1,6 +1,7 @@
 // Reads and stores. How the offset follows the lane decides between an element, a contiguous vector and a gather.
 #include <llvm/Config/llvm-config.h>
 
+#include "support/integers.h"
 #include "target/llvm/emitter.h"
 
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
 // A GPU's buffers are aligned to its widest access, and an access must be to its own size.
 static unsigned alignment_of(const Emitter *emitter, const Value *buffer, const Expr *offset) {
   if (!emitter->is_gpu) return 1;
-  return 1U << __builtin_ctzll(expr_possible_bits(offset) * (uint64_t)type_bytes(buffer->type) | GPU_ACCESS_BYTES);
+  return 1U << lowest_bit(expr_possible_bits(offset) * (uint64_t)type_bytes(buffer->type) | GPU_ACCESS_BYTES);
 }
 
 // On a CPU, an access that is masked as a whole goes to `elsewhere`, which is cheaper than a mask.

@@ -1,5 +1,6 @@
 #include "target/pim/lower/input_layout.h"
 
+#include "support/integers.h"
 #include "transform/contraction.h"
 #include "transform/views.h"
 
@@ -108,7 +109,7 @@ const Placement *placement_of(Lowering *lowering, const Value *value) {
   }
   // With only elementwise readers any layout will do, and pixels can be shared out among cores.
   if (strongest == HINT_NONE && rank > 2) pixels = variable_bit(rank - 1) | variable_bit(rank - 2);
-  VariableSet columns = pixels ? variable_bit(MAX_VARIABLES - 1 - __builtin_clzll(pixels)) : 0;
+  VariableSet columns = pixels ? variable_bit(highest_bit(pixels)) : 0;
   return place_input(lowering, value, pixels & ~columns, columns);
 }
 
