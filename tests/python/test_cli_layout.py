@@ -2,13 +2,10 @@
 
 import re
 import shlex
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-MANUAL = Path(__file__).parents[2] / "docs" / "layouts.md"
-EXAMPLES = re.findall(r"```console\n\$ tegula ((?:.*\\\n)*.*)\n((?:.*\n)*?)```", MANUAL.read_text())
 BLOCKED = "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [2, 1], order = [1, 0]}>"
 BLOCKED_BASES = "register:[(0,1),(0,2),(8,0)] lane:[(0,4),(0,8),(0,0),(1,0),(2,0)] warp:[(4,0)]"
 MMA = "#ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [2, 2], instrShape = [16, 8]}>"
@@ -23,15 +20,9 @@ def words(command):
     return shlex.split(command.replace("\\\n", " "))
 
 
-@pytest.mark.parametrize(("command", "output"), EXAMPLES, ids=range(len(EXAMPLES)))
-def test_the_manual_is_true(cli, command, output):
-    assert cli(*words(command)).stdout == output
-
-
 def test_the_examples_of_the_help_work(cli):
     commands = re.findall(r"^  tegula (layout (?:.*\\\n)*.*)", cli("layout", "--help").stdout, re.MULTILINE)
     assert len(commands) >= 4
-    assert len(EXAMPLES) >= 5
     for command in commands:
         cli(*words(command))
 

@@ -50,6 +50,9 @@ add_executable(operators_page operators_page.c)
 target_link_libraries(operators_page tegula_core)
 add_test(NAME operators_page COMMAND operators_page check ${PROJECT_SOURCE_DIR}/docs/operators.md)
 
+add_executable(run_ir run_ir.c)
+target_link_libraries(run_ir tegula_core)
+
 add_executable(run_ptx run_ptx.c)
 target_link_libraries(run_ptx tegula_core)
 
