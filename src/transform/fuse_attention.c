@@ -317,9 +317,8 @@ static bool suits_tensor_cores(const Machine *machine, const Chain *chain, const
   return online_operand_types(machine, attention, &key_type, &value_type);
 }
 
-// A decoder's step has too few queries, and is bound by reading its caches. The tiles only multiply in f32.
+// A decoder's step has too few queries, and is bound by reading its caches.
 static bool suits_vectors(const Machine *machine, const Chain *chain, const OnlineAttention *attention) {
-  if (machine->precision == PRECISION_BF16 && machine->multiplies_bf16) return false;
   Scalar *operands[2];
   match_contraction(chain->second, operands);
   return find_attention_tiles(machine, chain->second, attention, &(AttentionTiles){0}) &&

@@ -127,15 +127,18 @@ def test_a_shortcut_stays_f32_and_shares_one_copy(cpu, emit):
     ("queries", "keys", "is_causal", "dims"),
     [(33, 33, 0, None), (70, 401, 0, None), (131, 131, 1, None), (37, 21, 0, ("q", "k")), (3, 130, 0, ("q", "k"))],
 )
-def test_attention(cpu, emit, queries, keys, is_causal, dims):
+def test_attention(cpu, emit, on_graph, queries, keys, is_causal, dims):
     graph, (q, k) = Graph(23), dims or (queries, keys)
     sizes = [(queries, q, 18), (keys, k, 18), (keys, k, 21)]
     operands = [
         graph.input(floats(1, 2, n, depth, seed=i), [1, 2, dim, depth]) for i, (n, dim, depth) in enumerate(sizes)
     ]
-    graph.add("Attention", *operands, is_causal=is_causal)
+    # Values that are an input would be taken for a decoder's cache.
+    graph.add("Attention", *operands[:2], graph.add("Neg", operands[2]), is_causal=is_causal)
     [found], [expected] = run(graph, cpu), graph.session("cpu").run(None, graph.feeds)
     assert 1e-3 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < 6e-3
+    options = "--cpu", "znver4", "--precision", "bf16", "--stop-after", "fuse-attention"
+    assert "next a3" in on_graph("compile", graph, "--emit", "ir", *options)
     assert "fma_bf16" in emit(graph)
 
 
