@@ -20,7 +20,7 @@ ask_llvm(LLVM_INCLUDE --includedir)
 
 # Sets `result` to all that a static link needs, unless some of that is not installed.
 function(find_static_llvm result)
-  execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles --system-libs native nvptx orcjit passes
+  execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles --system-libs x86 aarch64 nvptx orcjit passes
                   OUTPUT_VARIABLE libraries ERROR_QUIET)
   separate_arguments(libraries UNIX_COMMAND "${libraries}")
   # Each page of relocations, and each library that is loaded for nothing, costs time and memory at every start.

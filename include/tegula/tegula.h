@@ -125,6 +125,7 @@ typedef struct {
   const tegula_pim_options *pim;  // Read only for the "pim" target.
   const char *precision;  // "bf16", or for the CUDA targets "tf32", lets f32 products round their factors to that.
   int device;             // For "cuda": the number of the GPU.
+  const char *triple;     // For "cpu": "x86_64-linux-gnu" or "aarch64-linux-gnu"; by default that of `cpu`.
 } tegula_options;
 
 // The number of cores that the process may use, going by its affinity and its cgroup's quota.

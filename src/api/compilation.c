@@ -26,6 +26,11 @@ static bool check_dims(Context *context, const tegula_options *options) {
   return true;
 }
 
+static bool check_triple(Context *context, const Target *target, const tegula_options *options) {
+  if (!options->triple || !strcmp(target->name, "cpu")) return true;
+  return error_at(context, NULL, "expected target \"cpu\" for a triple, found \"%s\"", target->name);
+}
+
 static bool check_arguments(Context *context, const tegula_source *source, const tegula_options *options) {
   if (!source || (!source->path && !source->bytes && source->byte_count)) {
     return error_at(context, NULL, "expected a model's path or its bytes, found NULL");
@@ -43,7 +48,7 @@ tegula_status *compilation_start(Compilation *compilation, Context *context, con
   if (options) *chosen = *options;
   compilation->target = target_find(context, chosen->target);
   if (!compilation->target || !check_arguments(context, source, chosen) ||
-      !compilation->target->choose_machine(compilation)) {
+      !check_triple(context, compilation->target, chosen) || !compilation->target->choose_machine(compilation)) {
     return status_from_context(TEGULA_BAD_ARGUMENT, context);
   }
   if (!chosen->threads) chosen->threads = cores_available();

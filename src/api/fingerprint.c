@@ -18,7 +18,7 @@ static void add_text_to_key(Arena *arena, BytesList *key, const char *text) {
   add_to_key(arena, key, text, text ? strlen(text) + 1 : 0);
 }
 
-_Static_assert(sizeof(tegula_options) == 72, "add to the key any new option that compiling depends on");
+_Static_assert(sizeof(tegula_options) == 80, "add to the key any new option that compiling depends on");
 
 static void add_options_to_key(Arena *arena, BytesList *key, const Compilation *compilation) {
   const tegula_options *options = &compilation->options;

@@ -15,7 +15,7 @@ static bool choose_cpu(Compilation *compilation) {
   const tegula_options *options = &compilation->options;
   const char *name = compilation->target->name;
   if (options->device) return error_at(context, NULL, "target \"%s\" has no devices to choose from", name);
-  if (!cpu_find(context, options->cpu, &compilation->cpu)) return false;
+  if (!cpu_find(context, options->triple, options->cpu, &compilation->cpu)) return false;
   compilation->machine = compilation->cpu.machine;
   return true;
 }
@@ -48,6 +48,12 @@ static tegula_status *plan_kernels(Compilation *compilation, tegula_model *model
 }
 
 static tegula_status *check_runnable(const Compilation *compilation) {
+  if (compilation->cpu.codegen.triple) {
+    return status_create(
+        TEGULA_BAD_ARGUMENT,
+        "this machine cannot run code for %s; compile it to a stand-alone model, with compile -o model.so",
+        compilation->cpu.codegen.triple);
+  }
   const char *missing = compilation->cpu.missing_features;
   if (!missing) return NULL;
   return status_create(TEGULA_BAD_ARGUMENT, "this machine cannot run code for CPU \"%s\": it lacks %s",

@@ -40,7 +40,7 @@ Variants *variants_create(tegula_model *model, const Compilation *first) {
       .source = {.path = arena_copy_text(arena, first->source->path)},
       .options = {first->target->name, arena_copy_text(arena, options->cpu), options->threads, dims,
                   .dim_count = options->dim_count, .precision = arena_copy_text(arena, options->precision),
-                  .device = options->device},
+                  .device = options->device, .triple = arena_copy_text(arena, options->triple)},
       .onnx = {.separates_dimensions = first->onnx.separates_dimensions, .kept = first->onnx.kept},
       .list_lock = PTHREAD_MUTEX_INITIALIZER,
       .compile_lock = PTHREAD_MUTEX_INITIALIZER,

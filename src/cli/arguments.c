@@ -24,6 +24,7 @@ typedef enum {
   DIM,
   THREADS,
   CPU,
+  TRIPLE,
   PRECISION,
   DEVICE,
   CHIP,
@@ -81,6 +82,7 @@ static const Option options[OPTION_COUNT] = {
     [DIM] = {"dim", "NAME=N", "fix a named dimension at compile time; may be repeated", WITH_MODEL, 0},
     [THREADS] = {"threads", "N", "default: the cores that this process may use", WITH_MODEL, 0},
     [CPU] = {"cpu", "NAME", "LLVM's name for the CPU or GPU to compile for (default: this one)", WITH_MODEL, 0},
+    [TRIPLE] = {"triple", "TRIPLE", "x86_64-linux-gnu or aarch64-linux-gnu (default: that of --cpu)", WITH_MODEL, 0},
     [PRECISION] = {"precision", "TYPE", "let f32 products round their factors to bf16, or on cuda tf32", WITH_MODEL, 0},
     [DEVICE] = {"device", "N", "cuda: the number of the GPU (default: 0)", WITH_MODEL, 0},
     [CHIP] = {"chip", "FILE", "pim: pimsim-nn's configuration (default: 64 cores, or the folder's own)", FOR_CHIP, 0},
@@ -191,6 +193,7 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
     case DIM: return parse_dim(arguments, value);
     case THREADS: return parse_count(id, value, INT_MAX, &arguments->options.threads);
     case CPU: arguments->options.cpu = value; break;
+    case TRIPLE: arguments->options.triple = value; break;
     case PRECISION: arguments->options.precision = value; break;
     case DEVICE: return parse_number(id, value, 0, INT_MAX, &arguments->options.device);
     case CHIP: pim->chip.path = value; break;

@@ -25,6 +25,7 @@ ExitStatus command_compare(const Arguments *arguments) {
     options.cpu = options.precision = NULL;
     options.device = 0;
   }
+  if (strcmp(options.target, "cpu") != 0) options.triple = NULL;
   if (!is_cuda(options.target) && strcmp(options.target, "cpu") != 0) options.precision = NULL;
   Job job;
   tegula_model *against = NULL;

@@ -94,6 +94,7 @@ static uint64_t evaluate_integer(ScalarOpcode opcode, ElementType type, uint64_t
     case SCALAR_FMA: return a * b + c;
     case SCALAR_FMA_PAIRS: return sum_field_products(a, b, width / 2, 2, true) + c;
     case SCALAR_FMA_QUADS: return sum_field_products(a, b, width / 4, 4, false) + c;
+    case SCALAR_FMA_SIGNED: return sum_field_products(a, b, width / 4, 4, true) + c;
     case SCALAR_WIDEN_BYTES:
       return field(field(a, width / 4, 0, true), width / 2, 0, false) | field(a, width / 4, 1, true) << width / 2;
     default: __builtin_unreachable();

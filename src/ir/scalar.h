@@ -62,6 +62,7 @@ typedef enum {
   X(FMA, "fma", 3, ON_NUMBER)                  /* a * b + c, rounded once */                                          \
   X(FMA_PAIRS, "fma_pairs", 3, ON_INTEGER)     /* c + the two products of the signed halves of a and b */             \
   X(FMA_QUADS, "fma_quads", 3, ON_INTEGER)     /* c + the four products of a's unsigned and b's signed quarters */    \
+  X(FMA_SIGNED, "fma_signed", 3, ON_INTEGER)   /* the same, with a's quarters signed too */                           \
   X(FMA_BF16, "fma_bf16", 3, ON_FLOAT)         /* f32 c, then an fma of the high and of the low bf16 of i32 a, b */   \
   X(FMA_HALVES, "fma_halves", 3, ON_INTEGER)   /* of u64: an fma of the f32 in the low halves, and one in the high */ \
   X(WIDEN_BYTES, "widen_bytes", 1, ON_INTEGER) /* the two low signed quarters, as halves */                           \

@@ -26,8 +26,8 @@ bool match_contraction(const Op *generic, Scalar *operands[2]) {
   if (generic->accumulators.count != 1) return false;
   Scalar *update = generic->accumulators.items[0].update;
   bool adds_products = update->opcode == SCALAR_FMA || update->opcode == SCALAR_FMA_PAIRS ||
-                       update->opcode == SCALAR_FMA_QUADS || update->opcode == SCALAR_FMA_BF16 ||
-                       update->opcode == SCALAR_FMA_HALVES;
+                       update->opcode == SCALAR_FMA_QUADS || update->opcode == SCALAR_FMA_SIGNED ||
+                       update->opcode == SCALAR_FMA_BF16 || update->opcode == SCALAR_FMA_HALVES;
   if (!adds_products || update->operands[2]->opcode != SCALAR_ACCUMULATOR) return false;
   operands[0] = update->operands[0];
   operands[1] = update->operands[1];
@@ -36,7 +36,7 @@ bool match_contraction(const Op *generic, Scalar *operands[2]) {
 
 int64_t contraction_products(const Op *contraction) {
   const Scalar *update = contraction->accumulators.items[0].update;
-  if (update->opcode == SCALAR_FMA_QUADS) return 4;
+  if (update->opcode == SCALAR_FMA_QUADS || update->opcode == SCALAR_FMA_SIGNED) return 4;
   return update->opcode == SCALAR_FMA_BF16 || update->opcode == SCALAR_FMA_HALVES ||
                  update->operands[1]->opcode == SCALAR_WIDEN_BYTES
              ? 2

@@ -30,6 +30,7 @@ Scalar *join_steps(const Grouping *grouping, Scalar *operand, ElementType word_t
   Context *context = grouping->context;
   if (type_is_float(operand->type))
     operand = scalar_bitcast(context, type_bits(operand->type) == 16 ? TYPE_U16 : TYPE_U32, operand);
+  if (operand->type == TYPE_I8) operand = scalar_bitcast(context, TYPE_U8, operand);
   Scalar *word = scalar_bits(context, word_type, 0);
   for (int i = 0; i < grouping->size; i++) {
     Scalar *part =

@@ -15,6 +15,7 @@ typedef struct {
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
   int64_t block_bytes;         // The shared memory that one block of a GPU may have.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
+  bool needs_signed_bytes;     // Then it is SCALAR_FMA_SIGNED instead.
   bool packs_bytes;            // Vectors of floats are rounded and saturated to bytes in a few instructions.
   bool multiplies_bf16;        // SCALAR_FMA_BF16 is one instruction, and faster than two multiply-adds.
   bool emulates_bf16;          // It only pretends so, and that op is expanded.

@@ -1,7 +1,7 @@
 // Sums products of bytes several at a time: neighbouring steps of an outer product share a 32-bit lane, and one
 // instruction takes them all. That is four steps where the machine multiplies bytes, and else two, widened to 16 bits
-// so that nothing saturates. The rows become unsigned and the columns signed, and the zero points leave the loop.
-// The result is exact.
+// so that nothing saturates. The columns become signed, the rows unsigned unless the machine needs them signed too, and
+// the zero points leave the loop. The result is exact.
 #include "transform/contraction.h"
 #include "transform/grouping.h"
 #include "transform/integer_operand.h"
@@ -26,7 +26,8 @@ static void sum_words(Builder *builder, const Grouper *grouper, Op *op, int loop
     columns = scalar_unary(context, SCALAR_WIDEN_BYTES, columns);
   }
   Accumulator *accumulator = &op->accumulators.items[0];
-  accumulator->update = scalar_apply(context, size == 2 ? SCALAR_FMA_PAIRS : SCALAR_FMA_QUADS, TYPE_I32,
+  ScalarOpcode quads = grouper->machine->needs_signed_bytes ? SCALAR_FMA_SIGNED : SCALAR_FMA_QUADS;
+  accumulator->update = scalar_apply(context, size == 2 ? SCALAR_FMA_PAIRS : quads, TYPE_I32,
                                      (Scalar *[]){rows, columns, accumulator->update->operands[2]});
 }
 
@@ -52,8 +53,10 @@ static void pair_steps(Builder *builder, Op *op, const void *state) {
   }
   IntegerOperand rows = integers[product.rows != operands[0]], columns = integers[product.rows == operands[0]];
   columns = (IntegerOperand){as_byte(context, columns.code, TYPE_I8), as_byte(context, columns.zero_point, TYPE_I8)};
-  subtract_zero_points(builder, op, as_byte(context, rows.zero_point, TYPE_U8), product.rows, columns, true);
-  sum_words(builder, state, op, loop, as_byte(context, rows.code, TYPE_U8), columns.code);
+  const Grouper *grouper = state;
+  ElementType row_type = grouper->machine->needs_signed_bytes ? TYPE_I8 : TYPE_U8;
+  subtract_zero_points(builder, op, as_byte(context, rows.zero_point, row_type), product.rows, columns, true);
+  sum_words(builder, grouper, op, loop, as_byte(context, rows.code, row_type), columns.code);
 }
 
 static void pair_integers(Context *context, Function *function, const Machine *machine) {

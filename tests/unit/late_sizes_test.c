@@ -60,7 +60,7 @@ static void a_carried_tensor_grows_in_place(void **state) {
 static Loaded *load_branches(Context *context) {
   Function *function = must_parse(context, uneven_branches);
   Cpu cpu;
-  assert_true(cpu_find(context, NULL, &cpu));
+  assert_true(cpu_find(context, NULL, NULL, &cpu));
   assert_true(pipeline_run(context, function, &cpu.machine, cpu_pipeline, NULL));
   return load_function(context, function);
 }

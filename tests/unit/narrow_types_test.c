@@ -71,7 +71,7 @@ static void case_check(Case *test) {
   assert_true(interpret_function(&own, function, (const void *const *)test->inputs, expected, NULL));
   context_release(&own);
   Cpu cpu;
-  assert_true(cpu_find(context, NULL, &cpu) && pipeline_run(context, function, &cpu.machine, cpu_pipeline, NULL));
+  assert_true(cpu_find(context, NULL, NULL, &cpu) && pipeline_run(context, function, &cpu.machine, cpu_pipeline, NULL));
   Loaded *loaded = load_function(context, function);
   for (int i = 0; i < function->inputs.count; i++) {
     loaded->workspace->shapes[i] = (TensorShape){1, &length};

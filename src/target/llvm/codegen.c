@@ -49,10 +49,26 @@ typedef struct {
 static void initialize_targets(void) {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeAArch64TargetInfo();
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
+}
+
+// Most processes never compile for another architecture, and are spared the pages of its back end. Only the list of
+// targets, which other threads may be searching, is made at the start.
+static void initialize_foreign_targets(void) {
+#ifdef __aarch64__
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+#else
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+#endif
 }
 
 static void clear_units(Codegen *codegen) {
@@ -105,6 +121,8 @@ Bytes codegen_identity(Arena *arena) {
 
 static bool create_machines(Codegen *codegen, Failure *failure) {
   const char *named = codegen->target->triple;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (named) pthread_once(&once, initialize_foreign_targets);
   char *triple = named ? LLVMCreateMessage(named) : LLVMGetDefaultTargetTriple(), *error = NULL;
   LLVMTargetRef backend;
   bool found = !LLVMGetTargetFromTriple(triple, &backend, &error) || failure_report(failure, "LLVM: %s", error);
@@ -155,8 +173,8 @@ static Unit *add_unit(Codegen *codegen) {
 
 static void emit_kernel(Codegen *codegen, Unit *unit, const Kernel *kernel) {
   bool is_hurried = codegen->is_hurried && !kernel_threads(kernel->op);
-  LLVMValueRef function =
-      llvm_emit_kernel(codegen->context, unit->module, kernel->name, kernel->op, &kernel->frame, is_hurried);
+  LLVMValueRef function = llvm_emit_kernel(codegen->context, unit->module, kernel->name, kernel->op, &kernel->frame,
+                                           codegen->target->features, is_hurried);
   arena_release(&codegen->context->scratch);
   LLVMAddTargetDependentFunctionAttr(function, "target-cpu", codegen->target->cpu);
   LLVMAddTargetDependentFunctionAttr(function, "target-features", codegen->target->features);

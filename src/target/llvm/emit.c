@@ -212,7 +212,7 @@ static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const K
 }
 
 LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char *name, const Op *kernel,
-                              const KernelFrame *frame, bool is_hurried) {
+                              const KernelFrame *frame, const char *features, bool is_hurried) {
   LLVMContextRef llvm = LLVMGetModuleContext(module);
   bool is_gpu = kernel_threads(kernel);
   Emitter emitter = {.context = context,
@@ -221,7 +221,9 @@ LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char
                      .builder = LLVMCreateBuilderInContext(llvm),
                      .index_type = LLVMInt64TypeInContext(llvm),
                      .pointer_type = LLVMPointerTypeInContext(llvm, 0),
+                     .features = features,
                      .is_gpu = is_gpu,
+                     .has_neon = features_include(features, "+neon"),
                      .is_hurried = is_hurried,
                      .task_variables = kernel->domain.count + is_gpu};
   context_defer(context, dispose_builder, emitter.builder);

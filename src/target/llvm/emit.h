@@ -35,7 +35,7 @@ bool kernel_starts_early(const Op *kernel);
 // Leaves the arguments and the symbols to the caller, who chooses their order.
 KernelFrame kernel_frame(Context *context, const Op *kernel);
 
-// The function needs no LLVM passes before code generation. The caller sets its target attributes. A hurried one
-// compiles a fifth faster, and runs up to 2% slower.
+// The function needs no LLVM passes before code generation. The caller sets its target attributes, among them
+// `features`, which choose the intrinsics. A hurried one compiles a fifth faster, and runs up to 2% slower.
 LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char *name, const Op *kernel,
-                              const KernelFrame *frame, bool is_hurried);
+                              const KernelFrame *frame, const char *features, bool is_hurried);

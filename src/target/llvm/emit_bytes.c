@@ -1,7 +1,5 @@
 // Narrow elements in bulk. Floats become bytes four vectors at a time, through x86's saturating packs, which clamp and
 // narrow in a third of the instructions. Neighbours that are joined into a word are one load.
-#include <string.h>
-
 #include "ir/rewrite.h"
 #include "target/llvm/emitter.h"
 #include "transform/quantizers.h"
@@ -91,11 +89,11 @@ void emit_packed_codes(Emitter *emitter, const Store *stores, int count) {
     steps[found] = quantizers[found].steps;
   }
   if (!found || quantizers->zero < INT8_MIN || quantizers->zero > UINT8_MAX ||
-      strncmp(LLVMGetTarget(emitter->module), "x86", 3) != 0)
+      !features_include(emitter->features, "+avx2"))
     return;
   emit_abreast(emitter, found, steps);
   unsigned lanes = lanes_of(emit_scalar(emitter, steps[0])), positions[MAX_LANES];
-  if (!instructions_for(lanes)) return;
+  if (!instructions_for(lanes) || (lanes == MAX_LANES && !features_include(emitter->features, "+avx512bw"))) return;
   bool is_signed = type_is_signed(stores->value->type);
   LLVMValueRef words[GROUP];
   for (int i = 0; i < GROUP; i++)

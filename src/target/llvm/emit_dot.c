@@ -1,13 +1,41 @@
 // Sums of products within one lane: the machine's instruction where it has one, and else field by field.
-#include <string.h>
-
 #include "target/llvm/emitter.h"
 
-// By the number of lanes. Quads only come from a pass that knows the machine to have them.
-static const char *const x86_pairs[] = {
-    [4] = "llvm.x86.sse2.pmadd.wd", [8] = "llvm.x86.avx2.pmadd.wd", [16] = "llvm.x86.avx512.pmaddw.d.512"};
-static const char *const x86_quads[] = {
-    [4] = "llvm.x86.avx512.vpdpbusd.128", [8] = "llvm.x86.avx512.vpdpbusd.256", [16] = "llvm.x86.avx512.vpdpbusd.512"};
+typedef struct {
+  ScalarOpcode opcode;
+  unsigned lanes;  // Of i32.
+  const char *feature, *intrinsic;
+} DotInstruction;
+
+static const DotInstruction instructions[] = {
+    {SCALAR_FMA_PAIRS, 4, "+sse2", "llvm.x86.sse2.pmadd.wd"},
+    {SCALAR_FMA_PAIRS, 8, "+avx2", "llvm.x86.avx2.pmadd.wd"},
+    {SCALAR_FMA_PAIRS, 16, "+avx512bw", "llvm.x86.avx512.pmaddw.d.512"},
+    {SCALAR_FMA_QUADS, 4, "+avxvnni", "llvm.x86.avx512.vpdpbusd.128"},
+    {SCALAR_FMA_QUADS, 8, "+avxvnni", "llvm.x86.avx512.vpdpbusd.256"},
+    {SCALAR_FMA_QUADS, 4, "+avx512vnni", "llvm.x86.avx512.vpdpbusd.128"},
+    {SCALAR_FMA_QUADS, 8, "+avx512vnni", "llvm.x86.avx512.vpdpbusd.256"},
+    {SCALAR_FMA_QUADS, 16, "+avx512vnni", "llvm.x86.avx512.vpdpbusd.512"},
+    {SCALAR_FMA_QUADS, 4, "+i8mm", "llvm.aarch64.neon.usdot"},
+    {SCALAR_FMA_SIGNED, 4, "+dotprod", "llvm.aarch64.neon.sdot"},
+};
+
+// Or NULL.
+static const char *find_intrinsic(const Emitter *emitter, ScalarOpcode opcode, unsigned lanes) {
+  for (const DotInstruction *one = instructions; one < instructions + COUNT_OF(instructions); one++) {
+    if (one->opcode == opcode && one->lanes == lanes && features_include(emitter->features, one->feature))
+      return one->intrinsic;
+  }
+  return NULL;
+}
+
+static LLVMValueRef call_neon_dot(Emitter *emitter, const char *intrinsic, LLVMValueRef *operands) {
+  LLVMValueRef sum = operands[2];
+  LLVMTypeRef bytes = with_lanes(element_type(emitter, TYPE_I8), 4 * lanes_of(sum));
+  LLVMValueRef arguments[] = {sum, LLVMBuildBitCast(emitter->builder, operands[0], bytes, ""),
+                              LLVMBuildBitCast(emitter->builder, operands[1], bytes, "")};
+  return call_intrinsic(emitter, intrinsic, 2, (LLVMTypeRef[]){LLVMTypeOf(sum), bytes}, 3, arguments);
+}
 
 // Field number `which` of `width` bits, in an integer of `bits`.
 static LLVMValueRef build_field(Emitter *emitter, LLVMValueRef value, int bits, int width, int which, bool is_signed) {
@@ -20,16 +48,14 @@ static LLVMValueRef build_field(Emitter *emitter, LLVMValueRef value, int bits, 
 LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef sum = operands[2];
-  unsigned lanes = lanes_of(sum);
   bool is_pairs = opcode == SCALAR_FMA_PAIRS;
-  if (type == TYPE_I32 && lanes < (unsigned)COUNT_OF(x86_pairs) && x86_pairs[lanes] &&
-      !strncmp(LLVMGetTarget(emitter->module), "x86", 3)) {
-    if (is_pairs) return LLVMBuildAdd(builder, sum, call_with_casts(emitter, x86_pairs[lanes], 2, operands), "");
-    return call_with_casts(emitter, x86_quads[lanes], 3, (LLVMValueRef[]){sum, operands[0], operands[1]});
-  }
+  const char *intrinsic = type == TYPE_I32 ? find_intrinsic(emitter, opcode, lanes_of(sum)) : NULL;
+  if (intrinsic && emitter->has_neon) return call_neon_dot(emitter, intrinsic, operands);
+  if (intrinsic && is_pairs) return LLVMBuildAdd(builder, sum, call_with_casts(emitter, intrinsic, 2, operands), "");
+  if (intrinsic) return call_with_casts(emitter, intrinsic, 3, (LLVMValueRef[]){sum, operands[0], operands[1]});
   int bits = type_bits(type), count = is_pairs ? 2 : 4;
   for (int i = 0; i < count; i++) {
-    LLVMValueRef left = build_field(emitter, operands[0], bits, bits / count, i, is_pairs);
+    LLVMValueRef left = build_field(emitter, operands[0], bits, bits / count, i, opcode != SCALAR_FMA_QUADS);
     sum = LLVMBuildAdd(builder, sum,
                        LLVMBuildMul(builder, left, build_field(emitter, operands[1], bits, bits / count, i, true), ""),
                        "");

@@ -1,13 +1,15 @@
 // Reads and stores. How the offset follows the lane decides between an element, a contiguous vector and a gather.
 #include <llvm/Config/llvm-config.h>
 
+#include "ir/rewrite.h"
 #include "support/integers.h"
 #include "target/llvm/emitter.h"
 
 typedef struct {
-  LLVMValueRef address;  // A vector of them for a gather or a scatter.
-  LLVMValueRef mask;     // Or NULL.
-  LLVMTypeRef type;      // In memory.
+  LLVMValueRef address;   // A vector of them for a gather or a scatter.
+  LLVMValueRef mask;      // Or NULL.
+  LLVMValueRef is_whole;  // Optional: whether the mask has every lane.
+  LLVMTypeRef type;       // In memory.
   unsigned lanes, alignment;
   bool is_invariant;  // Nothing changes it while the kernel runs.
 } Access;
@@ -16,6 +18,18 @@ typedef struct {
 static unsigned alignment_of(const Emitter *emitter, const Value *buffer, const Expr *offset) {
   if (!emitter->is_gpu) return 1;
   return 1U << lowest_bit(expr_possible_bits(offset) * (uint64_t)type_bytes(buffer->type) | GPU_ACCESS_BYTES);
+}
+
+// NEON has no masked access, so LLVM tests and moves the lanes one by one. Only the ends of a row need that.
+static LLVMValueRef emit_whole_condition(Emitter *emitter, Expr *condition, unsigned lanes) {
+  Context *context = emitter->context;
+  if (!emitter->has_neon || !condition || condition->has_data || !expr_uses(condition, LANE_VARIABLE)) return NULL;
+  Expr *whole = NULL;
+  for (unsigned lane = 0; lane < lanes; lane++) {
+    whole = expr_condition_both(context, whole,
+                                expr_substitute(context, condition, LANE_VARIABLE, expr_constant(context, lane)));
+  }
+  return expr_never_holds(context, whole) ? NULL : emit_condition(emitter, whole);
 }
 
 // On a CPU, an access that is masked as a whole goes to `elsewhere`, which is cheaper than a mask.
@@ -29,6 +43,7 @@ static Access prepare_access(Emitter *emitter, Value *buffer, Expr *offset, Expr
                    .alignment = alignment_of(emitter, buffer, expr_subtract(context, offset, spread))};
   if (spread->kind == EXPR_VARIABLE) {
     access.lanes = (unsigned)spread->operands[0]->value;
+    access.is_whole = emit_whole_condition(emitter, condition, access.lanes);
   } else if (!expr_is(spread, 0) || (access.mask && lanes_of(access.mask))) {
     LLVMValueRef offsets = splat(emitter, emit_index(emitter, spread), access.mask ? lanes_of(access.mask) : 0);
     access.lanes = lanes_of(offsets);
@@ -77,9 +92,7 @@ static LLVMValueRef build_skipped_access(Emitter *emitter, Access access, LLVMVa
   return merged;
 }
 
-static LLVMValueRef build_access(Emitter *emitter, Access access, LLVMValueRef value) {
-  if (!access.mask) return build_plain_access(emitter, access, value);
-  if (!lanes_of(access.mask)) return build_skipped_access(emitter, access, value);
+static LLVMValueRef build_masked_access(Emitter *emitter, Access access, LLVMValueRef value) {
   static const char *const names[2][2] = {{"llvm.masked.load", "llvm.masked.gather"},
                                           {"llvm.masked.store", "llvm.masked.scatter"}};
   LLVMValueRef arguments[4];
@@ -98,6 +111,36 @@ static LLVMValueRef build_access(Emitter *emitter, Access access, LLVMValueRef v
   LLVMSetInstrParamAlignment(call, value ? 2 : 1, access.alignment);
 #endif
   return call;
+}
+
+static void mark_as_likely(Emitter *emitter, LLVMValueRef branch) {
+  static const char kind[] = "prof", name[] = "branch_weights";
+  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(emitter->llvm, name, sizeof(name) - 1),
+                               LLVMValueAsMetadata(word(emitter, 1000)), LLVMValueAsMetadata(word(emitter, 1))};
+  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(emitter->llvm, kind, sizeof(kind) - 1),
+                  LLVMMetadataAsValue(emitter->llvm, LLVMMDNodeInContext2(emitter->llvm, weights, COUNT_OF(weights))));
+}
+
+static LLVMValueRef build_whole_or_masked_access(Emitter *emitter, Access access, LLVMValueRef value) {
+  LLVMBasicBlockRef whole = new_block(emitter), part = new_block(emitter), after = new_block(emitter);
+  mark_as_likely(emitter, LLVMBuildCondBr(emitter->builder, access.is_whole, whole, part));
+  start_block(emitter, whole);
+  LLVMValueRef plain = build_plain_access(emitter, access, value);
+  LLVMBuildBr(emitter->builder, after);
+  start_block(emitter, part);
+  LLVMValueRef masked = build_masked_access(emitter, access, value);
+  LLVMBuildBr(emitter->builder, after);
+  start_block(emitter, after);
+  if (value) return plain;
+  LLVMValueRef merged = build_phi(emitter, plain, whole);
+  LLVMAddIncoming(merged, &masked, &part, 1);
+  return merged;
+}
+
+static LLVMValueRef build_access(Emitter *emitter, Access access, LLVMValueRef value) {
+  if (!access.mask) return build_plain_access(emitter, access, value);
+  if (!lanes_of(access.mask)) return build_skipped_access(emitter, access, value);
+  return (access.is_whole ? build_whole_or_masked_access : build_masked_access)(emitter, access, value);
 }
 
 LLVMValueRef emit_load(Emitter *emitter, Value *buffer, Expr *offset, Expr *condition) {

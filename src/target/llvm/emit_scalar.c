@@ -116,7 +116,8 @@ static LLVMValueRef build_integer_op(Emitter *emitter, ScalarOpcode opcode, Elem
     case SCALAR_SHIFT_LEFT:
     case SCALAR_SHIFT_RIGHT: return build_shift(emitter, opcode, type, a, b);
     case SCALAR_FMA_PAIRS:
-    case SCALAR_FMA_QUADS: return build_dot_product(emitter, opcode, type, operands);
+    case SCALAR_FMA_QUADS:
+    case SCALAR_FMA_SIGNED: return build_dot_product(emitter, opcode, type, operands);
     case SCALAR_WIDEN_BYTES: return build_widened_bytes(emitter, type, a);
     case SCALAR_FMA: return LLVMBuildAdd(builder, LLVMBuildMul(builder, a, b, ""), operands[2], "");
     default: break;
@@ -136,7 +137,8 @@ static LLVMValueRef build_op(Emitter *emitter, ScalarOpcode opcode, ElementType 
   if (opcode == SCALAR_FMA_BF16) return build_bf16_dot_product(emitter, operands);
   if (opcode == SCALAR_QUICK_EXP2) return build_quick_exp2(emitter, operands[0]);
   if (emitter->is_gpu && opcode == SCALAR_REMAINDER) return build_exact_remainder(emitter, operands[0], operands[1]);
-  if (emitter->is_gpu && type == TYPE_F32 && (opcode == SCALAR_MIN || opcode == SCALAR_MAX))
+  bool has_extrema = emitter->has_neon || (emitter->is_gpu && type == TYPE_F32);
+  if (has_extrema && (opcode == SCALAR_MIN || opcode == SCALAR_MAX))
     return call_uniform(emitter, opcode == SCALAR_MIN ? "llvm.minimum" : "llvm.maximum", 2, operands);
   if (opcode == SCALAR_MIN || opcode == SCALAR_MAX)
     return build_float_extremum(emitter, opcode, operands, second_is_number);

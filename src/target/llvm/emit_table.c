@@ -1,6 +1,4 @@
 // A table that fits four vectors of AVX-512 is permuted, which is several times as fast as a gather.
-#include <string.h>
-
 #include "target/llvm/emitter.h"
 
 enum { LANES = 16, TABLE_WORDS = 4 * LANES };
@@ -19,7 +17,7 @@ LLVMValueRef emit_table_read(Emitter *emitter, const Scalar *read) {
   Context *context = emitter->context;
   LLVMBuilderRef builder = emitter->builder;
   Scalar *index = read->type == TYPE_U32 ? masked_index(read->indices[0]) : NULL;
-  if (!index || strncmp(LLVMGetTarget(emitter->module), "x86", 3) != 0) return NULL;
+  if (!index || !features_include(emitter->features, "+avx512f")) return NULL;
   LLVMValueRef places = emit_scalar(emitter, index), quarters[4], halves[2];
   if (lanes_of(places) != LANES) return NULL;
   Expr *lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, LANES));

@@ -8,6 +8,7 @@
 #include <llvm-c/Core.h>
 
 #include "target/llvm/emit.h"
+#include "target/llvm/features.h"
 
 // What has been computed directly within one loop, or for level 0 outside all loops.
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
   LLVMValueRef function;
   LLVMValueRef zeros, sink;  // Where a CPU's masked reads and stores go instead.
   LLVMBasicBlockRef block;   // The current block of the innermost loop.
-  bool is_gpu, is_hurried;
+  const char *features;
+  bool is_gpu, has_neon, is_hurried;
   Map written;  // On a GPU, the buffers that may change while the kernel runs.
   int task_variables;
   int depth, level;  // The innermost scope, and the one being added to.
@@ -132,7 +134,7 @@ LLVMValueRef emit_joined_reads(Emitter *emitter, const Scalar *word);
 LLVMValueRef emit_table_read(Emitter *emitter, const Scalar *read);
 
 // emit_dot.c
-// SCALAR_FMA_PAIRS or SCALAR_FMA_QUADS.
+// SCALAR_FMA_PAIRS, SCALAR_FMA_QUADS or SCALAR_FMA_SIGNED.
 LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementType type, LLVMValueRef *operands);
 LLVMValueRef build_halves_fma(Emitter *emitter, LLVMValueRef *operands);
 LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRef value);

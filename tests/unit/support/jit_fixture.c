@@ -13,7 +13,7 @@ Loaded *load_function(Context *context, Function *function) {
   Loaded *loaded = NEW(&context->arena, Loaded);
   context_defer(context, unload, loaded);
   Cpu cpu;
-  assert_true(cpu_find(context, NULL, &cpu));
+  assert_true(cpu_find(context, NULL, NULL, &cpu));
   loaded->program = program_create(context, function, false);
   loaded->workspace_bytes = plan_build(context, &context->arena, &loaded->program, &loaded->plan);
   CpuBinary binary;
