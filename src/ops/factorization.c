@@ -97,7 +97,7 @@ ComplexTensor tensor_lu(Builder *builder, ComplexTensor a, Value **pivots, Value
   eliminate(&sweep.body, factors, k);
   sweep_finish(builder, &sweep);
   Expr **at = shape_variables(context, &diagonals);
-  Math m = {context, a.real->type};
+  Math m = {context, stack.real->type};
   Scalar *is_zero = equals(m, entry_size(context, matrix_entry(context, *factors, at[0], at[1], at[1])), 0);
   *pivots = matrices_unstack(builder, sweep.carried[1], a.real).real;
   *failures =

@@ -100,7 +100,7 @@ ComplexTensor tensor_cholesky_in_place(Builder *builder, ComplexTensor a, bool i
   Shape diagonals = row_shape(stack);
   Expr **at = shape_variables(context, &diagonals);
   Scalar *root = matrix_entry(context, stack, at[0], at[1], at[1]).real;
-  Math m = {context, a.real->type};
+  Math m = {context, root->type};
   Scalar *fails = scalar_unary(context, SCALAR_NOT, is_above(m, root, 0));
   *failures =
       matrices_unstack(builder, (ComplexTensor){matrices_first_failure(builder, &diagonals, fails), NULL}, a.real).real;

@@ -131,6 +131,22 @@ def test_the_ops_of_stablehlo_read_one_triangle(lower):
         expect_close(factor.T.conj() @ found, product, 10)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_narrow_floats_are_factored_in_f32(dtype):
+    def function(a):
+        results = [jax.ShapeDtypeStruct(*result) for result in [((2, 2), dtype), ((2,), np.int32), ((), np.int32)]]
+        lu = jax.ffi.ffi_call("lapack_sgetrf_ffi", results, input_layouts=[(1, 0)], output_layouts=[(1, 0), None, None])
+        return lu(a)[::2]
+
+    matrix = f"2x2x{'f16' if dtype == np.float16 else 'bf16'}"
+    cholesky = one_op('"stablehlo.cholesky"(%0) {lower = true}', [matrix], matrix)
+    for [found] in run(cholesky, np.array([[4, 2], [2, 10]], dtype)):
+        assert found.tolist() == [[2, 0], [1, 3]]
+    singular = np.array([[4, 2], [2, 1]], dtype)
+    for factors, failure in run(export.export(jax.jit(function))(singular).mlir_module(), singular):
+        assert (factors.tolist(), failure) == ([[4, 2], [0.5, 0]], 2)
+
+
 # One stage, several, a prime radix, and lengths that need Bluestein's convolution.
 @pytest.mark.parametrize(
     ("lengths", "dtype"),
