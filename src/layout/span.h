@@ -17,9 +17,8 @@ static inline uint64_t bit_at(int position) {
   return (uint64_t)1 << position;
 }
 static inline uint64_t low_bits(int count) { return count >= WORD_BITS ? UINT64_MAX : bit_at(count) - 1; }
-// Shifts that may move everything out.
+// A shift that may move everything out.
 static inline uint64_t shift_up(uint64_t word, int count) { return count >= WORD_BITS ? 0 : word << count; }
-static inline uint64_t shift_down(uint64_t word, int count) { return count >= WORD_BITS ? 0 : word >> count; }
 
 // The exclusive or of the vectors that the bits of `choice` select: a matrix times a vector.
 static inline uint64_t combine_vectors(const uint64_t *vectors, uint64_t choice) {

@@ -10,7 +10,7 @@
 #include "ops/check.h"
 #include "ops/contraction.h"
 #include "ops/formula.h"
-#include "ops/normalization.h"
+#include "ops/softmax.h"
 #include "ops/view.h"
 
 enum { GROUPED_BATCH, GROUPED_KEY_HEAD, GROUPED_MEMBER, GROUPED_QUERY, GROUPED_LAST, GROUPED_RANK };

@@ -87,6 +87,11 @@ Scalar *float_reduce_precision(Context *context, Scalar *x, int exponent_bits, i
   return choose(m, is_nan(m, x), fraction_bits ? x : scalar_number(context, x->type, INFINITY), reduced);
 }
 
+Scalar *integer_as_position(Context *context, Scalar *x) {
+  if (x->type == TYPE_U64) x = scalar_binary(context, SCALAR_MIN, x, scalar_integer(context, TYPE_U64, INT64_MAX));
+  return scalar_convert(context, TYPE_I64, x);
+}
+
 // At 64 bits, by long multiplication of halves. The upper halves carry the signs, so this suits both kinds.
 Scalar *integer_multiply_high(Context *context, Scalar *x, Scalar *y) {
   ElementType type = x->type;

@@ -14,6 +14,8 @@ Scalar *float_next_after(Context *context, Scalar *x, Scalar *target);
 // x rounded to an IEEE format without subnormals, which has at least one exponent bit. With no fraction bits that
 // format has no NaN, and gives infinity.
 Scalar *float_reduce_precision(Context *context, Scalar *x, int exponent_bits, int fraction_bits);
+// Any integer as an i64. An unsigned one that is too large is past every extent, and must not turn negative.
+Scalar *integer_as_position(Context *context, Scalar *x);
 // The upper half of the full product of two integers.
 Scalar *integer_multiply_high(Context *context, Scalar *x, Scalar *y);
 

@@ -8,8 +8,8 @@
 #include "ops/bits.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
-#include "ops/normalization.h"
 #include "ops/scan.h"
+#include "ops/softmax.h"
 #include "support/integers.h"
 
 typedef struct {

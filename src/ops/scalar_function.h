@@ -8,3 +8,6 @@ typedef struct {
   void (*apply)(Context *context, const void *state, Scalar *const *arguments, Scalar **results);
   const void *state;
 } ScalarFunction;
+
+// A binary op as such a function. `opcode` outlives it.
+ScalarFunction scalar_function_of(const ScalarOpcode *opcode);

@@ -21,13 +21,9 @@ void tensor_scan(Builder *builder, int count, Value *const *operands, int axis, 
   for (int i = 0; i < count; i++) update_add_store(context, op, i, present, totals[i], NULL);
 }
 
-static void apply_combiner(Context *context, const void *combiner, Scalar *const *arguments, Scalar **results) {
-  results[0] = scalar_binary(context, *(const ScalarOpcode *)combiner, arguments[0], arguments[1]);
-}
-
 Value *tensor_accumulate_along(Builder *builder, Value *value, ScalarOpcode combiner, int axis, bool is_reversed) {
   Value *totals;
-  tensor_scan(builder, 1, &value, axis, is_reversed, (ScalarFunction){apply_combiner, &combiner}, &totals);
+  tensor_scan(builder, 1, &value, axis, is_reversed, scalar_function_of(&combiner), &totals);
   return totals;
 }
 

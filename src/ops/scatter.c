@@ -1,14 +1,10 @@
 #include "ops/scatter.h"
 
-// An unsigned value too large for an i64 is past every extent, and must not turn negative.
-static Scalar *as_position(Context *context, Scalar *start) {
-  if (start->type == TYPE_U64)
-    start = scalar_binary(context, SCALAR_MIN, start, scalar_integer(context, TYPE_U64, INT64_MAX));
-  return scalar_convert(context, TYPE_I64, start);
-}
+#include "ops/bits.h"
 
 Expr *window_start_from_data(Context *context, Scalar *start, Expr *size, Expr *extent) {
-  return expr_data(context, as_position(context, start), expr_offset(context, expr_subtract(context, extent, size), 1));
+  return expr_data(context, integer_as_position(context, start),
+                   expr_offset(context, expr_subtract(context, extent, size), 1));
 }
 
 Value *tensor_update_slice(Builder *builder, Value *base, Value *update, Scalar *const *starts) {
@@ -51,7 +47,7 @@ void tensor_scatter(Builder *builder, const Scatter *scatter, Value **results) {
   Scalar *fits = scalar_bits(context, TYPE_BOOL, 1);
   for (int column = 0; column < scatter->indices->shape.extents[1]->value; column++) {
     int i = scatter->dimension_map[column];
-    Scalar *wanted = as_position(
+    Scalar *wanted = integer_as_position(
         context, scalar_read(context, scatter->indices, (Expr *[]){variables[0], expr_constant(context, column)}));
     Expr *start = window_start_from_data(context, wanted, windows->extents[1 + i], shape->extents[i]);
     fits = scalar_binary(context, SCALAR_AND, fits,

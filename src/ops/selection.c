@@ -49,20 +49,10 @@ Value *list_pick(Builder *builder, Value *list, Value *positions) {
   return build_map(builder, &positions->shape, list_element(context, list, present_element(context, positions)));
 }
 
-static void apply_binary(Context *context, const void *opcode, Scalar *const *arguments, Scalar **results) {
-  results[0] = scalar_binary(context, *(const ScalarOpcode *)opcode, arguments[0], arguments[1]);
-}
-
 Value *list_order(Builder *builder, Value *keys) {
   Value *sorted[2];
-  tensor_sort(builder, 1, &keys, 0, (ScalarFunction){apply_binary, &(ScalarOpcode){SCALAR_LESS}}, sorted);
+  tensor_sort(builder, 1, &keys, 0, scalar_function_of(&(ScalarOpcode){SCALAR_LESS}), sorted);
   return tensor_convert(builder, sorted[1], TYPE_I64);
-}
-
-Value *list_running_sums(Builder *builder, Value *list) {
-  Value *sums;
-  tensor_scan(builder, 1, &list, 0, false, (ScalarFunction){apply_binary, &(ScalarOpcode){SCALAR_ADD}}, &sums);
-  return sums;
 }
 
 Scalar *comparison_key(Context *context, Scalar *x) {
@@ -133,7 +123,7 @@ DistinctRows tensor_distinct_rows(Builder *builder, SymbolicEvaluator *evaluator
   Context *context = builder->context;
   Value *order = order_rows(builder, matrix), *changes = find_changes(builder, matrix, order);
   Value *starts = tensor_positions_where(builder, evaluator, &changes->shape, present_element(context, changes));
-  Value *begun = list_running_sums(builder, tensor_convert(builder, changes, TYPE_I64));
+  Value *begun = tensor_accumulate(builder, tensor_convert(builder, changes, TYPE_I64), SCALAR_ADD);
   Scalar *group = list_element(context, begun, present_element(context, invert_permutation(builder, order)));
   DistinctRows rows;
   rows.firsts = list_pick(builder, order, starts);

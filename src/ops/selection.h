@@ -12,7 +12,6 @@ Scalar *list_element(Context *context, Value *list, Scalar *position);
 Value *list_pick(Builder *builder, Value *list, Value *positions);
 // The positions of a list of integers in ascending order of their elements; of equal ones the earlier comes first.
 Value *list_order(Builder *builder, Value *keys);
-Value *list_running_sums(Builder *builder, Value *list);
 // An integer that is ordered as x is, with both zeros equal, and all NaNs equal and greatest.
 Scalar *comparison_key(Context *context, Scalar *x);
 

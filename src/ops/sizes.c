@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ops/bits.h"
 #include "ops/check.h"
 
 // Shape arithmetic is short, and a longer chain only costs a symbol that could have been shared.
@@ -73,9 +74,7 @@ Expr *size_from_scalar(Builder *builder, SymbolicEvaluator *evaluator, Scalar *i
     Scalar *known = symbolic_element(evaluator, build_map(&apart, &(Shape){0}, integer), 0);
     integer = known ? known : skip_copies(context, integer);
   }
-  if (integer->type == TYPE_U64)
-    integer = scalar_binary(context, SCALAR_MIN, integer, scalar_integer(context, TYPE_U64, INT64_MAX));
-  integer = scalar_convert(context, TYPE_I64, integer);
+  integer = integer_as_position(context, integer);
   Expr *known = scalar_as_expr(context, integer);
   if (known) return known;
   if (range == SIZE_SATURATED) integer = saturate(context, integer);

@@ -2,6 +2,7 @@
 // left out. Its n log^2 n comparisons do not depend on the data, and each stage is one parallel update.
 #include "ops/sort.h"
 
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 
 enum { MAX_LEVELS = 31 };
@@ -12,10 +13,6 @@ typedef struct {
   Expr *pair_count;
 } Sorter;
 
-static Scalar *apply(Context *context, ScalarOpcode opcode, Scalar *left, Scalar *right) {
-  return scalar_binary(context, opcode, left, right);
-}
-
 // elements[2 * i] and elements[2 * i + 1] are the earlier and the later one of tensor i.
 static Scalar *are_out_of_order(Context *context, const Sorter *sorter, Scalar *const *elements) {
   Scalar **swapped = NEW_ARRAY(&context->scratch, Scalar *, 2 * sorter->count), *forwards, *backwards;
@@ -23,8 +20,8 @@ static Scalar *are_out_of_order(Context *context, const Sorter *sorter, Scalar *
   sorter->goes_before.apply(context, sorter->goes_before.state, elements, &forwards);
   sorter->goes_before.apply(context, sorter->goes_before.state, swapped, &backwards);
   Scalar *const *positions = swapped + 2 * (sorter->count - 1);
-  return scalar_select(context, apply(context, SCALAR_XOR, forwards, backwards), backwards,
-                       apply(context, SCALAR_LESS, positions[0], positions[1]));
+  return scalar_select(context, scalar_binary(context, SCALAR_XOR, forwards, backwards), backwards,
+                       scalar_binary(context, SCALAR_LESS, positions[0], positions[1]));
 }
 
 // The first stage of a level compares each element with its mirror image in its block, the others with the element
@@ -36,18 +33,17 @@ static Op *build_stage(Builder *builder, const Sorter *sorter, Value *const *ten
   pairs.extents[sorter->axis] = sorter->pair_count;
   Op *op = build_update(builder, &pairs, &(Shape){0}, sorter->count, tensors);
   Expr **indices[] = {shape_variables(context, &pairs), shape_variables(context, &pairs)};
-  Scalar *one = scalar_integer(context, TYPE_I64, 1), *pair = scalar_index(context, indices[0][sorter->axis]);
-  Scalar *distance =
-      apply(context, SCALAR_SHIFT_LEFT, one, scalar_index(context, expr_subtract(context, level, stage)));
-  Scalar *earlier = apply(context, SCALAR_ADD, pair,
-                          apply(context, SCALAR_AND, pair, scalar_unary(context, SCALAR_NEGATE, distance)));
-  Scalar *mirror = apply(context, SCALAR_SUBTRACT, apply(context, SCALAR_ADD, distance, distance), one);
+  Math m = {context, TYPE_I64};
+  Scalar *one = number(m, 1), *pair = size_of(m, indices[0][sorter->axis]);
+  Scalar *distance = binary(m, SCALAR_SHIFT_LEFT, one, size_of(m, expr_subtract(context, level, stage)));
+  Scalar *earlier = add(m, pair, both(m, pair, negate(m, distance)));
+  Scalar *mirror = subtract(m, add(m, distance, distance), one);
   Scalar *later =
-      apply(context, SCALAR_XOR, earlier, scalar_guard(context, expr_offset(context, stage, -1), distance, mirror));
+      binary(m, SCALAR_XOR, earlier, scalar_guard(context, expr_offset(context, stage, -1), distance, mirror));
   indices[0][sorter->axis] = expr_data(context, earlier, length);
   indices[1][sorter->axis] = expr_data(context, later, length);
   Scalar **elements = NEW_ARRAY(&context->scratch, Scalar *, 2 * sorter->count);
-  Scalar *exists = apply(context, SCALAR_LESS, later, scalar_index(context, length));
+  Scalar *exists = is_less(m, later, size_of(m, length));
   for (int i = 0; i < 2 * sorter->count; i++) {
     // A pair that passes the end reads nothing: the last element is another pair's to change.
     Scalar *element = scalar_read(context, op->results.items[i / 2], indices[i % 2]);
@@ -55,8 +51,7 @@ static Op *build_stage(Builder *builder, const Sorter *sorter, Value *const *ten
         scalar_guard(context, expr_condition_true(context, exists), element, scalar_number(context, element->type, 0));
   }
 
-  Expr *swaps =
-      expr_condition_true(context, apply(context, SCALAR_AND, exists, are_out_of_order(context, sorter, elements)));
+  Expr *swaps = expr_condition_true(context, both(m, exists, are_out_of_order(context, sorter, elements)));
   for (int i = 0; i < 2 * sorter->count; i++)
     update_add_store(context, op, i / 2, indices[i % 2], elements[i ^ 1], swaps);
   return op;

@@ -5,6 +5,7 @@
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/repetition.h"
+#include "ops/scan.h"
 #include "ops/selection.h"
 #include "ops/sizes.h"
 
@@ -46,7 +47,7 @@ static Value *find_run_ends(Builder *builder, const Shape *scores, Scalar *is_ca
                                    scalar_accumulator(context, TYPE_I64, 0));
   Shape runs = {1, {shape_element_count(context, &lengths->shape)}};
   Expr **place = shape_delinearize(context, &lengths->shape, expr_variable(context, 0, runs.extents[0]));
-  return list_running_sums(builder, build_map(builder, &runs, scalar_read(context, lengths, place)));
+  return tensor_accumulate(builder, build_map(builder, &runs, scalar_read(context, lengths, place)), SCALAR_ADD);
 }
 
 static Candidates find_candidates(Builder *builder, SymbolicEvaluator *evaluator, const Suppression *suppression) {

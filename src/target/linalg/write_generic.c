@@ -21,6 +21,8 @@ static int find_seam(Context *context, const Shape *shape, const Scalar *value, 
   return (*start)->bounds.min >= 0 && expr_subtract(context, shape->extents[axis], *start)->bounds.min >= 0 ? axis : -1;
 }
 
+static Ssa write_map(Writer *writer, const Shape *shape, Scalar *value, const Location *location);
+
 // Writes `value` over the slice `place` of `destination`, piece by piece.
 static Ssa write_pieces(Writer *writer, Ssa destination, const Slice *place, Scalar *value, const Location *location) {
   Context *context = writer->context;
@@ -42,7 +44,8 @@ static Ssa write_pieces(Writer *writer, Ssa destination, const Slice *place, Sca
   return destination;
 }
 
-Ssa write_map(Writer *writer, const Shape *shape, Scalar *value, const Location *location) {
+// The tensor with `value` at each point of `shape`.
+static Ssa write_map(Writer *writer, const Shape *shape, Scalar *value, const Location *location) {
   Context *context = writer->context;
   if (expr_is(shape_element_count(context, shape), 0)) return write_empty(writer, value->type, shape);
   if (!value->variables && !value->has_read) return write_fill(writer, shape, value);

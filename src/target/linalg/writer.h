@@ -152,8 +152,6 @@ bool is_loop_invariant(Context *context, Scalar *scalar);
 
 // write_generic.c and write_contraction.c
 
-// The tensor with `value` at each point of `shape`.
-Ssa write_map(Writer *writer, const Shape *shape, Scalar *value, const Location *location);
 // The one read through which `value` depends on its loops, or NULL; and `value` for each element of that read's tensor.
 Scalar *find_source(Writer *writer, Scalar *value);
 Ssa write_over_source(Writer *writer, Scalar *value, Scalar *source);

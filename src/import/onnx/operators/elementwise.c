@@ -5,7 +5,7 @@
 #include "import/onnx/operators.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
-#include "ops/normalization.h"
+#include "ops/softmax.h"
 
 typedef struct {
   Shape shape;

@@ -2,7 +2,7 @@
 #include "import/onnx/operators.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
-#include "ops/normalization.h"
+#include "ops/softmax.h"
 
 typedef enum { LOSS_MEAN, LOSS_SUM, LOSS_EACH } LossReduction;
 

@@ -6,7 +6,7 @@
 #include "ops/activation.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
-#include "ops/normalization.h"
+#include "ops/softmax.h"
 #include "ops/view.h"
 
 static Value *combine(Node *node, ScalarOpcode opcode, Value *value, Scalar *operand) {

@@ -7,6 +7,7 @@
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
 #include "ops/normalization.h"
+#include "ops/softmax.h"
 #include "ops/top_k.h"
 #include "ops/view.h"
 

@@ -1,6 +1,6 @@
 // Operators that reduce whole dimensions.
 #include "import/onnx/operators.h"
-#include "ops/normalization.h"
+#include "ops/softmax.h"
 
 static Value *import_reduce(Node *node) {
   Value *input = node->inputs[0];
