@@ -2,10 +2,6 @@
 #pragma once
 
 #include "target/pim/lower/lowering.h"
-#include "transform/pass.h"
-
-// An input that is only read to split its dimensions, as a flat image is, takes the new shape. Its port keeps the old.
-extern const Pass reshape_inputs_pass;
 
 // Works backwards through the function, to find what would suit the readers of each tensor.
 void find_layout_hints(Lowering *lowering);

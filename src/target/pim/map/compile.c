@@ -13,9 +13,9 @@ enum {
   ROUNDS_TO_SETTLE = 5,
   NODES_PER_MEMORY = 14,  // A local memory serves about this many at once. If that was wrong, strips get narrower.
   MEMORY_RETRIES = 2,
-  HANDSHAKE_PASSES =
-      4,  // What a handshake costs some core, in passes.
-          // A descent ends once it has scheduled this many tasks, which bounds its time without looking at a clock.
+  HANDSHAKE_PASSES = 4,  // What a handshake costs some core, in passes.
+
+  // A descent ends once it has scheduled this many tasks, which bounds its time without looking at a clock.
   SEARCHED_TASKS = 700000,
 };
 
