@@ -21,25 +21,29 @@ Guard guard_create(Context *context, Arena *kept, const Guards *guards) {
   return guard;
 }
 
-bool signature_accepts(const Signature *signature, Facts facts) {
+typedef enum { ACCEPTED, REFUSED, OUT_OF_MEMORY } Verdict;
+
+static Verdict judge(const Signature *signature, Facts facts) {
   size_t slot_bytes = signature->sizes.slot_count * sizeof(int64_t);
   int64_t *slots = malloc(slot_bytes + facts.count * sizeof(TensorShape));
-  if (!slots) return false;
+  if (!slots) return OUT_OF_MEMORY;
   memcpy(slots, signature->sizes.initial_slots, slot_bytes);
   TensorShape *shapes = (TensorShape *)(slots + signature->sizes.slot_count);
   FOR_EACH (fact, facts) shapes[fact_index] = (TensorShape){fact.rank, fact.extents};
   Failure ignored;
   bool accepts = signature_bind(signature, shapes, slots, &ignored);
   free(slots);
-  return accepts;
+  return accepts ? ACCEPTED : REFUSED;
 }
+
+bool signature_refuses(const Signature *signature, Facts facts) { return judge(signature, facts) == REFUSED; }
 
 bool guard_accepts(const Guard *guard, Facts facts) {
   if (facts.count != guard->shapes.input_count) return false;
   FOR_EACH (fact, facts) {
     if (fact.name && strcmp(fact.name, guard->shapes.inputs[fact_index].name) != 0) return false;
   }
-  if (!signature_accepts(&guard->shapes, facts)) return false;
+  if (judge(&guard->shapes, facts) != ACCEPTED) return false;
   // The conditions have kept these within their tensors.
   FOR_EACH (element, guard->elements) {
     if (fact_element(&facts.items[element.input], element.type, element.offset) != element.bits) return false;

@@ -13,5 +13,6 @@ typedef struct {
 // `guards` have their function. The result lives in `kept`.
 Guard guard_create(Context *context, Arena *kept, const Guards *guards);
 bool guard_accepts(const Guard *guard, Facts facts);
-// Whether the shapes of as many inputs as a signature has pass its checks.
-bool signature_accepts(const Signature *signature, Facts facts);
+// Whether the shapes of as many inputs as a signature has fail its checks. Without the memory to find out, this and
+// guard_accepts both say no, which at worst costs a compilation.
+bool signature_refuses(const Signature *signature, Facts facts);

@@ -83,7 +83,7 @@ static tegula_status *compile_unless_mistaken(const Order *order, tegula_model *
   Function stateless = *module->function;
   stateless.inputs.count -= module->state_count;
   model->plan = reference_plan(compilation->context, &model->arena, &stateless);
-  order->variant->is_compiled = signature_accepts(&model->plan.signature, order->demand->facts);
+  order->variant->is_compiled = !signature_refuses(&model->plan.signature, order->demand->facts);
   return order->variant->is_compiled ? model_compile(model, compilation, false) : NULL;
 }
 
@@ -132,7 +132,7 @@ static bool serves(const Variant *variant, const Demand *demand) {
   }
   const tegula_model *model = variant->model;
   if (!guard_accepts(&model->guard, demand->facts)) return false;
-  return variant->error || variant->is_compiled || !signature_accepts(&model->plan.signature, demand->facts);
+  return variant->error || variant->is_compiled || signature_refuses(&model->plan.signature, demand->facts);
 }
 
 static void put_first(Variants *variants, Variant *variant) {

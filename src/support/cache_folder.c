@@ -33,7 +33,7 @@ static const char *folder_path(Arena *scratch) {
   return home && home[0] == '/' ? arena_format(scratch, "%s/.cache/tegula", home) : NULL;
 }
 
-static void close_folder(void *resource) { close(((CacheFolder *)resource)->descriptor); }
+static void close_descriptor(void *descriptor) { close(*(int *)descriptor); }
 
 const CacheFolder *cache_folder_open(Context *context, int64_t most_bytes) {
   const char *path = folder_path(&context->scratch);
@@ -42,17 +42,18 @@ const CacheFolder *cache_folder_open(Context *context, int64_t most_bytes) {
   CacheFolder *folder = NEW(&context->arena, CacheFolder);
   *folder = (CacheFolder){context, open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), most_bytes};
   if (folder->descriptor < 0) return NULL;
-  context_defer(context, close_folder, folder);
+  context_defer(context, close_descriptor, &folder->descriptor);
   return is_private(folder->descriptor, S_IFDIR) ? folder : NULL;
 }
 
 bool cache_folder_read(const CacheFolder *folder, const char *name, Bytes *bytes) {
-  int descriptor = openat(folder->descriptor, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  int *held = NEW(&folder->context->arena, int);
+  int descriptor = *held = openat(folder->descriptor, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
   if (descriptor < 0) return false;
+  context_defer(folder->context, close_descriptor, held);
   bool is_read = is_private(descriptor, S_IFREG) && mapped_file_map(folder->context, descriptor, name, "file", bytes);
   folder->context->error = NULL;
   if (is_read) futimens(descriptor, NULL);
-  close(descriptor);
   return is_read;
 }
 

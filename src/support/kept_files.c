@@ -53,9 +53,11 @@ bool kept_files_open(Context *context, KeptFiles *files, const char *name, const
                      Bytes *bytes) {
   KeptFile *file = add_file(files, name, path);
   file->descriptor = mapped_file_descriptor(path);
-  if (!mapped_file_map(context, file->descriptor, path, role, bytes)) return false;
-  bool is_copied = copy_if_small(files, file, *bytes);
+  bool is_mapped = mapped_file_map(context, file->descriptor, path, role, bytes);
+  bool is_copied = is_mapped && copy_if_small(files, file, *bytes);
+  // The model may do without a file that failed, or get it at a second try.
   if (!is_copied) file->fingerprint = fingerprint_of(file->descriptor);
+  if (!is_mapped) return false;
   if (is_copied || files->descriptor_count == MOST_DESCRIPTORS) {
     close(file->descriptor);
     file->descriptor = -1;
