@@ -22,7 +22,7 @@ static ExitStatus write_pim_program(const Arguments *arguments) {
   }
   tegula_model *model;
   ExitStatus status = check(tegula_model_open(&arguments->source, &arguments->options, &model));
-  if (!status) status = check(tegula_pim_save(model, arguments->output, arguments->encoding));
+  if (!status) status = output_program_write(arguments->output, model, arguments->encoding);
   if (!status) pim_report_print_program(tegula_model_describe(model));
   tegula_model_destroy(model);
   return status;

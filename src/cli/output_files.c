@@ -1,11 +1,18 @@
 #include "output_files.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define DESCRIPTORS "/proc/self/fd"
+
+// Each holds a descriptor.
+enum { MOST_NAMELESS = 128 };
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
 enum { SIGNAL_COUNT = sizeof ending_signals / sizeof ending_signals[0] };
@@ -46,41 +53,75 @@ static ExitStatus write_contents(FILE *stream, const OutputFile *file) {
   return fclose(stream) || !written ? fail_writing(file->path) : SUCCESS;
 }
 
-// Sets `*temporary` once that file exists.
-static ExitStatus stage(const OutputFile *file, char **temporary) {
+// A file on its way to its path. Where the file system allows, it has no name until it is whole, so that not even
+// SIGKILL leaves a part of it.
+typedef struct {
+  int descriptor;  // While it has no name; otherwise -1.
+  char *name;      // A hidden one beside its path.
+} Draft;
+
+static char *path_beside(const char *path, const char *name) {
+  const char *slash = strrchr(path, '/');
+  return format_text("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}
+
+static int open_nameless(const char *path) {
+  if (access(DESCRIPTORS, X_OK)) return -1;
+  char *folder = path_beside(path, ".");
+  int descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  free(folder);
+  return descriptor;
+}
+
+static void choose_name(Draft *draft, const char *path) {
+  uint64_t number = 0;
+  if (getentropy(&number, sizeof number)) number = (uint64_t)getpid() << 32 ^ (uintptr_t)draft;
+  char name[32];
+  (void)snprintf(name, sizeof name, ".tegula-%016" PRIx64, number);
+  draft->name = path_beside(path, name);
+}
+
+static ExitStatus give_name(Draft *draft, const char *path) {
+  if (draft->descriptor < 0) return SUCCESS;
+  choose_name(draft, path);
+  char source[sizeof DESCRIPTORS + 16];
+  (void)snprintf(source, sizeof source, DESCRIPTORS "/%d", draft->descriptor);
+  ExitStatus status = linkat(AT_FDCWD, source, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) ? fail_writing(path) : SUCCESS;
+  close(draft->descriptor);
+  draft->descriptor = -1;
+  return status;
+}
+
+static ExitStatus stage(const OutputFile *file, Draft *draft) {
+  *draft = (Draft){.descriptor = -1};
   struct stat existing;
   if (!lstat(file->path, &existing) && S_ISDIR(existing.st_mode)) {
     return fail("cannot write %s: it is a folder", file->path);  // Found now, before any other file is renamed.
   }
-  const char *slash = strrchr(file->path, '/');
-  int folder_length = slash ? (int)(slash + 1 - file->path) : 0;
-  char *path = format_text("%.*s.tegula-XXXXXX", folder_length, file->path);
-  int descriptor = mkstemp(path);
-  if (descriptor < 0) {
-    fail_writing(file->path);
-    free(path);
-    return FAILURE;
-  }
-  *temporary = path;
-  mode_t mask = umask(0);
-  umask(mask);
-  fchmod(descriptor, 0666 & ~mask);  // mkstemp makes it private. File systems without modes may refuse.
-  return write_contents(fdopen(descriptor, "wb"), file);
+  draft->descriptor = open_nameless(file->path);
+  if (draft->descriptor < 0) choose_name(draft, file->path);
+  int descriptor = draft->name ? open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)
+                               : fcntl(draft->descriptor, F_DUPFD_CLOEXEC, 0);
+  return write_contents(descriptor < 0 ? NULL : fdopen(descriptor, "wb"), file);
 }
 
 static ExitStatus stage_and_rename(const OutputFile *files, int count) {
-  char **temporaries = allocate(count, sizeof(char *));
+  Draft *drafts = allocate(count, sizeof(Draft));
   ExitStatus status = SUCCESS;
-  for (int i = 0; i < count && !status; i++) {
-    status = stage(&files[i], &temporaries[i]);
+  int staged = 0;
+  for (; staged < count && !status; staged++) {
+    status = stage(&files[staged], &drafts[staged]);
+    if (!status && staged >= MOST_NAMELESS) status = give_name(&drafts[staged], files[staged].path);
     if (postponed_signal) status = FAILURE;
   }
-  for (int i = 0; i < count && temporaries[i]; i++) {
-    if (!status && rename(temporaries[i], files[i].path)) status = fail_writing(files[i].path);
-    if (status) unlink(temporaries[i]);
-    free(temporaries[i]);
+  for (int i = 0; i < staged && !status; i++) status = give_name(&drafts[i], files[i].path);
+  for (int i = 0; i < staged; i++) {
+    if (!status && rename(drafts[i].name, files[i].path)) status = fail_writing(files[i].path);
+    if (status && drafts[i].name) unlink(drafts[i].name);
+    if (drafts[i].descriptor >= 0) close(drafts[i].descriptor);
+    free(drafts[i].name);
   }
-  free(temporaries);
+  free(drafts);
   return status;
 }
 
@@ -122,4 +163,12 @@ ExitStatus output_listing_write(const char *path, tegula_listing *listing) {
 
 ExitStatus output_text_write(const char *path, const char *text) {
   return write_to_chosen_path(path, (OutputFile){.body = text, .body_bytes = strlen(text)});
+}
+
+ExitStatus output_program_write(const char *folder, const tegula_model *model, tegula_pim_encoding encoding) {
+  sighandler_t previous[SIGNAL_COUNT];
+  postpone_signals(previous);
+  ExitStatus status = check(tegula_pim_save(model, folder, encoding));
+  resume_signals(previous);
+  return status;
 }

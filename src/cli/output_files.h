@@ -2,6 +2,7 @@
 #pragma once
 
 #include "console.h"
+#include "tegula/pim.h"
 
 typedef struct {
   char *path;
@@ -13,10 +14,13 @@ typedef struct {
 // False, with errno set, if the stream takes no more.
 bool listing_write(tegula_listing *listing, FILE *stream);
 
-// Writes every file under a temporary name beside its own, then renames them all. `folder`, unless it is NULL, is
+// Writes every file whole beside its path, then renames them all into place. `folder`, unless it is NULL, is
 // created first, with its parents.
 ExitStatus output_files_write(const char *folder, const OutputFile *files, int count);
 
 // For a path that the user chose: follows symbolic links, and writes straight into a device or a pipe.
 ExitStatus output_listing_write(const char *path, tegula_listing *listing);
 ExitStatus output_text_write(const char *path, const char *text);
+
+// A PIM model's folder. An interruption waits until it is written.
+ExitStatus output_program_write(const char *folder, const tegula_model *model, tegula_pim_encoding encoding);
