@@ -1,7 +1,8 @@
 // Moves work to where it is done least often. Whatever follows from constants alone goes to the function's setup, where
-// it runs once, as generated code like any other, however many branches and loops asked for it. Whatever is the same on
-// every trip of a loop goes before the loop.
+// it runs once, as generated code like any other, however many branches and loops asked for it. What the budget does
+// not cover is left to each run. Whatever is the same on every trip of a loop goes before the loop.
 #include "ir/requirements.h"
+#include "transform/constant_budget.h"
 #include "transform/passes.h"
 #include "transform/twins.h"
 #include "transform/views.h"
@@ -11,6 +12,7 @@ typedef struct {
   Function *function;
   Map constants;     // The generics of the setup.
   Map replacements;  // From the result of a generic that was dropped to that of its twin.
+  ConstantBudget budget;
 } Hoister;
 
 // What belongs to one loop.
@@ -65,14 +67,16 @@ static void replace_values(const Hoister *hoister, ValueList values) {
   FOR_EACH (value, values) values.items[value_index] = replacement_of(hoister, value);
 }
 
-static void add_to_setup(Hoister *hoister, Op *op) {
+static bool add_to_setup(Hoister *hoister, Op *op) {
   Context *context = hoister->context;
   const Op *twin = op->opcode == OP_GENERIC ? find_twin(context, &hoister->constants, op) : NULL;
-  if (twin) {
+  if (twin && !map_get(&hoister->budget.refused, twin->result)) {
     map_put(&context->scratch, &hoister->replacements, op->result, twin->result);
-  } else {
-    LIST_PUSH(&context->arena, &hoister->function->setup, op);
+    return true;
   }
+  if (!constant_budget_admits(context, &hoister->budget, op)) return false;
+  LIST_PUSH(&context->arena, &hoister->function->setup, op);
+  return true;
 }
 
 static void hoist_block(Hoister *hoister, Block *block) {
@@ -86,19 +90,13 @@ static void hoist_block(Hoister *hoister, Block *block) {
     hoist_block(hoister, &op->body);
     replace_values(hoister, op->yields);
     if (op->opcode == OP_LOOP && op->expr->bounds.max > 1) hoist_from_loop(context, hoister->function, op, block);
-    // A splat that is left starts an update or a loop, and is sooner made again than copied.
-    bool is_splat = op_is_view(op) && generic_store(op)->value->opcode == SCALAR_CONSTANT;
-    if (op->result && value_is_constant(op->result) && !is_splat) {
-      add_to_setup(hoister, op);
-    } else {
-      LIST_PUSH(&context->arena, block, op);
-    }
+    if (!op_is_constant_work(op) || !add_to_setup(hoister, op)) LIST_PUSH(&context->arena, block, op);
   }
 }
 
 static void hoist_constants(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  Hoister hoister = {.context = context, .function = function};
+  Hoister hoister = {.context = context, .function = function, .budget = constant_budget()};
   hoist_block(&hoister, &function->body);
   FOR_EACH (output, function->outputs)
     function->outputs.items[output_index].value = replacement_of(&hoister, output.value);

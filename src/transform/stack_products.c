@@ -3,10 +3,11 @@
 //
 //   y0 = f0(sum(x * w0)),  y1 = f1(sum(x * w1))  ->  y[s] = f[s](sum(x * w[s]))
 //
-// The new loop comes just before the last parallel one, so that the two merge. Constants must be in the setup already.
+// The new loop comes just before the last parallel one, so that the two merge. All constants must be in the setup.
 #include <assert.h>
 #include <string.h>
 
+#include "transform/constant_budget.h"
 #include "transform/contraction.h"
 #include "transform/dead_ops.h"
 #include "transform/outline.h"
@@ -189,8 +190,16 @@ static void stack_block(Context *context, Function *function, const Map *uses, B
   }
 }
 
+static bool has_constant_work(Block block) {
+  FOR_EACH (op, block) {
+    if (op_is_constant_work(op) || has_constant_work(op->body)) return true;
+  }
+  return false;
+}
+
 static void stack_products(Context *context, Function *function, const Machine *machine) {
   (void)machine;
+  if (has_constant_work(function->body)) return;
   Map uses = find_uses(context, function);
   stack_block(context, function, &uses, &function->body);
   remove_dead_ops(context, function);

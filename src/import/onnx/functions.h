@@ -4,7 +4,7 @@
 #include "import/onnx/proto.h"
 
 // With every call expanded and every unrolled trip counted, beyond the nodes that the file itself has.
-enum { MAX_ADDED_NODES = 1 << 21 };
+enum { MAX_ADDED_NODES = 500000 };
 
 // Keyed by domain, name and overload.
 typedef struct {

@@ -5,12 +5,14 @@
 #include <pb_decode.h>
 #include <string.h>
 
+enum { MAX_NODES = 500000 };
+
 typedef struct {
   Arena *arena;
   Bytes file;
   const char *fault;
   NameList external_files;
-  int graph_depth;
+  int graph_depth, node_count;
 } Decoder;
 
 // A message being read, at one of its fields.
@@ -257,6 +259,7 @@ static const char *as_domain(const Field *field) {
 static NodeProto decode_node(Field field) {
   Arena *arena = field.decoder->arena;
   NodeProto node = {.name = "", .op_type = "", .domain = "", .overload = ""};
+  if (++field.decoder->node_count > MAX_NODES) fail(&field, arena_format(arena, "more than %d nodes", MAX_NODES));
   while (next_field(&field)) {
     switch (field.number) {
       case 1: LIST_PUSH(arena, &node.inputs, as_string(&field)); break;

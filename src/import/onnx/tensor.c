@@ -6,8 +6,6 @@
 #include "support/integers.h"
 #include "support/text.h"
 
-#define MAX_SPARSE_BYTES ((int64_t)1 << 31)
-
 // Indexed by TensorProto.DataType.
 static const struct {
   const char *name;
@@ -156,10 +154,11 @@ static bool read_sparse_elements(ExternalFiles *files, const Location *location,
                     "expected a list of values with an offset or %d coordinates for each, found others", tensor->rank);
   }
   int64_t size = element_count_of(proto) * type_bytes(tensor->type);
-  if (size > MAX_SPARSE_BYTES) {
+  allowance_earn(&files->sparse_bytes, (int64_t)(values.elements.size + indices.elements.size));
+  if (!allowance_spend(&files->sparse_bytes, size)) {
     return error_at(context, location,
                     "expected a sparse tensor of at most %" PRId64 " bytes once dense, found %" PRId64,
-                    MAX_SPARSE_BYTES, size);
+                    files->sparse_bytes.left, size);
   }
   void *elements = arena_allocate(&context->arena, (size_t)size, 1);
   for (int64_t i = 0; i < values.extents[0]; i++) {

@@ -6,7 +6,7 @@
 #include "import/mlir/text/number.h"
 #include "import/mlir/text/parser.h"
 
-enum { RESOURCE_HEADER_BYTES = 4, MAX_SPARSE_BYTES = 1 << 30 };
+enum { RESOURCE_HEADER_BYTES = 4 };
 
 typedef struct {
   const uint8_t *bytes;
@@ -191,8 +191,11 @@ static void scatter_values(Parser *parser, const Literal *index_literal, const L
                            MlirAttribute *elements) {
   const MlirType *type = elements->type;
   size_t size = element_bytes(type), count = (size_t)mlir_element_count(type);
-  if (count * size > MAX_SPARSE_BYTES) {
-    lex_fail(&parser->lexer, index_literal->start, "expected a sparse constant of at most 1 GiB, found %s", type->text);
+  allowance_earn(&parser->sparse_bytes, (int64_t)(index_literal->length + value_literal->length));
+  int64_t most = parser->sparse_bytes.left;
+  if (!allowance_spend(&parser->sparse_bytes, (int64_t)(count * size))) {
+    lex_fail(&parser->lexer, index_literal->start,
+             "expected a sparse constant of at most %" PRId64 " bytes once dense, found %s", most, type->text);
   }
   const MlirAttribute *indices = read_indices(parser, index_literal, type->rank);
   MlirType list_type = *type;

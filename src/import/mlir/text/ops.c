@@ -6,6 +6,8 @@
 #include "import/mlir/text/forms.h"
 #include "support/integers.h"
 
+enum { MAX_OPS = 500000 };
+
 struct Binding {
   const char *name;
   const MlirValue *const *values;  // `%name#0` and on.
@@ -222,6 +224,7 @@ const MlirOp *parse_op(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   const char *outer_subject = lexer->subject;
   lexer->subject = NULL;
+  if (++parser->op_count > MAX_OPS) lex_fail(lexer, lexer->cursor, "expected at most %d ops, found more", MAX_OPS);
   ResultGroupList groups = parse_result_names(parser);
   Cursor place = lexer->cursor;
   MlirOp *op = NEW(parser->arena, MlirOp);

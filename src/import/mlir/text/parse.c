@@ -67,7 +67,7 @@ const MlirOp *mlir_parse(Context *context, MlirSource *source) {
   Arena *arena = &context->arena;
   const char *text = source->bytes.data;
   const char *start = text + (source->offset ? source->offset : byte_order_mark_length(source->bytes));
-  Parser parser = {.arena = arena, .aliases = NEW(arena, Map)};
+  Parser parser = {.arena = arena, .aliases = NEW(arena, Map), .sparse_bytes = MEMORY_ALLOWANCE};
   parser.lexer = (Lexer){.context = context,
                          .arena = arena,
                          .path = source->path,

@@ -3,6 +3,7 @@
 
 #include "import/mlir/syntax.h"
 #include "import/mlir/text/hex.h"
+#include "support/allowance.h"
 
 // What `#name` or `!name` stands for.
 typedef struct {
@@ -40,7 +41,8 @@ typedef struct {
   Arena *arena;
   Map *aliases;  // By name, with its sigil.
   Map scalar_types, resources, bindings, forms;
-  int64_t type_count;
+  int64_t type_count, op_count;
+  Allowance sparse_bytes;  // For sparse constants, once dense.
   Scope scope;
   LIST(ResourceUse) resource_uses;
   LIST(LocationUse) location_uses;

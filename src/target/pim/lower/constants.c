@@ -2,6 +2,7 @@
 
 #include "ir/interpret.h"
 #include "ops/broadcast.h"
+#include "transform/constant_budget.h"
 
 // The ops that `root` depends on, operands first, without recursion. `boundary` counts as given.
 static Block ops_before(Context *context, Value *root, const Value *boundary) {
@@ -25,11 +26,21 @@ static Block ops_before(Context *context, Value *root, const Value *boundary) {
   return ops;
 }
 
+static bool is_affordable(Context *context, Block ops) {
+  ConstantBudget budget = constant_budget();
+  FOR_EACH (op, ops) {
+    if (op_is_constant_work(op) && !constant_budget_admits(context, &budget, op)) return false;
+  }
+  return true;
+}
+
 bool compute_tensor(Lowering *lowering, Value *result, float *elements, Value *input, const void *data) {
   Context *context = lowering->context, *run = lowering->interpreter;
   Function *function = function_create(context);
   result = tensor_convert(&(Builder){context, function, &(Block){0}, NULL}, result, TYPE_F32);
   function->body = ops_before(context, result, input);
+  if (!is_affordable(context, function->body))
+    return REFUSE(lowering, "a constant takes too much memory or time to compute, for a model of this size");
   if (input) LIST_PUSH(&context->scratch, &function->inputs, (Port){.value = input, .shape = input->shape});
   function_add_output(context, function, "", result);
   context_unwind_to(run, context->arena.on_exhaustion);

@@ -1,0 +1,130 @@
+"""What passes the limits of docs/limits.md is refused at once, within the `cli` fixture's 2 GiB."""
+
+import resource
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+from conftest import SANITIZED
+from graph_texts import parse
+from graphs import Graph, Weight, check, single
+from small_models import copy
+
+
+def field(number, payload):
+    """One field of a protobuf message, which may be appended to another."""
+    wrapped = onnx.TensorProto(raw_data=payload).SerializeToString()
+    return bytes([number << 3 | 2]) + wrapped[1:]
+
+
+def with_graph_fields(fields):
+    return copy([1]).SerializeToString() + field(7, fields)
+
+
+def nested_graphs(depth):
+    graph = b""
+    for _ in range(depth):
+        graph = field(1, field(5, field(6, graph)))
+    return with_graph_fields(graph)
+
+
+def sparse_constants(count, extent):
+    graph = Graph()
+    parts = map(numpy_helper.from_array, (np.float32([1]), np.int64([0])))
+    tensor = helper.make_sparse_tensor(*parts, [extent])
+    graph.add("Sum", *(graph.add("Constant", sparse_value=tensor) for _ in range(count)))
+    return graph.model().SerializeToString()
+
+
+def main(body="", argument="tensor<f32>"):
+    return f"func.func @main(%x: {argument}) -> {argument} {{\n{body}\nreturn %x : {argument}\n}}\n"
+
+
+def doubling_calls(depth):
+    calls = [f"func.func private @f{i + 1}() {{\ncall @f{i}() : () -> ()\ncall @f{i}() : () -> ()\nreturn\n}}\n" for i in range(depth)]  # fmt: skip  # noqa: E501
+    return "func.func private @f0() { return }\n" + "".join(calls) + main(f"call @f{depth}() : () -> ()")
+
+
+SPARSE = "stablehlo.constant sparse<[[0]], 1.0> : tensor<100000000xf32>\n"
+EXCESSES = {
+    "onnx rank": (lambda: copy([1] * 17).SerializeToString(), "16 dimensions"),
+    "onnx size": (lambda: copy([1 << 20, 1 << 21]).SerializeToString(), "1099511627776 elements"),
+    "onnx nesting": (lambda: nested_graphs(2000), "64 deep"),
+    "onnx nodes": (lambda: with_graph_fields(field(1, field(4, b"Neg")) * 500_000), "500000 nodes"),
+    "onnx sparse": (lambda: sparse_constants(8, 100_000_000), "once dense"),
+    "mlir rank": (lambda: main(argument=f"tensor<{'1x' * 17}f32>"), "16"),
+    "mlir size": (lambda: main(argument="tensor<1048576x2097152xf32>"), "2^40 elements"),
+    "mlir nesting": (lambda: "module {" * 100_000, "200 levels"),
+    "mlir ops": (lambda: main('"a.b"() : () -> ()\n' * 500_000), "500000 ops"),
+    "mlir calls": (lambda: doubling_calls(60), "500000 ops"),
+    "mlir sparse": (lambda: main(SPARSE * 8), "once dense"),
+}
+
+
+@pytest.fixture
+def briefly(cli):
+    """Runs the command, which may take a second of processor time."""
+
+    def seconds():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def run(*arguments, **options):
+        start = seconds()
+        result = cli(*arguments, **options)
+        assert SANITIZED or seconds() - start < 1
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("name", EXCESSES)
+def test_an_excess_is_refused_at_once(briefly, tmp_path, name):
+    make, words = EXCESSES[name]
+    contents = make()
+    (tmp_path / "model").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    assert words in briefly("run", "model", status=1).stderr
+
+
+def with_table(side, ending):
+    """A few bytes that describe a table of `side` squared floats."""
+    return parse(f"""g (int64[1] i, float[1, 1] x) => (float[1] y) {{
+        zero = Constant<value_float = 0.0>()  one = Constant<value_float = 1.0>()
+        side = Constant<value_float = {side}.0>()  last = Constant<value_ints = [1]>()
+        row = Range(zero, side, one)  column = Unsqueeze(row, last)
+        sums = Add(row, column)  table = Sin(sums)
+        {ending} }}""")
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-emulated"])
+@pytest.mark.parametrize(
+    "ending",
+    ["y = ReduceMax(table)", "square = MatMul(table, table)  y = Gather(square, i)"],
+    ids=["time", "memory"],
+)
+def test_a_small_file_cannot_make_compiling_costly(briefly, tmp_path, target, ending):
+    onnx.save(with_table(1 << 19, ending), tmp_path / "model")
+    # The lack of an input is only noticed once the model is open.
+    assert '"i"' in briefly("run", "model", "--target", target, status=1).stderr
+
+
+def test_pim_refuses_a_costly_constant(briefly, tmp_path):
+    model = with_table(1 << 19, "top = ReduceMax(table)  y = Mul(x, top)")
+    del model.graph.input[0]
+    onnx.save(model, tmp_path / "model")
+    assert "too much memory or time" in briefly("compile", "model", "--target", "pim", "-o", "out", status=1).stderr
+
+
+def test_what_the_budget_leaves_is_computed_by_runs(ir_after):
+    """The branch that would take hours is not taken."""
+    costly = with_table(1 << 19, "top = ReduceMax<keepdims = 0>(table)  y = Neg(top)").graph
+    cheap = single("Neg", Weight(np.float32(2))).model().graph
+    del costly.input[:]
+    costly.output[0].ClearField("type")
+    graph = single("If", np.array(False), then_branch=costly, else_branch=cheap)
+    setup, _, body = ir_after(graph, "hoist-constants").partition("loop")
+    assert "reduce" not in setup
+    assert "reduce" in body
+    check(graph, oracle=lambda *_: [np.float32(-2)])
