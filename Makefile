@@ -9,6 +9,7 @@ BUILD_PACKAGES := gcc libc6-dev cmake ninja-build llvm-19-dev libnanopb-dev libj
                   libzstd-dev python3-dev python3-venv
 TEST_PACKAGES := mlir-22-tools
 LINT_PACKAGES := clang-format-19 clang-tidy-19
+FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 C_FILES = $(shell find include src python tests bench -name '*.[ch]')
 
 # $(call configure,FOLDER,OPTIONS) and $(call compile,FOLDER,OPTIONS,TARGETS)
@@ -19,7 +20,7 @@ compile = $(call configure,$(1),$(2)) && ninja -C $(1) -j $(JOBS) $(3)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: build run test lint format docs sanitize bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
+.PHONY: build run test lint format docs sanitize fuzz bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
         packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -43,6 +44,12 @@ sanitize: test-packages build/venv/tests.installed
 	$(call compile,build/sanitize,-DTEGULA_SANITIZE=ON -DCMAKE_C_FLAGS=-O1)
 	$(call run_tests,build/sanitize,ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6")
+
+fuzz: build build/venv/tests.installed
+	@scripts/install-packages $(FUZZ_PACKAGES)
+	$(call compile,build/fuzz,-DCMAKE_C_COMPILER=clang-19 -DCMAKE_C_FLAGS=-O1 -DTEGULA_SANITIZE=ON -DTEGULA_FUZZ=ON,fuzzers)
+	PYTHONPATH="$(CURDIR)/build/python" build/venv/bin/python tests/python/fuzzing.py build/fuzz $(FUZZ_READERS) \
+	  --seconds $(or $(FUZZ_SECONDS),60) --jobs $(JOBS)
 
 lint: lint-packages build/venv/tests.installed
 	clang-format-19 --dry-run --Werror $(C_FILES)
