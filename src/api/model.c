@@ -43,7 +43,8 @@ tegula_status *model_start(tegula_model *model, Compilation *compilation, bool o
 static tegula_status *generate(tegula_model *model, Compilation *compilation) {
   tegula_status *status = model->target->generate(compilation);
   if (status) return status;
-  if (compilation->cache) code_cache_store(compilation->cache, model_take_snapshot(&model->context.arena, model));
+  if (compilation->cache && !compilation->module.has_drawn_key)
+    code_cache_store(compilation->cache, model_take_snapshot(&model->context.arena, model));
   cpu_binary_detach(&compilation->binary, compilation->context, compilation->bytes);
   return NULL;
 }

@@ -11,7 +11,7 @@ import pytest
 from onnx import helper
 
 import tegula
-from graphs import Graph, Weight, floats
+from graphs import Graph, Weight, floats, single
 from small_models import WEIGHT, X, dense, save_with_external_weights
 
 LARGE_WEIGHT = np.resize(WEIGHT, (6, 1 << 18))  # More than a model keeps a copy of, and several chunks of a digest.
@@ -86,6 +86,12 @@ def test_a_hit_has_the_description_the_results_and_the_variants(folder):
         np.testing.assert_equal(cached.run(names, graph.feeds | change), compiled.run(names, graph.feeds | change))
     with pytest.raises(tegula.InvalidArgument, match=r'input "x0": expected shape \[batch, 8, side, side\]'):
         cached.run(None, graph.feeds | {"x0": floats(2, 7, 9, 9)})
+
+
+def test_random_numbers_without_a_seed_are_not_kept(folder):
+    source = single("RandomUniform", shape=[9]).model().SerializeToString()
+    assert len({tegula.InferenceSession(source).run(None, {})[0].tobytes() for _ in range(3)}) == 3
+    assert not entries(folder)
 
 
 def test_variants_are_found_by_their_guards(tmp_path, folder):

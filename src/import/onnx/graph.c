@@ -7,6 +7,7 @@
 #include "import/onnx/graph.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "import/onnx/captures.h"
 #include "import/onnx/containers.h"
@@ -324,6 +325,12 @@ Value *onnx_as_scalar(Builder *builder, Value *value, const char *subject, Eleme
   Expr *origin[MAX_RANK];
   for (int i = 0; i < value->shape.rank; i++) origin[i] = expr_constant(context, 0);
   return value->shape.rank ? build_map(builder, &(Shape){0}, scalar_read(context, value, origin)) : value;
+}
+
+bool onnx_draw_key(Node *node, uint64_t *key) {
+  node->scope->import->module->has_drawn_key = true;
+  if (getentropy(key, sizeof(*key)) == 0) return true;
+  return REJECT(node->builder, "expected a seed from the node or from the system, found neither");
 }
 
 RandomStream onnx_random_stream(Node *node, uint64_t seed) {

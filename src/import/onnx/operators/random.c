@@ -2,8 +2,6 @@
 // the same, whatever the target and the number of threads; without one, each loading has a key from the system.
 #include "ops/random.h"
 
-#include <unistd.h>
-
 #include "import/onnx/graph.h"
 #include "import/onnx/operators.h"
 #include "ops/arithmetic.h"
@@ -15,8 +13,8 @@ static bool open_stream(Node *node, AttributeType seed_type, RandomStream *strea
   uint64_t key = 0;
   if (seed) {
     key = seed_type == ATTRIBUTE_FLOAT ? bits_from_double(TYPE_F32, seed->number) : (uint64_t)seed->integer;
-  } else if (getentropy(&key, sizeof key) != 0) {
-    return REJECT(node->builder, "expected a seed from the node or from the system, found neither");
+  } else if (!onnx_draw_key(node, &key)) {
+    return false;
   }
   *stream = onnx_random_stream(node, key);
   return true;
