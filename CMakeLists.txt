@@ -50,7 +50,8 @@ find_library(JANSSON_LIBRARY jansson REQUIRED)
 
 # The compiler. Unit tests see its insides; everything else gets only the public header, through tegula_static.
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/(layout/)?[^/]*$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|cli/layout|runtime/standalone)/[^/]*$")
+include(cmake/standalone.cmake)
 add_library(tegula_core STATIC ${CORE_SOURCES})
 target_include_directories(tegula_core PUBLIC src include)
 # Whole models run through the PTX emulator in every kind of build, and its loops over lanes have to be vectorised.

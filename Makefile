@@ -6,7 +6,7 @@ WERROR ?= OFF
 
 VENV := $(CURDIR)/build/venv
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build llvm-19-dev libnanopb-dev libjansson-dev libzip-dev libcmocka-dev \
-                  libzstd-dev python3-dev python3-venv
+                  clang-19 libc6-dev-arm64-cross libzstd-dev python3-dev python3-venv
 TEST_PACKAGES := mlir-22-tools
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev

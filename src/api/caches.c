@@ -43,15 +43,6 @@ static int64_t length_of(const Workspace *workspace, const SignaturePort *port, 
   return workspace->slots[port->extents[axis]];
 }
 
-static Rows dense_rows(const Workspace *workspace, const SignatureCache *cache, const SignaturePort *port, char *data) {
-  Rows rows = {data, 1, length_of(workspace, port, cache->axis), cache->element_bytes};
-  for (int i = 0; i < port->rank; i++) {
-    int64_t *size = i < cache->axis ? &rows.outer : &rows.row_bytes;
-    if (i != cache->axis) *size = saturating_multiply(*size, length_of(workspace, port, i));
-  }
-  return rows;
-}
-
 static bool make_dense(CacheRun *run, Heap *heap, Workspace *workspace, int input, const CacheHandle *handle,
                        Failure *failure) {
   Rows rows = handle->store->rows;

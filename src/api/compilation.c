@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/library_file.h"
 #include "api/targets.h"
 #include "import/stablehlo/tables.h"
 #include "import/tosa/tables.h"
@@ -91,6 +92,11 @@ static bool read_module(Compilation *compilation) {
   MlirRequest request = {dialects, options->function, options->dim_count, overrides, test ? test->self_check : NULL};
   if (test) return mlir_import_function(context, test->tree, test->function, &request, &compilation->module);
   if (!compilation_open_source(compilation)) return false;
+  if (is_elf(compilation->bytes)) {
+    return error_at(context, NULL,
+                    "expected ONNX or MLIR, found machine code: a compiled model can only be opened to run, "
+                    "and only by a path that ends in \".so\"");
+  }
   if (mlir_format(compilation->bytes) != MLIR_FORMAT_NONE) {
     return mlir_import(context, source_as_mlir(compilation->source, compilation->bytes), &request,
                        &compilation->module);

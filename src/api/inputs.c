@@ -61,8 +61,7 @@ int find_output(const tegula_model *model, const char *name, int guess, Failure 
 
 bool check_input_bytes(const tegula_tensor *input, size_t needed, Failure *failure) {
   size_t found = input->data ? input->bytes : 0;
-  if (found >= needed) return true;
-  return failure_report(failure, "input \"%s\": expected %zu bytes of data, found %zu", input->name, needed, found);
+  return found >= needed || report_short_input(failure, input->name, needed, found);
 }
 
 bool check_output_room(const tegula_tensor *output, size_t needed, Failure *failure) {

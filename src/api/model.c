@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "api/code_cache.h"
+#include "api/library.h"
 #include "api/model_snapshot.h"
 #include "api/sequences.h"
 #include "api/targets.h"
@@ -15,6 +16,8 @@ typedef struct {
   const tegula_source *source;
   const tegula_options *options;
   const TestCase *test_case;
+  ModelFinisher *finish;  // Optional.
+  void *finish_state;
   bool only_inspects, separates_dimensions;
   bool blames_dimensions;  // The import failed while it took dimensions of one name to be equal.
 } Request;
@@ -133,7 +136,10 @@ static tegula_status *build_model(tegula_model *model, void *state) {
   Request *request = state;
   Compilation compilation;
   tegula_status *status = compilation_start(&compilation, &model->context, request->source, request->options);
-  if (status) return status;
+  bool is_library = false;
+  if (!status && !request->finish && !request->test_case)
+    status = library_open(model, &compilation, request->only_inspects, &is_library);
+  if (status || is_library) return status;
   compilation.test_case = request->test_case;
   compilation.onnx.separates_dimensions = request->separates_dimensions;
   status = model_start(model, &compilation, request->only_inspects);
@@ -145,6 +151,7 @@ static tegula_status *build_model(tegula_model *model, void *state) {
   if (!status && !is_cached) status = build_from_source(model, &compilation, request);
   if (!model->variants) kept_files_release(&model->files);
   model->files.is_sealed = true;
+  if (request->finish) return status ? status : request->finish(model, &compilation, request->finish_state);
   return status && request->only_inspects ? describe_unsupported(&compilation, model, status) : status;
 }
 
@@ -192,6 +199,11 @@ tegula_status *tegula_model_open(const tegula_source *source, const tegula_optio
   return open_model((Request){.source = source, .options = options}, model);
 }
 
+tegula_status *model_plan(const tegula_source *source, const tegula_options *options, ModelFinisher *finish,
+                          void *state, tegula_model **model) {
+  return open_model((Request){source, options, .finish = finish, .finish_state = state, .only_inspects = true}, model);
+}
+
 tegula_status *model_open_test_case(const tegula_source *source, const tegula_options *options, const TestCase *test,
                                     tegula_model **model) {
   return model_create(build_model, &(Request){.source = source, .options = options, .test_case = test}, model);
@@ -201,6 +213,7 @@ void tegula_model_destroy(tegula_model *model) {
   if (!model) return;
   for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) workspace_destroy(model->idle_workspaces[i]);
   variants_destroy(model->variants);
+  library_close(model->library);
   kept_files_release(&model->files);
   context_release(&model->context);
   cpu_image_destroy(&model->cpu_image);

@@ -15,6 +15,7 @@
 
 enum { MAX_IDLE_WORKSPACES = 256 };
 
+typedef struct Library Library;
 typedef struct PimModel PimModel;
 typedef struct Variants Variants;
 typedef struct Feedback Feedback;
@@ -35,6 +36,7 @@ struct tegula_model {
   Context context;           // Released after loading, unless `function` or `pim` is set.
   const Function *function;  // For a target that runs the IR itself.
   PimModel *pim;
+  Library *library;  // Of a stand-alone model, which has no plan here.
   Guard guard;
   KeptFiles files;
   Variants *variants;  // NULL if there can be no other.
@@ -45,6 +47,10 @@ struct tegula_model {
 // Has `build` fill an empty model, guarded as by status_guard. `*result` is NULL after a failure.
 MUST_USE tegula_status *model_create(tegula_status *(*build)(tegula_model *model, void *state), void *state,
                                      tegula_model **result);
+// Goes as far as tegula_inspect does, and calls `finish` while the compilation still exists.
+typedef tegula_status *ModelFinisher(tegula_model *model, Compilation *compilation, void *state);
+MUST_USE tegula_status *model_plan(const tegula_source *source, const tegula_options *options, ModelFinisher *finish,
+                                   void *state, tegula_model **model);
 // Gives an empty model its target, and unless it `only_inspects` its device, for which `compilation` then compiles.
 MUST_USE tegula_status *model_start(tegula_model *model, Compilation *compilation, bool only_inspects);
 // Completes a started model from the code cache, if it is there. If not, model_compile will put it there.

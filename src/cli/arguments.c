@@ -14,6 +14,7 @@ typedef enum {
   EMIT,
   STOP_AFTER,
   OUTPUT,
+  PREFIX,
   RUNS,
   PROFILE,
   JSON,
@@ -70,6 +71,8 @@ static const Option options[OPTION_COUNT] = {
     [OUTPUT] = {"output", "PATH|NAME",
                 "where to write (default: standard output); run: a value to give; may be repeated",
                 COMPILE | RUN | LAYOUT, 'o'},
+    [PREFIX] = {"prefix", "NAME", "what the functions of a .so or .o start with (default: the file's name)", COMPILE,
+                0},
     [RUNS] = {"runs", "N", "how many runs to time (default: a second's worth)", BENCH, 0},
     [PROFILE] = {"profile", NULL, "also give time, GFLOP/s and source nodes for each kernel", BENCH, 0},
     [JSON] = {"json", NULL, "print the results as JSON", BENCH | SIMULATE, 0},
@@ -183,6 +186,7 @@ static ExitStatus apply_option(Arguments *arguments, OptionId id, char *value) {
     case EMIT: arguments->emit = value; break;
     case STOP_AFTER: arguments->stop_after = value; break;
     case OUTPUT: arguments->output = arguments->outputs[arguments->output_count++] = value; break;
+    case PREFIX: arguments->prefix = value; break;
     case RUNS: return parse_count(id, value, MOST_RUNS, &arguments->runs);
     case PROFILE: arguments->profile = true; break;
     case JSON: arguments->json = true; break;

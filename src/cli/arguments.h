@@ -35,7 +35,7 @@ typedef struct {
   const char **outputs;  // For `run`, the values to give. For `compile`, the last is `output`.
   const char **paths;    // Several for `check`, and the layouts for `layout`. These two have no `source`.
   int input_count, calibration_count, output_count, path_count;
-  const char *output_dir, *output, *emit, *stop_after, *report, *against;
+  const char *output_dir, *output, *prefix, *emit, *stop_after, *report, *against;
   LayoutArguments layout;
   double tolerance;  // Negative if not given.
   tegula_pim_encoding encoding;

@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "output_files.h"
 #include "pim_report.h"
+#include "standalone.h"
 
 // Escaping needs whole lines, so a terminal gets the text in one piece.
 static ExitStatus show_on_terminal(const Arguments *arguments) {
@@ -29,9 +30,13 @@ static ExitStatus write_pim_program(const Arguments *arguments) {
 }
 
 ExitStatus command_compile(const Arguments *arguments) {
+  bool stands_alone = !arguments->emit && !arguments->stop_after && !arguments_target_pim(arguments) &&
+                      arguments->output && names_standalone_model(arguments->output);
+  if (stands_alone) return standalone_write(arguments);
+  if (arguments->prefix) return fail_usage("--prefix needs -o FILE.so or -o FILE.o, and no --emit");
   if (!arguments->emit && arguments_target_pim(arguments)) return write_pim_program(arguments);
   if (!arguments->emit) {
-    return fail_usage("compile needs --emit ir, linalg, llvm, asm or ptx: it writes no libraries or objects");
+    return fail_usage("compile needs --emit ir, linalg, llvm, asm or ptx, or else -o FILE.so or -o FILE.o");
   }
   bool has_path = arguments->output && strcmp(arguments->output, "-") != 0;
   if (!has_path && isatty(STDOUT_FILENO)) return show_on_terminal(arguments);

@@ -38,6 +38,10 @@ void failure_append(Failure *failure, const char *format, ...) {
   va_end(arguments);
 }
 
+bool report_short_input(Failure *failure, const char *name, size_t needed, size_t found) {
+  return failure_report(failure, "input \"%s\": expected %zu bytes of data, found %zu", name, needed, found);
+}
+
 bool report_short_output(Failure *failure, const char *name, size_t needed, size_t found) {
   return failure_report(failure, "output \"%s\": expected room for %zu bytes, found %zu", name, needed, found);
 }

@@ -18,5 +18,6 @@ bool failure_out_of_memory(Failure *failure, size_t bytes, const char *purpose);
 bool failure_blame_device(Failure *failure);
 
 void failure_append(Failure *failure, const char *format, ...) PRINTF_LIKE(2, 3);
-// That the memory supplied for an output is too small.
+// That the memory supplied for a port is too small.
+bool report_short_input(Failure *failure, const char *name, size_t needed, size_t found);
 bool report_short_output(Failure *failure, const char *name, size_t needed, size_t found);

@@ -43,13 +43,20 @@ void pages_destroy(Pages *pages) {
   *pages = (Pages){0};
 }
 
-static void advise(const void *start, size_t bytes, int advice) {
+static bool advise(const void *start, size_t bytes, int advice) {
   size_t lead = bytes_into_page(start);
-  madvise((char *)start - lead, lead + bytes, advice);
+  return !madvise((char *)start - lead, lead + bytes, advice);
 }
 
 void pages_drop_mapped(const void *start, size_t bytes) {
   if (bytes) advise(start, bytes, MADV_DONTNEED);
+}
+
+// Only anonymous memory takes this advice.
+bool pages_are_of_file(const void *address) {
+  bool is_anonymous = advise(address, 1, MADV_WIPEONFORK);
+  if (is_anonymous) advise(address, 1, MADV_KEEPONFORK);
+  return !is_anonymous;
 }
 
 void *tensor_allocate(size_t bytes) {

@@ -23,6 +23,8 @@ void pages_destroy(Pages *pages);
 
 // Takes every page that a range of a read-only file mapping touches out of memory. It stays readable.
 void pages_drop_mapped(const void *start, size_t bytes);
+// Whether a program's constant lies in such a mapping. It does not if the program has unpacked itself.
+bool pages_are_of_file(const void *address);
 
 // Uninitialised memory for a tensor, to be freed with `free`; NULL only on failure.
 void *tensor_allocate(size_t bytes);

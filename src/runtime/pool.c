@@ -39,7 +39,9 @@ _Static_assert((POOL_MAX_THREADS * BATCHES_PER_THREAD) >> RANGE_END_SHIFT == 0, 
 
 typedef struct {
   alignas(LINE_PAIR_BYTES) _Atomic Range range;
+  atomic_bool must_stop;
   alignas(LINE_PAIR_BYTES) _Atomic uint32_t is_asleep;
+  pthread_t handle;
 } Thread;
 
 typedef struct {
@@ -132,9 +134,9 @@ static uint32_t steal(int thread) {
   return count;
 }
 
-static bool has_batches(Thread *thread) {
+static bool has_orders(Thread *thread) {
   Range range = atomic_load(&thread->range);
-  return range_next(range) != range_end(range);
+  return range_next(range) != range_end(range) || atomic_load(&thread->must_stop);
 }
 
 static bool job_is_done(Thread *thread) {
@@ -146,14 +148,14 @@ static void *work(void *argument) {
   Thread *self = argument;
   int number = (int)(self - pool.threads);
   for (;;) {
-    wait_until(has_batches, self);
+    wait_until(has_orders, self);
+    if (atomic_load_explicit(&self->must_stop, memory_order_relaxed)) return NULL;
     __builtin_prefetch(&pool.job);
     uint32_t count = drain(number, number);
     if (!count) continue;
     count += steal(number);
     if (atomic_fetch_sub(&pool.unfinished_batches, count) == count) wake(&pool.threads[0]);
   }
-  return NULL;
 }
 
 // Signals are for the host program's own threads.
@@ -161,12 +163,10 @@ static bool start_worker(Thread *thread) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes)) return false;
   pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pthread_t handle;
-  bool started = !pthread_create(&handle, &attributes, work, thread);
+  bool started = !pthread_create(&thread->handle, &attributes, work, thread);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   pthread_attr_destroy(&attributes);
   return started;
@@ -229,5 +229,17 @@ void pool_run(int threads, int64_t task_count, TaskRunner *run, void *state) {
   count += steal(0);
   atomic_fetch_sub(&pool.unfinished_batches, count);
   wait_until(job_is_done, &pool.threads[0]);
+  atomic_store_explicit(&pool.is_taken, false, memory_order_release);
+}
+
+void pool_stop(void) {
+  if (!take_pool()) return;
+  for (; pool.worker_count; pool.worker_count--) {
+    Thread *worker = &pool.threads[pool.worker_count];
+    worker->must_stop = true;
+    wake(worker);
+    pthread_join(worker->handle, NULL);
+    worker->must_stop = false;
+  }
   atomic_store_explicit(&pool.is_taken, false, memory_order_release);
 }

@@ -13,3 +13,5 @@ typedef void TaskRunner(void *state, int thread, int64_t first, int64_t end);
 void pool_run(int threads, int64_t task_count, TaskRunner *run, void *state);
 // The first of the tasks that a thread is dealt. It runs them in order, but another may take the last ones.
 int64_t pool_share_start(int threads, int64_t task_count, int thread);
+// Ends the workers, unless a job has the pool. The next job starts them again.
+void pool_stop(void);

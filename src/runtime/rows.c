@@ -46,6 +46,15 @@ bool row_store_claim(RowStore *store, int64_t from, int64_t to) {
   return store->is_shared && to <= store->rows.capacity && atomic_compare_exchange_strong(&store->filled, &from, to);
 }
 
+Rows dense_rows(const Workspace *workspace, const SignatureCache *cache, const SignaturePort *port, char *data) {
+  Rows rows = {data, 1, workspace->slots[port->extents[cache->axis]], cache->element_bytes};
+  for (int i = 0; i < port->rank; i++) {
+    int64_t *size = i < cache->axis ? &rows.outer : &rows.row_bytes;
+    if (i != cache->axis) *size = saturating_multiply(*size, workspace->slots[port->extents[i]]);
+  }
+  return rows;
+}
+
 typedef struct {
   Rows target, source;
   int64_t bytes;

@@ -32,5 +32,7 @@ void row_store_release(RowStore *store);
 // Gives the caller rows [from, to) to write, unless another has them already.
 MUST_USE bool row_store_claim(RowStore *store, int64_t from, int64_t to);
 
+// One end of a cache as a bound workspace sees it, with no room to spare.
+Rows dense_rows(const Workspace *workspace, const SignatureCache *cache, const SignaturePort *port, char *data);
 // The first `count` rows of each run. The two differ only in capacity. The target is where the workspace's memory is.
 MUST_USE bool rows_copy(const Workspace *workspace, Rows target, Rows source, int64_t count, Failure *failure);

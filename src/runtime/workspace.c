@@ -6,67 +6,109 @@
 #include "runtime/pool.h"
 #include "support/integers.h"
 
+// Scratch areas lie on separate pages, because hardware prefetchers run on to the end of a page.
+enum { PREFETCH_PAGE_BYTES = 4096 };
+
 static int growth_count(const Plan *plan) { return plan->signature.output_count + plan->growing_region_count; }
+
+// Sizes saturate, and nothing that large can be allocated.
+static int64_t multiple_of(int64_t unit, int64_t bytes) { return saturating_multiply(ceil_divide(bytes, unit), unit); }
+static int64_t end_of(int64_t start, int64_t bytes) {
+  return saturating_add(start, multiple_of(BUFFER_ALIGNMENT, bytes));
+}
+static int64_t whole_pages(int64_t bytes) { return multiple_of(PREFETCH_PAGE_BYTES, bytes); }
+
+// The aligned start of `room`, or NULL if it is too small.
+static char *take(Pages *room, size_t bytes) {
+  size_t lead = -(uintptr_t)room->start % BUFFER_ALIGNMENT;
+  if (lead > room->bytes || bytes > room->bytes - lead) return NULL;
+  char *start = room->start + lead;
+  *room = (Pages){start + bytes, room->bytes - lead - bytes};
+  return start;
+}
 
 // `generous` bytes if that is more and they can be had.
 static bool create_memory(Workspace *workspace, Pages *pages, size_t bytes, size_t generous, const char *purpose,
                           Failure *failure) {
   if (generous > bytes && create_memory(workspace, pages, generous, 0, purpose, failure)) return true;
   if (workspace->queue) return queue_allocate(workspace->queue, pages, bytes, purpose, failure);
-  return pages_create(pages, bytes) || failure_out_of_memory(failure, bytes, purpose);
+  if (!workspace->lent.start) return pages_create(pages, bytes) || failure_out_of_memory(failure, bytes, purpose);
+  *pages = (Pages){take(&workspace->lent, bytes), bytes};
+  return pages->start || failure_out_of_memory(failure, bytes, purpose);
 }
 
 static void destroy_memory(Workspace *workspace, Pages *pages) {
   if (workspace->queue) {
     queue_free(workspace->queue, pages);
-  } else {
+  } else if (!workspace->lent.start) {
     pages_destroy(pages);
   }
 }
 
-Workspace *workspace_create(const Plan *plan, int threads) {
+// Of the arrays that follow a workspace in its block. Each is aligned, so that what a launch writes shares no cache
+// line with what the workers keep reading.
+typedef struct {
+  int64_t shapes, slots, regions, arguments, symbols, growths, end;
+} Offsets;
+
+static Offsets offsets_for(const Plan *plan) {
   const Signature *signature = &plan->signature;
-  size_t slot_count = (size_t)signature->sizes.slot_count;
-  size_t region_count = (size_t)REGION_PORTS + signature->input_count + growth_count(plan);
-  Workspace *workspace = calloc(1, sizeof(Workspace));
-  if (!workspace) return NULL;
+  int64_t region_count = REGION_PORTS + signature->input_count + growth_count(plan);
+  Offsets at = {.shapes = end_of(0, sizeof(Workspace))};
+  at.slots = end_of(at.shapes, signature->input_count * sizeof(TensorShape));
+  at.regions = end_of(at.slots, signature->sizes.slot_count * sizeof(int64_t));
+  at.arguments = end_of(at.regions, region_count * sizeof(char *));
+  at.symbols = end_of(at.arguments, plan->max_argument_count * sizeof(char *));
+  at.growths = end_of(at.symbols, signature->sizes.slot_count * sizeof(int64_t));
+  at.end = end_of(at.growths, growth_count(plan) * sizeof(Growth));
+  return at;
+}
+
+static Workspace *lay_out(char *block, const Plan *plan, int threads, Ports *ports) {
+  const Signature *signature = &plan->signature;
+  Offsets at = offsets_for(plan);
+  Workspace *workspace = memset(block, 0, (size_t)at.end);
   workspace->plan = plan;
   workspace->threads = (int)min_of(threads, POOL_MAX_THREADS);
-  // Each array is aligned, so that what a launch writes shares no cache line with what the workers keep reading.
-  workspace->shapes = tensor_allocate(signature->input_count * sizeof(TensorShape));
-  workspace->slots = tensor_allocate(slot_count * sizeof(int64_t));
-  workspace->regions = tensor_allocate(region_count * sizeof(char *));
-  workspace->arguments = tensor_allocate(plan->max_argument_count * sizeof(char *));
-  workspace->symbols = tensor_allocate(slot_count * sizeof(int64_t));
-  workspace->growths = calloc((size_t)growth_count(plan) + 1, sizeof(Growth));
-  if (plan->device) workspace->ports = ports_create(plan);
-  if ((plan->device && !workspace->ports) || !workspace->growths || !workspace->shapes || !workspace->slots ||
-      !workspace->regions || !workspace->arguments || !workspace->symbols) {
-    workspace_destroy(workspace);
-    return NULL;
-  }
-  // A launch compares these with its own before it stores them.
-  memset(workspace->arguments, 0, plan->max_argument_count * sizeof(char *));
-  memcpy(workspace->slots, signature->sizes.initial_slots, slot_count * sizeof(int64_t));
-  workspace->inputs = workspace->ports ? workspace->ports->tensors : workspace->regions + REGION_PORTS;
+  workspace->shapes = (TensorShape *)(block + at.shapes);
+  workspace->slots =
+      memcpy(block + at.slots, signature->sizes.initial_slots, signature->sizes.slot_count * sizeof(int64_t));
+  workspace->regions = (char **)(block + at.regions);
+  workspace->arguments = (char **)(block + at.arguments);
+  workspace->symbols = (int64_t *)(block + at.symbols);
+  workspace->growths = (Growth *)(block + at.growths);
+  workspace->ports = ports;
+  workspace->inputs = ports ? ports->tensors : workspace->regions + REGION_PORTS;
   workspace->outputs = workspace->inputs + signature->input_count;
   return workspace;
+}
+
+Workspace *workspace_create(const Plan *plan, int threads) {
+  char *block = tensor_allocate((size_t)offsets_for(plan).end);
+  Ports *ports = block && plan->device ? ports_create(plan) : NULL;
+  if (block && (ports || !plan->device)) return lay_out(block, plan, threads, ports);
+  free(block);
+  return NULL;
+}
+
+Workspace *workspace_create_in(const Plan *plan, Pages memory) {
+  Workspace *workspace = lay_out(take(&memory, (size_t)offsets_for(plan).end), plan, 1, NULL);
+  workspace->lent = memory;
+  return workspace;
+}
+
+size_t workspace_lent_bytes(const Plan *plan, const int64_t *slots) {
+  int64_t shared = whole_pages(slots[plan->workspace_bytes]), scratch = whole_pages(slots[plan->scratch_bytes]);
+  return (size_t)saturating_add(BUFFER_ALIGNMENT + offsets_for(plan).end, saturating_add(shared, scratch));
 }
 
 void workspace_destroy(Workspace *workspace) {
   if (!workspace) return;
   destroy_memory(workspace, &workspace->memory);
   destroy_memory(workspace, &workspace->grown_scratch);
-  for (int i = 0; workspace->growths && i < growth_count(workspace->plan); i++)
-    destroy_memory(workspace, &workspace->growths[i].pages);
+  for (int i = 0; i < growth_count(workspace->plan); i++) destroy_memory(workspace, &workspace->growths[i].pages);
   ports_destroy(workspace->ports, workspace->queue);
   if (workspace->ports) queue_destroy(workspace->queue);
-  free(workspace->growths);
-  free(workspace->shapes);
-  free(workspace->slots);
-  free(workspace->regions);
-  free(workspace->arguments);
-  free(workspace->symbols);
   free(workspace);
 }
 
@@ -77,11 +119,6 @@ bool workspace_bind(Workspace *workspace, Failure *failure) {
     return false;
   workspace->is_bound = signature_bind(signature, workspace->shapes, workspace->slots, failure);
   return workspace->is_bound;
-}
-
-// Sizes saturate, and nothing that large can be allocated.
-static int64_t end_of(int64_t start, int64_t bytes) {
-  return saturating_add(start, saturating_multiply(ceil_divide(bytes, BUFFER_ALIGNMENT), BUFFER_ALIGNMENT));
 }
 
 static bool reserve(Workspace *workspace, int64_t bytes, Failure *failure) {
@@ -102,13 +139,9 @@ bool workspace_place(Workspace *workspace, Failure *failure) {
   for (int i = 0; i < signature->output_count; i++) {
     if (!outputs[i] && !signature->outputs[i].is_late) shared = end_of(shared, slots[signature->outputs[i].bytes]);
   }
-  // Scratch areas lie on separate pages, because hardware prefetchers run on to the end of a page.
-  size_t scratch_start = pages_round_up((size_t)shared), stride = pages_round_up((size_t)slots[plan->scratch_bytes]);
-  int64_t total = INT64_MAX;
-  if (scratch_start < INT64_MAX && stride < INT64_MAX) {
-    total = saturating_add((int64_t)scratch_start, saturating_multiply((int64_t)stride, workspace->threads));
-  }
-  if (!reserve(workspace, total, failure)) return false;
+  int64_t scratch_start = whole_pages(shared), stride = whole_pages(slots[plan->scratch_bytes]);
+  if (!reserve(workspace, saturating_add(scratch_start, saturating_multiply(stride, workspace->threads)), failure))
+    return false;
 
   char *memory = workspace->memory.start;
   workspace->regions[REGION_WEIGHTS] = (char *)plan->weights;
@@ -171,8 +204,7 @@ bool workspace_grow(Workspace *workspace, int region, size_t bytes, const char *
 
 bool workspace_grow_scratch(Workspace *workspace, size_t bytes, const char *purpose, Failure *failure) {
   if (bytes <= workspace->scratch_stride) return true;
-  size_t stride = pages_round_up(bytes);
-  int64_t total = stride < INT64_MAX ? saturating_multiply((int64_t)stride, workspace->threads) : INT64_MAX;
+  int64_t stride = whole_pages((int64_t)bytes), total = saturating_multiply(stride, workspace->threads);
   if (!grow_pages(workspace, &workspace->grown_scratch, (size_t)total, purpose, failure)) return false;
   workspace->scratch = workspace->grown_scratch.start;
   workspace->scratch_stride = stride;

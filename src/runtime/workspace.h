@@ -34,6 +34,7 @@ typedef struct {
   size_t scratch_stride;
   Growth *growths;  // For each output, and then each growing region.
   Pages grown_scratch;
+  Pages lent;  // What is left of the memory that it was created in, if any. It then takes no other.
   // For a plan with a device. Or whoever creates the workspace lends it a queue, and gives it only the device's memory.
   Ports *ports;
   Queue *queue;
@@ -43,6 +44,10 @@ typedef struct {
 // NULL if there is no memory. The plan must outlive the workspace.
 Workspace *workspace_create(const Plan *plan, int threads);
 void workspace_destroy(Workspace *workspace);
+// What one thread needs for a run that has bound `slots` and supplies every output. Late sizes take more.
+size_t workspace_lent_bytes(const Plan *plan, const int64_t *slots);
+// For one such run on the host, in at least that much memory. It is not destroyed.
+Workspace *workspace_create_in(const Plan *plan, Pages memory);
 
 static inline char *workspace_output_region(const Workspace *workspace, int output) {
   return workspace->regions[REGION_PORTS + workspace->plan->signature.input_count + output];

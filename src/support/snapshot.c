@@ -65,8 +65,15 @@ Bytes snapshot_take(Arena *arena, const void *root, size_t root_bytes, SnapshotV
   return (Bytes){.data = block, .size = bytes};
 }
 
+size_t snapshot_word_count(Bytes bytes) { return bytes.size / (GROUP_BYTES + sizeof(uint64_t)) * GROUP_WORDS; }
+
+bool snapshot_is_pointer(Bytes bytes, size_t word) {
+  const uint64_t *is_pointer = (const uint64_t *)bytes.data + snapshot_word_count(bytes);
+  return is_pointer[word / GROUP_WORDS] >> word % GROUP_WORDS & 1;
+}
+
 void *snapshot_restore(Arena *arena, Bytes bytes) {
   char *block = COPY_ARRAY(arena, char, bytes.data, bytes.size);
-  move_pointers(block, bytes.size / (GROUP_BYTES + sizeof(uint64_t)), (uintptr_t)block);
+  move_pointers(block, snapshot_word_count(bytes) / GROUP_WORDS, (uintptr_t)block);
   return block;
 }

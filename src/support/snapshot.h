@@ -13,6 +13,9 @@ typedef void SnapshotVisitor(Snapshot *snapshot, void *root);
 Bytes snapshot_take(Arena *arena, const void *root, size_t root_bytes, SnapshotVisitor *visit);
 // The root of a copy in `arena`.
 void *snapshot_restore(Arena *arena, Bytes bytes);
+// The block as words, for restoring it in some other way. One that is a pointer holds its offset from the first.
+size_t snapshot_word_count(Bytes bytes);
+bool snapshot_is_pointer(Bytes bytes, size_t word);
 
 // For visitors, given the address of a pointer, which may be NULL. The first returns the items, to be visited in turn.
 void *snapshot_array(Snapshot *snapshot, const void *pointer, size_t bytes);

@@ -91,7 +91,7 @@ def test_a_commands_help_lists_only_its_options(cli):
         ("run dense.onnx --cpu abacus", "abacus"),
         ("bench dense.onnx --json=yes", "takes no value"),
         ("bench dense.onnx --runs 1 --profile --target reference", "no kernels"),
-        ("compile dense.onnx -o dense.so", "needs --emit"),
+        ("compile dense.onnx -o dense.a", "needs --emit"),
         ("compile dense.onnx --emit ptx", "ptx"),
         ("compile dense.onnx --emit ir --stop-after lunch", "lunch"),
     ],

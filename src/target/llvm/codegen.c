@@ -49,6 +49,7 @@ typedef struct {
 static void initialize_targets(void) {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
+  LLVMInitializeNativeAsmParser();
   LLVMInitializeX86TargetInfo();
   LLVMInitializeAArch64TargetInfo();
   LLVMInitializeNVPTXTargetInfo();
@@ -64,10 +65,12 @@ static void initialize_foreign_targets(void) {
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+  LLVMInitializeX86AsmParser();
 #else
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeAArch64AsmParser();
 #endif
 }
 
@@ -249,6 +252,20 @@ bool codegen_objects(Context *context, const KernelTable *kernels, const Codegen
     int size = (int)min_of(round_size, count - first);
     if (!compile_round(codegen, kernels->distinct.items + first, size, &code->objects, failure)) return false;
   }
+  release_codegen(codegen);
+  return true;
+}
+
+bool codegen_whole(Context *context, const KernelTable *kernels, const CodegenTarget *target, ModuleEditor *edit,
+                   void *state, Bytes *object, Failure *failure) {
+  Codegen *codegen = start_codegen(context, kernels, target, LLVMObjectFile, 1, failure);
+  if (!codegen) return false;
+  Unit *unit = add_unit(codegen);
+  FOR_EACH (kernel, kernels->distinct) emit_kernel(codegen, unit, kernel);
+  if (!edit(unit->module, state, failure)) return false;
+  compile_unit(codegen, codegen->machines[0], unit);
+  if (!check_unit(unit, failure)) return false;
+  *object = keep_output(codegen, unit);
   release_codegen(codegen);
   return true;
 }

@@ -28,6 +28,12 @@ Bytes codegen_identity(Arena *arena);
 MUST_USE bool codegen_objects(Context *context, const KernelTable *kernels, const CodegenTarget *target,
                               ObjectCode *code, Failure *failure);
 
+typedef bool ModuleEditor(LLVMModuleRef module, void *state, Failure *failure);
+
+// Compiles them to one object instead, on one core. `edit` is given their module first.
+MUST_USE bool codegen_whole(Context *context, const KernelTable *kernels, const CodegenTarget *target,
+                            ModuleEditor *edit, void *state, Bytes *object, Failure *failure);
+
 typedef enum { CODE_LLVM_IR, CODE_ASSEMBLY } CodeForm;
 
 // The text lives as long as the context; NULL on failure.
