@@ -27,6 +27,7 @@ typedef enum {
   TEGULA_BAD_DATA,      // The tensors are unreadable or do not suit the model.
   TEGULA_OUT_OF_MEMORY,
   TEGULA_DEVICE_FAILURE,  // There is no suitable GPU or no driver, or the GPU or its emulator reports a fault.
+  TEGULA_CANCELLED,       // See tegula_cancel.
 } tegula_code;
 
 // These accept NULL, which is TEGULA_OK and "". A message has one line for each problem.
@@ -194,6 +195,12 @@ TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_open(const tegula_source 
 TEGULA_API void tegula_model_destroy(tegula_model *model);
 // Lives as long as the model.
 TEGULA_API const tegula_description *tegula_model_describe(const tegula_model *model);
+// The name of a file of external data that opening the model read, within the model's folder; NULL past the last.
+TEGULA_API const char *tegula_model_data_file(const tegula_model *model, int index);
+// Sets `*byte_count` to the size of the source that the model keeps for its variants, or to 0 if it keeps none. If
+// `bytes` is not NULL, and `*byte_count` was at least that size, the source is copied there.
+TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_read_source(const tegula_model *model, void *bytes,
+                                                                   size_t *byte_count);
 
 // Runs the model on all of its inputs, which are named, come in any order, and are not written. If no variant of the
 // model suits the run, one is compiled first.
@@ -205,6 +212,19 @@ TEGULA_API const tegula_description *tegula_model_describe(const tegula_model *m
 // its tensors' elements.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_run(tegula_model *model, const tegula_tensor *inputs,
                                                            int input_count, tegula_tensor *outputs, int output_count);
+
+// Stops runs. It starts zeroed, and a request stands until it is zeroed again, which no run may overlap that watches
+// it.
+typedef struct {
+  bool is_requested;
+} tegula_cancel;
+
+// Has all later runs and profiles of the calling thread watch `cancel`, or nothing if it is NULL, and returns what they
+// watched before. It is borrowed until then. Any number of threads may watch one.
+TEGULA_API const tegula_cancel *tegula_cancel_watch(const tegula_cancel *cancel);
+// Any thread may call this, and so may a signal handler. The runs that watch `cancel`, now or later, soon fail with
+// TEGULA_CANCELLED, unless they finish first. Their models stay usable. A compilation is not stopped.
+TEGULA_API void tegula_cancel_request(tegula_cancel *cancel);
 
 // An output that is an input and then more along one axis, as a decoder's keys and values are. Its members are
 // constant.

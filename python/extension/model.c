@@ -104,6 +104,32 @@ static PyObject *model_describe(PyObject *object, PyObject *Py_UNUSED(nothing)) 
   return require_open(self) ? description_to_python(self->description) : NULL;
 }
 
+static PyObject *model_data_files(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+  PyObject *names = PyList_New(0);
+  const char *text;
+  for (int i = 0; names && (text = tegula_model_data_file(((Model *)object)->model, i)); i++) {
+    PyObject *name = PyBytes_FromString(text);
+    if (!name || PyList_Append(names, name)) Py_CLEAR(names);
+    Py_XDECREF(name);
+  }
+  return names;
+}
+
+static PyObject *model_keeps_source(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+  size_t size = 0;
+  return check_status(tegula_model_read_source(((Model *)object)->model, NULL, &size)) ? PyBool_FromLong(size > 0)
+                                                                                       : NULL;
+}
+
+static PyObject *model_read_source(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+  const tegula_model *model = ((Model *)object)->model;
+  size_t size = 0;
+  if (!check_status(tegula_model_read_source(model, NULL, &size))) return NULL;
+  PyObject *source = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+  if (source && !check_status(tegula_model_read_source(model, PyBytes_AS_STRING(source), &size))) Py_CLEAR(source);
+  return source;
+}
+
 // One run's tensors, with the Python objects whose memory they borrow while the GIL is released.
 typedef struct {
   tegula_tensor *inputs, *outputs;
@@ -195,8 +221,16 @@ static bool bind_outputs(const Model *self, Call *call, PyObject *wanted) {
   return true;
 }
 
-// A `calibration`, even an empty one, asks for the declared widths of a PIM program.
-static tegula_status *call_model(tegula_model *model, const Call *call, const Call *calibration) {
+typedef struct {
+  tegula_model *model;
+  Call *call;
+  const Call *calibration;  // Even an empty one asks for the declared widths of a PIM program.
+} Job;
+
+static tegula_status *call_model(void *state) {
+  const Job *job = state;
+  tegula_model *model = job->model;
+  const Call *call = job->call, *calibration = job->calibration;
   if (calibration) {
     return tegula_pim_run_quantized(model, calibration->inputs, calibration->input_count, call->inputs,
                                     call->input_count, call->outputs, call->output_count);
@@ -211,11 +245,9 @@ static PyObject *take_output(const tegula_model *model, const Call *call, tegula
   return call->is_on_gpu ? device_tensor_from_cache(model, output) : array_from_cache(model, output);
 }
 
-static PyObject *execute(const Model *self, Call *call, const Call *calibration) {
-  PyThreadState *thread = PyEval_SaveThread();
-  tegula_status *status = call_model(self->model, call, calibration);
-  PyEval_RestoreThread(thread);
-  PyObject *results = check_status(status) ? PyList_New(call->output_count) : NULL;
+static PyObject *execute(const Model *self, Call *call, const Call *calibration, PyObject *options) {
+  bool has_run = run_interruptibly(call_model, &(Job){self->model, call, calibration}, options);
+  PyObject *results = has_run ? PyList_New(call->output_count) : NULL;
   for (int i = 0; results && i < call->output_count; i++) {
     PyObject *array = take_output(self->model, call, &call->outputs[i]);
     if (!array || PyList_SetItem(results, i, array)) Py_CLEAR(results);
@@ -236,22 +268,15 @@ static PyObject *as_dictionary(PyObject *feed) {
                       Py_TYPE(feed)->tp_name);
 }
 
-static bool check_run_options(PyObject *run_options) {
-  if (run_options == Py_None) return true;
-  PyObject *terminate = PyObject_GetAttrString(run_options, "terminate");
-  int is_set = terminate ? PyObject_IsTrue(terminate) : -1;
-  Py_XDECREF(terminate);
-  return is_set > 0 ? raise_invalid_argument("the run was not started, because its options say terminate") : !is_set;
-}
-
-static PyObject *run(const Model *self, PyObject *output_names, PyObject *input_feed, const Call *calibration) {
+static PyObject *run(const Model *self, PyObject *output_names, PyObject *input_feed, const Call *calibration,
+                     PyObject *options) {
   PyObject *wanted = as_name_tuple(output_names), *feed = wanted ? as_dictionary(input_feed) : NULL, *results = NULL;
   if (feed) {
     Py_ssize_t output_count = PyTuple_GET_SIZE(wanted) ? PyTuple_GET_SIZE(wanted) : self->description->output_count;
     Call call = {0};
     if (call_allocate(&call, PyDict_GET_SIZE(feed), output_count) && bind_inputs(self, &call, feed) &&
         bind_outputs(self, &call, wanted)) {
-      results = execute(self, &call, calibration);
+      results = execute(self, &call, calibration, options);
     }
     call_release(&call);
   }
@@ -265,17 +290,18 @@ static PyObject *run_with_keywords(PyObject *object, PyObject *arguments, PyObje
   const Model *self = (Model *)object;
   PyObject *output_names, *input_feed, *run_options = Py_None;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|O:run", names, &output_names, &input_feed, &run_options) ||
-      !require_open(self) || !check_run_options(run_options)) {
+      !require_open(self)) {
     return NULL;
   }
-  return run(self, output_names, input_feed, NULL);
+  return run(self, output_names, input_feed, NULL, run_options);
 }
 
 // Parsing arguments takes a tenth of a small model's run, so the usual call goes without.
 static PyObject *model_run(PyObject *object, PyObject *arguments, PyObject *keywords) {
   if (keywords || PyTuple_GET_SIZE(arguments) != 2) return run_with_keywords(object, arguments, keywords);
   const Model *self = (Model *)object;
-  return require_open(self) ? run(self, PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1), NULL) : NULL;
+  return require_open(self) ? run(self, PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1), NULL, Py_None)
+                            : NULL;
 }
 
 static PyObject *model_run_quantized(PyObject *object, PyObject *arguments) {
@@ -285,7 +311,7 @@ static PyObject *model_run_quantized(PyObject *object, PyObject *arguments) {
   PyObject *feed = as_dictionary(samples), *results = NULL;
   Call calibration = {0};
   if (feed && call_allocate(&calibration, PyDict_GET_SIZE(feed), 0) && bind_inputs(self, &calibration, feed)) {
-    results = run(self, output_names, input_feed, &calibration);
+    results = run(self, output_names, input_feed, &calibration, Py_None);
   }
   call_release(&calibration);
   Py_XDECREF(feed);
@@ -305,6 +331,9 @@ static PyMethodDef methods[] = {
      "run($self, /, output_names, input_feed, run_options=None)\n--\n\n"
      "Runs the model and returns the outputs named, or all of them for None, as new arrays."},
     {"_describe", model_describe, METH_NOARGS, NULL},
+    {"_data_files", model_data_files, METH_NOARGS, NULL},
+    {"_keeps_source", model_keeps_source, METH_NOARGS, NULL},
+    {"_read_source", model_read_source, METH_NOARGS, NULL},
     {"_run_quantized", model_run_quantized, METH_VARARGS, NULL},
     {"_measure", model_measure, METH_O, NULL},
     {"_save", model_save, METH_VARARGS, NULL},

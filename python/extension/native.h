@@ -20,6 +20,8 @@
 
 // module.c
 
+// Raises the class of that name in tegula.errors, and releases `message`. Always returns false.
+bool raise_error(const char *class_name, PyObject *message);
 // Raises tegula.InvalidArgument, with PyUnicode_FromFormat's formats. Always returns false.
 bool raise_invalid_argument(const char *format, ...);
 // Raises what `status` says and destroys it, unless it is NULL.
@@ -80,6 +82,22 @@ PyObject *pim_description_to_python(const tegula_description *model);
 PyObject *pim_measure(const tegula_model *model, bool wants_report);
 // `arguments` are the folder, and whether instructions are written as JSON.
 PyObject *pim_save(const tegula_model *model, PyObject *arguments);
+
+// control_c.c
+
+bool control_c_initialize(void);
+// On the main thread, gives what Ctrl-C requests from now until `control_c_end`. Otherwise NULL, with no exception.
+tegula_cancel *control_c_begin(void);
+void control_c_end(void);
+
+// interrupts.c
+
+bool interrupts_initialize(void);
+typedef tegula_status *Work(void *state);
+// Does `work`, a run, without the GIL, until Ctrl-C or `options`, a RunOptions or None, stops it.
+bool run_interruptibly(Work *work, void *state, PyObject *options);
+// Stops the runs that were given `options`.
+PyObject *terminate_runs(PyObject *module, PyObject *options);
 
 // model.c
 

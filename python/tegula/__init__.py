@@ -5,7 +5,7 @@ from types import ModuleType
 
 from tegula._native import DeviceTensor
 from tegula._native import version as __version__
-from tegula.errors import DeviceError, Error, InvalidArgument, InvalidModel, OutOfMemory
+from tegula.errors import Cancelled, DeviceError, Error, InvalidArgument, InvalidModel, OutOfMemory
 from tegula.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from tegula.pim import PimDescription, PimFigures, PimPort, PimProgram
 from tegula.session import (
@@ -18,6 +18,7 @@ from tegula.session import (
 )
 
 __all__ = [
+    "Cancelled",
     "DeviceError",
     "DeviceTensor",
     "Error",

@@ -13,6 +13,10 @@ class InvalidArgument(Error, ValueError):
     """An option makes no sense, or the inputs do not suit the model."""
 
 
+class Cancelled(InvalidArgument):
+    """The run's options said `terminate`."""
+
+
 class OutOfMemory(Error, MemoryError):
     """The model, or this run of it, needs more memory than the process can get."""
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from tegula import _native
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -59,7 +61,7 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """`terminate` refuses a run that has not started. The rest is only kept."""
+    """`terminate` stops the runs that have these options, and refuses new ones. The rest is only kept."""
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False
@@ -67,6 +69,11 @@ class RunOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+        if name == "terminate" and value:
+            _native.terminate_runs(self)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

@@ -4,12 +4,12 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from tegula import _native
 from tegula.errors import InvalidArgument, InvalidModel
 from tegula.options import SessionOptions
+from tegula.origin import Files
 from tegula.pim import PimProgram
 
 Provider = str | tuple[str, Mapping[str, Any]]
@@ -84,6 +84,7 @@ def _node_arg(name: str, element: str, shape: list[int | str | None], is_sequenc
 
 class InferenceSession(_native.Model):
     """A model compiled to machine code. It no longer needs its files, and may be run from several threads at once.
+    A pickle of it opens the model again, from its bytes, or from its files if they are unchanged.
 
     The keywords are the command line's options, and win over `sess_options`: `target` is "cpu", "cuda",
     "cuda-emulated", "pim" or "reference", `cpu` is LLVM's name for a processor, `dims` fixes named dimensions at
@@ -127,28 +128,47 @@ class InferenceSession(_native.Model):
         pim = os.fsencode(chip or ""), cores, crossbars, rows, cells, optimize, weight_bits, activation_bits, sum_bits
         if any(pim) and target != "pim":
             raise InvalidArgument('a chip, a goal and widths need target="pim"')
-        open_model = partial(
-            super().__init__,
-            source,
-            is_path,
-            target,
-            cpu,
-            function,
-            threads,
-            pim=pim,
-            precision=precision,
-            device=device,
-        )
+        arguments = {
+            "is_path": is_path,
+            "target": target,
+            "cpu": cpu,
+            "function": function,
+            "threads": threads,
+            "pim": pim,
+            "precision": precision,
+            "device": device,
+        }
         overrides, dims = options.free_dimension_overrides, dims or {}
         try:
-            open_model(tuple({**overrides, **dims}.items()))
+            self._open(source, arguments | {"dims": tuple({**overrides, **dims}.items())})
         except InvalidModel:
             if not overrides:
                 raise
             # ONNX Runtime ignores an override that the model has no use for. Finding those takes a second reading.
             inputs = InferenceSession(path_or_bytes, target="reference", function=function).get_inputs()
             used = {name: size for name, size in overrides.items() if any(name in port.shape for port in inputs)}
-            open_model(tuple({**used, **dims}.items()))
+            self._open(source, arguments | {"dims": tuple({**used, **dims}.items())})
+
+    def _open(self, source: bytes, arguments: dict[str, Any]) -> None:
+        """Opens the model, and remembers how."""
+        files = Files()
+        chip, *widths = arguments["pim"]
+        origin = files.add(source) if arguments["is_path"] else source
+        pim = chip and files.add(chip), *widths
+        _native.Model.__init__(self, source, **arguments)
+        for name in self._data_files():
+            files.add(os.path.join(os.path.dirname(origin), name))
+        if not arguments["is_path"] and self._keeps_source():
+            origin = b""  # The weights would be in memory twice.
+        self._source, self._arguments, self._files = origin, arguments | {"pim": pim}, files
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": self._source or self._read_source(), "_files": self._files.digests()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(state["_source"], state["_arguments"])
+        self._files.expect(state["_files"])
 
     @property
     def pim(self) -> PimProgram:

@@ -4,6 +4,7 @@
 
 #include "api/targets.h"
 #include "ir/print.h"
+#include "support/fork.h"
 #include "target/linalg/linalg.h"
 
 struct tegula_listing {
@@ -89,8 +90,10 @@ tegula_status *tegula_emit_listing(const tegula_source *source, const tegula_opt
   if (!kind || !listing) return report_missing_argument();
   tegula_listing *made = calloc(1, sizeof(tegula_listing));
   if (!made) return status_out_of_memory();
+  fork_postpone();
   tegula_status *status =
       status_guard(&made->context, emit, &(Request){source, options, kind, after_pass, &made->listing});
+  fork_allow();
   if (status) {
     tegula_listing_destroy(made);
   } else {
@@ -105,7 +108,9 @@ const char *tegula_listing_next(tegula_listing *listing, size_t *length) {
 
 void tegula_listing_destroy(tegula_listing *listing) {
   if (!listing) return;
+  fork_postpone();
   context_release(&listing->context);
+  fork_allow();
   free(listing);
 }
 

@@ -11,6 +11,8 @@
 #include "api/sequences.h"
 #include "api/targets.h"
 #include "api/variants.h"
+#include "support/cancel.h"
+#include "support/fork.h"
 
 typedef struct {
   const tegula_source *source;
@@ -114,8 +116,16 @@ static tegula_status *build_imported(tegula_model *model, Compilation *compilati
   return deferred ? NULL : model_compile(model, compilation, only_inspects);
 }
 
+static void note_data_files(tegula_model *model, const Compilation *compilation) {
+  if (!compilation->onnx.opened) return;
+  FOR_EACH (file, compilation->onnx.opened->list)
+    LIST_PUSH(&model->arena, &model->data_files, arena_copy_text(&model->arena, file.name));
+}
+
 static tegula_status *build_from_source(tegula_model *model, Compilation *compilation, Request *request) {
+  if (!compilation->onnx.opened) compilation->onnx.opened = NEW(&compilation->context->arena, DataFiles);
   tegula_status *status = compilation_import(compilation);
+  note_data_files(model, compilation);
   const char *deferred = reason_to_defer(compilation);
   request->blames_dimensions = status && !deferred && compilation->module.shares_dimensions;
   if (status && !deferred) return status;
@@ -128,6 +138,7 @@ tegula_status *model_load_cached(tegula_model *model, Compilation *compilation, 
   Bytes snapshot;
   *is_found = compilation->cache && code_cache_find(compilation->cache, &snapshot);
   if (!*is_found) return status;
+  note_data_files(model, compilation);
   if (model_restore_snapshot(model, snapshot)) prepare_variants(model, compilation);
   return model->target->load(compilation, model);
 }
@@ -172,7 +183,12 @@ tegula_status *model_create(tegula_status *(*build)(tegula_model *model, void *s
   *result = NULL;
   tegula_model *model = calloc(1, sizeof(tegula_model));
   if (!model) return status_out_of_memory();
+  // A variant would remember a cancelled compilation as the model's fault.
+  const bool *cancel = cancel_watch(NULL);
+  fork_postpone();
   tegula_status *status = status_guard(&model->context, construct, &(Construction){build, model, state});
+  fork_allow();
+  cancel_watch(cancel);
   if (status) {
     tegula_model_destroy(model);
     return status;
@@ -211,6 +227,7 @@ tegula_status *model_open_test_case(const tegula_source *source, const tegula_op
 
 void tegula_model_destroy(tegula_model *model) {
   if (!model) return;
+  fork_postpone();
   for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) workspace_destroy(model->idle_workspaces[i]);
   variants_destroy(model->variants);
   library_close(model->library);
@@ -219,6 +236,7 @@ void tegula_model_destroy(tegula_model *model) {
   cpu_image_destroy(&model->cpu_image);
   cuda_image_destroy(&model->cuda_image, model->device);
   heap_release(model->heap);
+  fork_allow();
   arena_release(&model->arena);
   free(model);
 }

@@ -39,7 +39,8 @@ struct tegula_model {
   Library *library;  // Of a stand-alone model, which has no plan here.
   Guard guard;
   KeptFiles files;
-  Variants *variants;  // NULL if there can be no other.
+  LIST(const char *) data_files;  // The names of those of external data.
+  Variants *variants;             // NULL if there can be no other.
   // A run takes one and puts it back. There is no lock, so a fork cannot leave one held.
   Workspace *_Atomic idle_workspaces[MAX_IDLE_WORKSPACES];
 };

@@ -76,7 +76,7 @@ bool model_restore_snapshot(tegula_model *model, Bytes snapshot) {
   model->description = compiled->description;
   model->plan = compiled->plan;
   model->guard = compiled->guard;
-  model->state = (State){compiled->state_count, compiled->state, PTHREAD_MUTEX_INITIALIZER};
+  model->state = (State){.count = compiled->state_count, .tensors = compiled->state};
   model_index_names(model);
   return compiled->may_vary;
 }

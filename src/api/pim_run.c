@@ -188,5 +188,5 @@ tegula_status *tegula_pim_run_quantized(const tegula_model *model, const tegula_
   }
   Run run = {model,   {inputs, input_count},       {calibration, calibration_count}, true,
              outputs, .output_count = output_count};
-  return status_guard_briefly(simulate, &run);
+  return status_unless_cancelled(status_guard_briefly(simulate, &run));
 }

@@ -4,6 +4,7 @@
 #include "api/caches.h"
 #include "api/inputs.h"
 #include "api/targets.h"
+#include "support/cancel.h"
 
 // Up to this many outputs are tracked on the stack.
 enum { FEW_OUTPUTS = 128 };
@@ -24,13 +25,21 @@ typedef struct {
   CacheRun caches;
 } Run;
 
-static Workspace *borrow_workspace(tegula_model *model) {
+static Workspace *find_workspace(tegula_model *model) {
   for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) {
     if (!atomic_load_explicit(&model->idle_workspaces[i], memory_order_relaxed)) continue;
     Workspace *workspace = atomic_exchange(&model->idle_workspaces[i], NULL);
     if (workspace) return workspace;
   }
   return workspace_create(&model->plan, model->threads);
+}
+
+static Workspace *borrow_workspace(tegula_model *model) {
+  Workspace *workspace = find_workspace(model);
+  const bool *cancel = cancel_watched();
+  // A store would take the line from the pool's workers.
+  if (workspace && workspace->cancel != cancel) workspace->cancel = cancel;
+  return workspace;
 }
 
 static void return_workspace(tegula_model *model, Workspace *workspace) {
@@ -129,7 +138,7 @@ static bool prepare_memory(const Run *run, Failure *failure) {
 
 static bool execute(const Run *run, Failure *failure) {
   tegula_model *model = run->model;
-  state_acquire(&model->state, run->workspace);
+  if (!state_acquire(&model->state, run->workspace, failure)) return false;
   bool succeeded = prepare_memory(run, failure) && model->target->execute(model, run->workspace, NULL, failure);
   state_release(&model->state, succeeded);
   return succeeded;
@@ -156,22 +165,24 @@ static bool produce_outputs(const Run *run, tegula_tensor *outputs, int count, F
   return succeeded;
 }
 
-static void finish(Run *run) {
+// `failure` is NULL for a run that has succeeded.
+static tegula_status *finish(Run *run, const Failure *failure) {
   caches_end(&run->caches, &run->model->plan.signature);
   return_workspace(run->model, run->workspace);
+  return failure ? status_unless_cancelled(status_from_failure(TEGULA_BAD_DATA, failure)) : NULL;
 }
 
 tegula_status *model_run(tegula_model *model, const tegula_tensor *inputs, int input_count, tegula_tensor *outputs,
                          int output_count, const Feedback *feedback) {
-  if (model->target->run) return model->target->run(model, inputs, input_count, outputs, output_count);
+  if (model->target->run)
+    return status_unless_cancelled(model->target->run(model, inputs, input_count, outputs, output_count));
   Run run = {model, borrow_workspace(model), feedback, {0}};
   if (!run.workspace) return status_out_of_memory();
   Failure failure;
   bool succeeded = bind_inputs(model, run.workspace, inputs, input_count, &failure) &&
                    caches_begin(&run.caches, model, run.workspace, feedback, &failure) &&
                    produce_outputs(&run, outputs, output_count, &failure);
-  finish(&run);
-  return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
+  return finish(&run, succeeded ? NULL : &failure);
 }
 
 static tegula_kernel_counters mean_counters(DeviceCounters sum, int run_count) {
@@ -212,15 +223,15 @@ static tegula_status *measure(tegula_model *model, const tegula_tensor *inputs, 
   if (!workspace) return status_out_of_memory();
   Run run = {model, workspace, NULL, {0}};
   Failure failure;
-  bool succeeded = bind_inputs(model, workspace, inputs, input_count, &failure) &&
-                   caches_begin(&run.caches, model, workspace, NULL, &failure);
-  state_acquire(&model->state, workspace);
-  succeeded = succeeded && prepare_memory(&run, &failure);
+  if (!bind_inputs(model, workspace, inputs, input_count, &failure) ||
+      !caches_begin(&run.caches, model, workspace, NULL, &failure) ||
+      !state_acquire(&model->state, workspace, &failure))
+    return finish(&run, &failure);
+  bool succeeded = prepare_memory(&run, &failure);
   for (int i = 0; succeeded && i < run_count; i++)
     succeeded = model->target->execute(model, workspace, totals, &failure);
   state_release(&model->state, false);
-  finish(&run);
-  return succeeded ? NULL : status_from_failure(TEGULA_BAD_DATA, &failure);
+  return finish(&run, succeeded ? NULL : &failure);
 }
 
 tegula_status *model_profile(tegula_model *model, const tegula_tensor *inputs, int input_count, int run_count,

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/cancel.h"
+
 struct tegula_status {
   tegula_code code;
   char *message;
@@ -32,6 +34,12 @@ tegula_status *status_from_failure(tegula_code code, const Failure *failure) {
 
 tegula_status *status_from_context(tegula_code code, const Context *context) {
   return status_create(code, "%s", context->error);
+}
+
+tegula_status *status_unless_cancelled(tegula_status *status) {
+  if (!status || !cancel_is_requested(cancel_watched())) return status;
+  tegula_status_destroy(status);
+  return status_create(TEGULA_CANCELLED, CANCELLED_MESSAGE);
 }
 
 tegula_status *status_guard(Context *context, tegula_status *(*work)(Context *context, void *state), void *state) {

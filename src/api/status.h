@@ -10,6 +10,8 @@ MUST_USE tegula_status *status_out_of_memory(void);
 // `code` is for a failure that is not for lack of memory, nor a device's.
 MUST_USE tegula_status *status_from_failure(tegula_code code, const Failure *failure);
 MUST_USE tegula_status *status_from_context(tegula_code code, const Context *context);
+// Gives a run's status back, or if the run failed after it was cancelled, one that says so instead.
+MUST_USE tegula_status *status_unless_cancelled(tegula_status *status);
 
 // Returns what `work` returns, or an out-of-memory status if one of the context's arenas runs out within it.
 MUST_USE tegula_status *status_guard(Context *context, tegula_status *(*work)(Context *context, void *state),

@@ -2,9 +2,11 @@
 // error behind its guard, and a variant whose requirements its first run broke keeps only its signature.
 #include "api/variants.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "api/targets.h"
+#include "support/fork.h"
 #include "target/reference.h"
 
 // A variant may have weights of its own, so past the first few they count too.
@@ -208,6 +210,7 @@ static tegula_status *add(Variants *variants, const Demand *demand, Variant **re
 
 tegula_status *variants_acquire(Variants *variants, const Demand *demand, Variant **variant) {
   tegula_status *status = NULL;
+  fork_postpone();
   *variant = find(variants, demand);
   if (!*variant) {
     pthread_mutex_lock(&variants->compile_lock);
@@ -215,6 +218,7 @@ tegula_status *variants_acquire(Variants *variants, const Demand *demand, Varian
     if (!*variant) status = add(variants, demand, variant);
     pthread_mutex_unlock(&variants->compile_lock);
   }
+  fork_allow();
   if (!*variant || !(*variant)->error) return status;
   status = status_create(TEGULA_BAD_DATA, "%s", (*variant)->error);
   variant_release(*variant);

@@ -8,6 +8,7 @@
 #include "ir/interpret_program.h"
 #include "ir/lanes.h"
 #include "ir/requirements.h"
+#include "support/cancel.h"
 #include "support/integers.h"
 
 // As a float of any width this is a NaN, so a read of memory that was never written shows in the result.
@@ -194,6 +195,10 @@ static void tensor_copy_out(Interpreter *interpreter, const Value *value, void *
   if (tensor->bytes) memcpy((char *)array + (size_t)position * tensor->bytes, tensor->data, tensor->bytes);
 }
 
+static bool may_continue(Interpreter *interpreter) {
+  return !cancel_is_requested(interpreter->cancel) || error_at(interpreter->context, NULL, CANCELLED_MESSAGE);
+}
+
 typedef bool Visit(Interpreter *interpreter, Plan *plan);
 
 // Visits each point of loops `loop` to `end` of the op's domain, in order.
@@ -206,7 +211,7 @@ static bool for_each_point(Interpreter *interpreter, Plan *plan, int loop, int e
   for (int64_t i = 0; i < extent; i++) {
     interpreter->variables[domain->first + loop] = i;
     plan->changed |= variable_bit(domain->first + loop);
-    if (!for_each_point(interpreter, plan, loop + 1, end, visit)) return false;
+    if (!may_continue(interpreter) || !for_each_point(interpreter, plan, loop + 1, end, visit)) return false;
   }
   return true;
 }
@@ -317,7 +322,7 @@ static bool run_loop(Interpreter *interpreter, Plan *plan) {
   FOR_EACH (argument, loop->arguments)
     if (!tensor_allocate(interpreter, argument)) return false;
   for (int64_t trip = 0; trip < trip_count && goes_on(interpreter, loop); trip++)
-    if (!run_trip(interpreter, plan, trip)) return false;
+    if (!may_continue(interpreter) || !run_trip(interpreter, plan, trip)) return false;
   FOR_EACH (argument, loop->arguments) tensor_free(tensor_of(interpreter, argument));
   return true;
 }
@@ -386,10 +391,12 @@ static void free_tensors(void *resource) {
   FOR_EACH (tensor, interpreter->tensors) tensor_free(tensor);
 }
 
-const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols) {
+const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols,
+                               const bool *cancel) {
   Interpreter *interpreter = NEW(&run->arena, Interpreter);
   interpreter->context = run;
   interpreter->symbols = symbols;
+  interpreter->cancel = cancel;
   context_defer(run, free_tensors, interpreter);
 
   Block ops = {0};
@@ -412,7 +419,7 @@ bool interpret_function(Context *run, const Function *function, const void *cons
                         const int64_t *symbols) {
   int64_t *own = NEW_ARRAY(&run->arena, int64_t, function->symbols.count);
   FOR_EACH (symbol, function->symbols) own[symbol_index] = symbol->is_late ? 0 : symbols[symbol_index];
-  const Bytes *results = interpret_outputs(run, function, inputs, own);
+  const Bytes *results = interpret_outputs(run, function, inputs, own, NULL);
   for (int i = 0; results && i < function->outputs.count; i++) {
     if (results[i].size) memcpy(outputs[i], results[i].data, results[i].size);
   }

@@ -19,6 +19,7 @@ typedef struct {
   Bits *accumulators;
   Map tensors_by_value;
   LIST(Tensor *) tensors;
+  const bool *cancel;
 } Interpreter;
 
 Tensor *tensor_of(Interpreter *interpreter, const Value *value);

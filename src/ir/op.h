@@ -93,7 +93,7 @@ typedef struct {
   /* Runs `body` as one task for each point of `domain`, in any order or at once. `expr` counts its arithmetic. */     \
   X(KERNEL, "kernel", LEVEL_LOWERED)                                                                                   \
   /* Runs `body` over the one loop of `domain`, in order. An extent below 1 skips it. One of at most 1 may depend on   \
-   * data. */                                                                                                          \
+     data. At any trip of one that `is_conditional`, the kernel may end if the run is cancelled. */                    \
   X(FOR, "for", LEVEL_LOWERED)                                                                                         \
   /* Evaluates the values of all `stores`, then makes them. */                                                         \
   X(ASSIGN, "assign", LEVEL_VECTOR)                                                                                    \

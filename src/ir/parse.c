@@ -105,6 +105,7 @@ static bool parse_domain(Parser *parser, Op *op) {
   while (parser->variables[domain->first]) domain->first++;
   if (!parse_loops(parser, domain)) return false;
   domain->parallel_count = domain->count;
+  op->is_conditional = op->opcode == OP_FOR && lexer_accept(&parser->lexer, "until_cancelled");
   if (op->opcode == OP_GENERIC) return !lexer_accept(&parser->lexer, "reduce") || parse_loops(parser, domain);
   if (op->opcode == OP_UPDATE) {
     if (lexer_accept(&parser->lexer, "in_order") && !parse_loops(parser, domain)) return false;

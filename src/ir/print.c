@@ -134,6 +134,7 @@ static void print_header(OpPrinter *out, const Op *op) {
     case OP_THREADS:
     case OP_KERNEL:
       print_domain(out, op);
+      if (op->is_conditional) text_print(out->text, " until_cancelled");
       print_operands(out, op, " with ");
       if (op->expr) text_print(out->text, " work %s", spell_expr(printer, op->expr));
       break;

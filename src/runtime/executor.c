@@ -6,6 +6,7 @@
 
 #include "runtime/clock.h"
 #include "runtime/pool.h"
+#include "support/cancel.h"
 #include "support/integers.h"
 
 // What a worker needs of a launch, in one cache line.
@@ -54,12 +55,14 @@ static int64_t mirror_task(const Launch *launch, int thread, int64_t task) {
 }
 
 static void run_tasks(void *state, int thread, int64_t first, int64_t end) {
+  static const bool never = false;
   const Launch *launch = state;
+  const bool *cancel = launch->workspace->cancel ? launch->workspace->cancel : &never;
   char *scratch = launch->scratch + thread * launch->scratch_stride;
-  for (int64_t task = first; task < end; task++)
+  for (int64_t task = first; task < end && !cancel_is_requested(cancel); task++)
     launch->kernel(launch->arguments, launch->symbols, scratch,
                    launch->mirrored_tasks ? mirror_task(launch, thread, task) : task,
-                   find_upcoming(launch, thread, task));
+                   find_upcoming(launch, thread, task), cancel);
 }
 
 static char *resolve(const Workspace *workspace, Address address) {
@@ -170,11 +173,13 @@ static bool run_step(Workspace *workspace, const Step *step, StepTotals *totals,
   return true;
 }
 
+// A cancelled launch leaves its results unfinished, so the flag is also read after the last step.
 static bool run_steps(Workspace *workspace, const Step *steps, int count, StepTotals *totals, Failure *failure) {
-  for (const Step *step = steps; step < steps + count; step += 1 + step->body_length) {
+  for (const Step *step = steps; !cancel_is_requested(workspace->cancel); step += 1 + step->body_length) {
+    if (step >= steps + count) return true;
     if (!run_step(workspace, step, totals, failure)) return false;
   }
-  return true;
+  return failure_report(failure, CANCELLED_MESSAGE);
 }
 
 // The queue finishes even after a failure, which a failed check that came before it then replaces.

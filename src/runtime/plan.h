@@ -5,9 +5,9 @@
 #include "runtime/signature.h"
 
 // Runs one task. `scratch` belongs to the calling thread, and `upcoming` is where that thread's next task will
-// probably start to read weights. It is only ever prefetched.
+// probably start to read weights. It is only ever prefetched. The task may end early once `*cancel` is set.
 typedef void KernelFunction(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task,
-                            const char *upcoming);
+                            const char *upcoming, const bool *cancel);
 
 // Each input and then each output is a region of its own, counting from REGION_PORTS. The growing regions follow:
 // they hold the buffers whose sizes are only known as the plan runs.

@@ -173,13 +173,10 @@ static bool start_worker(Thread *thread) {
 }
 
 static void forget_workers(void) { memset(&pool, 0, sizeof(pool)); }
-static void forget_workers_after_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
+// At the first job it could be too late for a fork that has begun.
+__attribute__((constructor)) static void forget_workers_after_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-static bool take_pool(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, forget_workers_after_fork);
-  return !atomic_exchange_explicit(&pool.is_taken, true, memory_order_acquire);
-}
+static bool take_pool(void) { return !atomic_exchange_explicit(&pool.is_taken, true, memory_order_acquire); }
 
 // Returns how many of `threads` exist.
 static int gather_threads(int threads) {

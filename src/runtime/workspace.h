@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
   const Plan *plan;
   int threads;
+  const bool *cancel;   // Optional: see support/cancel.h.
   TensorShape *shapes;  // Of the inputs; set before binding.
   int64_t *slots;
   bool is_bound;

@@ -59,7 +59,8 @@ static bool interpret(Context *run, const Function *function, Workspace *workspa
   jmp_buf on_exhaustion;
   context_unwind_to(run, &on_exhaustion);
   if (setjmp(on_exhaustion)) return failure_out_of_memory(failure, 0, "intermediate tensors");
-  const Bytes *results = interpret_outputs(run, function, (const void *const *)workspace->inputs, workspace->slots);
+  const Bytes *results =
+      interpret_outputs(run, function, (const void *const *)workspace->inputs, workspace->slots, workspace->cancel);
   if (!results) return failure_report(failure, "%s", run->error);
   return plan_execute(workspace, NULL, failure) && deliver(workspace, results, failure);
 }

@@ -64,6 +64,8 @@ void fold_loop_into(Builder *builder, Op *kernel, int depth, const Op *loop) {
   Rewriter each = {
       .context = context, .symbol = loop->counter, .symbol_value = expr_variable(context, depth, loop->expr)};
   Builder inside = build_for(builder, depth, loop->expr);
+  // No tensor need be as large as its trips are many, so it may run for ever.
+  builder->block->items[builder->block->count - 1]->is_conditional = true;
   move_inward(&each, depth + 1, loop->body, &inside);
 }
 

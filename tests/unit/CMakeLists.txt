@@ -46,6 +46,20 @@ set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRAR
 
 target_link_libraries(cuda_api_test mock_driver)
 
+# serving_test under ThreadSanitizer. Only what runs share is compiled again: the rest comes from the library as it is.
+file(GLOB SHARED_BY_RUNS CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/runtime/*.c ${PROJECT_SOURCE_DIR}/src/api/*.c
+     ${PROJECT_SOURCE_DIR}/src/support/*.c ${PROJECT_SOURCE_DIR}/src/ir/interpret*.c
+     ${PROJECT_SOURCE_DIR}/src/runtime/emulator/emulator.c ${PROJECT_SOURCE_DIR}/src/runtime/emulator/memory.c
+     ${PROJECT_SOURCE_DIR}/src/target/reference.c ${PROJECT_SOURCE_DIR}/src/target/*/program.c)
+add_library(watched_runtime OBJECT EXCLUDE_FROM_ALL ${SHARED_BY_RUNS})
+target_compile_options(watched_runtime PUBLIC -fsanitize=thread -O1 -g)
+target_link_options(watched_runtime PUBLIC -fsanitize=thread)
+target_link_libraries(watched_runtime PUBLIC tegula_core)
+foreach(name pool serving)
+  add_executable(${name}_races EXCLUDE_FROM_ALL ${name}_test.c)
+  target_link_libraries(${name}_races watched_runtime test_support)
+endforeach()
+
 add_executable(operators_page operators_page.c)
 target_link_libraries(operators_page tegula_core)
 add_test(NAME operators_page COMMAND operators_page check ${PROJECT_SOURCE_DIR}/docs/operators.md)

@@ -1,5 +1,4 @@
 // The public interface as a user calls it, on both targets.
-#include <pb_encode.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,103 +11,7 @@
 // cmocka needs the headers above.
 #include <cmocka.h>
 
-#include "tegula/tegula.h"
-
-// Just enough of a protobuf writer for small models. Field numbers are those of onnx.proto.
-typedef struct {
-  uint8_t bytes[1024];
-  size_t size;
-} Message;
-
-static void put_bytes(Message *message, uint32_t field, const void *bytes, size_t size) {
-  pb_ostream_t stream = pb_ostream_from_buffer(message->bytes + message->size, sizeof(message->bytes) - message->size);
-  assert_true(pb_encode_tag(&stream, PB_WT_STRING, field) && pb_encode_string(&stream, bytes, size));
-  message->size += stream.bytes_written;
-}
-
-static void put_number(Message *message, uint32_t field, uint64_t number) {
-  pb_ostream_t stream = pb_ostream_from_buffer(message->bytes + message->size, sizeof(message->bytes) - message->size);
-  assert_true(pb_encode_tag(&stream, PB_WT_VARINT, field) && pb_encode_varint(&stream, number));
-  message->size += stream.bytes_written;
-}
-
-static void put_text(Message *message, uint32_t field, const char *text) {
-  put_bytes(message, field, text, strlen(text));
-}
-
-static void put_message(Message *message, uint32_t field, Message inner) {
-  put_bytes(message, field, inner.bytes, inner.size);
-}
-
-// f32[batch, 2]
-static Message matrix_type(void) {
-  Message batch = {0}, two = {0}, shape = {0}, tensor = {0}, type = {0};
-  put_text(&batch, 2, "batch");
-  put_number(&two, 1, 2);
-  put_message(&shape, 1, batch);
-  put_message(&shape, 1, two);
-  put_number(&tensor, 1, 1);
-  put_message(&tensor, 2, shape);
-  put_message(&type, 1, tensor);
-  return type;
-}
-
-static Message typed_port(const char *name, Message type) {
-  Message info = {0};
-  put_text(&info, 1, name);
-  put_message(&info, 2, type);
-  return info;
-}
-
-static Message port(const char *name) { return typed_port(name, matrix_type()); }
-
-static Message node(const char *operation, const char *left, const char *right, const char *result) {
-  Message message = {0};
-  put_text(&message, 1, left);
-  put_text(&message, 1, right);
-  put_text(&message, 2, result);
-  put_text(&message, 3, result);
-  put_text(&message, 4, operation);
-  return message;
-}
-
-static const float weights[] = {10, 100};
-
-static Message weight_tensor(void) {
-  Message tensor = {0};
-  put_number(&tensor, 1, 2);
-  put_number(&tensor, 2, 1);
-  put_text(&tensor, 8, "w");
-  put_bytes(&tensor, 9, weights, sizeof(weights));
-  return tensor;
-}
-
-static Message model_of(Message graph) {
-  Message operator_set = {0}, model = {0};
-  put_number(&operator_set, 2, 17);
-  put_number(&model, 1, 8);
-  put_message(&model, 7, graph);
-  put_message(&model, 8, operator_set);
-  return model;
-}
-
-// sum = x + y; scaled = OPERATION(sum, w)
-static Message model_with(const char *operation) {
-  Message graph = {0};
-  put_message(&graph, 1, node("Add", "x", "y", "sum"));
-  put_message(&graph, 1, node(operation, "sum", "w", "scaled"));
-  put_text(&graph, 2, "example");
-  put_message(&graph, 5, weight_tensor());
-  put_message(&graph, 11, port("x"));
-  put_message(&graph, 11, port("y"));
-  put_message(&graph, 12, port("sum"));
-  put_message(&graph, 12, port("scaled"));
-  return model_of(graph);
-}
-
-static tegula_source source_of(const Message *message) {
-  return (tegula_source){.bytes = message->bytes, .byte_count = message->size};
-}
+#include "support/onnx_fixture.h"
 
 // The caller frees the path.
 static char *save(Message message) {

@@ -7,6 +7,7 @@
 #include "runtime/device.h"
 #include "runtime/emulator/machine.h"
 #include "runtime/emulator/module.h"
+#include "support/fork.h"
 #include "support/integers.h"
 
 typedef struct {
@@ -23,6 +24,17 @@ static Emulator *enter(Device *device) {
 }
 
 static void leave(Emulator *emulator) { pthread_mutex_unlock(&emulator->lock); }
+
+// Loading needs none of this: its caller has postponed forks already.
+static Emulator *enter_from_run(Device *device) {
+  fork_postpone();
+  return enter(device);
+}
+
+static void leave_to_run(Emulator *emulator) {
+  leave(emulator);
+  fork_allow();
+}
 
 static void close_emulator(Device *device) {
   Emulator *emulator = (Emulator *)device;
@@ -64,17 +76,17 @@ static DeviceKernel *find(Device *device, DeviceModule *module, const char *name
 }
 
 static char *allocate(Device *device, size_t bytes, const char *purpose, Failure *failure) {
-  Emulator *emulator = enter(device);
+  Emulator *emulator = enter_from_run(device);
   uint64_t address = global_memory_allocate(&emulator->memory, bytes);
-  leave(emulator);
+  leave_to_run(emulator);
   if (!address) failure_out_of_memory(failure, bytes, purpose);
   return (char *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr): the host never follows it.
 }
 
 static void free_memory(Device *device, char *memory) {
-  Emulator *emulator = enter(device);
+  Emulator *emulator = enter_from_run(device);
   global_memory_free(&emulator->memory, (uintptr_t)memory);
-  leave(emulator);
+  leave_to_run(emulator);
 }
 
 static bool expect_within(const PtxKernel *kernel, const char *what, int64_t found, int64_t least, int64_t most,
@@ -138,12 +150,12 @@ static bool run_copy(const Emulator *emulator, DeviceCommandKind kind, const Dev
 static bool submit(Device *device, DeviceStream *stream, const DeviceCommand *command, DeviceCounters *counters,
                    Failure *failure) {
   (void)stream;
-  Emulator *emulator = enter(device);
+  Emulator *emulator = enter_from_run(device);
   bool is_done = command->kind != COMMAND_LAUNCH
                      ? run_copy(emulator, command->kind, &command->copy, failure)
                      : check_launch(&device->limits, &command->launch, failure) &&
                            launch_run(&command->launch, &emulator->memory, &emulator->registers, counters, failure);
-  leave(emulator);
+  leave_to_run(emulator);
   return is_done;
 }
 

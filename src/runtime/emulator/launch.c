@@ -4,6 +4,7 @@
 
 #include "runtime/emulator/lanes.h"
 #include "runtime/emulator/machine.h"
+#include "support/cancel.h"
 #include "support/integers.h"
 
 void warp_stop(const Warp *warp, const Instruction *op, int lane, const char *format, ...) {
@@ -130,7 +131,10 @@ static bool try_running(Launch *launch, Pages *registers) {
   if (setjmp(launch->on_stop)) return false;
   create_regions(launch);
   create_warps(launch, registers);
-  for (; launch->block < launch->shape->blocks; launch->block++) run_block(launch);
+  for (; launch->block < launch->shape->blocks; launch->block++) {
+    if (cancel_is_requested(cancel_watched())) return failure_report(launch->failure, CANCELLED_MESSAGE);
+    run_block(launch);
+  }
   return true;
 }
 

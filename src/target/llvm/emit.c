@@ -69,6 +69,18 @@ static LLVMValueRef hide_value(Emitter *emitter, LLVMValueRef value) {
   return call_uniform(emitter, "llvm.expect", 2, (LLVMValueRef[]){value, constant_like(emitter, value, 0)});
 }
 
+// The flag is the kernel's last parameter.
+static void return_if_cancelled(Emitter *emitter) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMValueRef flag = LLVMBuildLoad2(builder, element_type(emitter, TYPE_U8), LLVMGetLastParam(emitter->function), "");
+  LLVMSetOrdering(flag, LLVMAtomicOrderingMonotonic);
+  LLVMBasicBlockRef going_on = new_block(emitter), cancelled = new_block(emitter);
+  LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, flag, ""), going_on, cancelled);
+  start_block(emitter, cancelled);
+  LLVMBuildRetVoid(builder);
+  start_block(emitter, going_on);
+}
+
 static void emit_for(Emitter *emitter, const Op *loop) {
   Context *context = emitter->context;
   LLVMBuilderRef builder = emitter->builder;
@@ -100,6 +112,7 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   LLVMValueRef variable = repeats && emitter->is_hurried ? hide_value(emitter, counter) : counter;
   emitter->variables[loop->domain.first] = LLVMBuildZExtOrBitCast(builder, variable, emitter->index_type, "");
   emit_block(emitter, &loop->body);
+  if (repeats && loop->is_conditional && !emitter->is_gpu) return_if_cancelled(emitter);
   LLVMBasicBlockRef last = emitter->block;
   if (repeats) {
     LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, constant_like(emitter, counter, 1), "");
@@ -195,8 +208,8 @@ static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
 
 // Gives the number of the task.
 static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const KernelFrame *frame) {
-  LLVMTypeRef parameters[] = {emitter->pointer_type, emitter->pointer_type, emitter->pointer_type, emitter->index_type,
-                              emitter->pointer_type};
+  LLVMTypeRef parameters[] = {emitter->pointer_type, emitter->pointer_type, emitter->pointer_type,
+                              emitter->index_type,   emitter->pointer_type, emitter->pointer_type};
   emitter->function =
       LLVMAddFunction(emitter->module, name,
                       LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), parameters, COUNT_OF(parameters), false));

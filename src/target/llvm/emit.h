@@ -1,6 +1,7 @@
 // Turns one vector-level kernel into an LLVM function:
 //
-//   void name(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task);
+//   void name(char *const *arguments, const int64_t *symbols, char *scratch, int64_t task, const char *upcoming,
+//             const bool *cancel);
 //
 // `task` counts through the kernel's domain in row-major order, and `arguments` and `symbols` are those of its frame.
 //

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "support/cancel.h"
 #include "support/integers.h"
 #include "target/pim/simulate/arithmetic.h"
 #include "target/pim/simulate/quantizer.h"
@@ -150,6 +151,7 @@ static void transfer(Machine *machine, const Operation *operation, const Operati
 }
 
 static bool run_operation(void *user, const Operation *operation, const Operation *recv) {
+  if (cancel_is_requested(cancel_watched())) return error_at(((Machine *)user)->context, NULL, CANCELLED_MESSAGE);
   if (operation->unit != UNIT_TRANSFER) {
     compute(user, operation);
   } else if (operation->instruction.code != PIM_WAIT && operation->instruction.code != PIM_SYNC) {

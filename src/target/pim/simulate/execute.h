@@ -27,9 +27,10 @@ typedef struct {
   const float *const *inputs;
 } Samples;
 
-// Takes a program that `pim_check` accepts, and fails only in a round that it did not reach. A program that repeats
-// runs the samples as consecutive rounds, in flight together; any other runs once for each. `outputs` has room for as
-// many tensors of each output, and gets them with the host's operation applied. `calibration` is NULL for f32, and
-// otherwise has at least one sample and asks for the declared widths; it may be `&samples`. Works in the scratch arena.
+// Takes a program that `pim_check` accepts, and fails only if cancelled or in a round that it did not reach. A program
+// that repeats runs the samples as consecutive rounds, in flight together; any other runs once for each. `outputs` has
+// room for as many tensors of each output, and gets them with the host's operation applied. `calibration` is NULL for
+// f32, and otherwise has at least one sample and asks for the declared widths; it may be `&samples`. Works in the
+// scratch arena.
 MUST_USE bool pim_execute(Context *context, const PimProgram *program, const Chip *chip, Samples samples,
                           const Samples *calibration, float *const *outputs);
