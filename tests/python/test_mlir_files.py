@@ -118,3 +118,23 @@ def test_weights_of_many_megabytes_are_read_from_a_file(tmp_path, as_resource):
         f"func.func @main() -> {tensor} {{ %w = arith.constant {value} : {tensor} return %w : {tensor} }} {resources}"
     )
     np.testing.assert_array_equal(tegula.InferenceSession(tmp_path / "model.mlir").run(None, {})[0], weights)
+
+
+COMMENTED = "// A note\nfunc.func @main(%x: tensor<f32>) -> tensor<f32> { // Another\n  return %x : tensor<f32>\n}\n"
+
+
+@pytest.mark.parametrize(("old", "new"), [("\n", "\r"), ("\n", "\r\n"), ("note", "note\0")])
+def test_comments_end_with_any_line_and_may_hold_anything(old, new):
+    text = COMMENTED.replace(old, new)
+    assert tegula.InferenceSession(text.encode(), target="reference").run(None, {"arg0": np.float32(2)}) == [2]
+    with pytest.raises(tegula.Error, match=":3:10: "):
+        tegula.InferenceSession(text.replace("return %x", "return %y").encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [("// A", "\x1b[32m// A", "colour code"), ("  return", "\xa0 return", "no-break space")],
+)
+def test_what_pasting_adds_is_named(old, new, found):
+    with pytest.raises(tegula.Error, match=found):
+        tegula.InferenceSession(COMMENTED.replace(old, new).encode())

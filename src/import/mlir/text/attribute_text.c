@@ -18,7 +18,7 @@ static Slice first_token(const char *start, const char *end) {
     while (at < end && *at != '"') at += *at == '\\' && at + 1 < end ? 2 : 1;
     at += at < end;
   } else if (*start == '/' && at < end && *at == '/') {
-    while (at < end && *at != '\n') at++;
+    while (at < end && *at != '\n' && *at != '\r') at++;
   } else if (*start == '#' || *start == '!' || is_word_part(*start)) {
     while (at < end && is_word_part(*at)) at++;
   }

@@ -51,6 +51,8 @@ static const char *describe_next(Lexer *lexer) {
   char next = lex_peek(lexer);
   if (next == '"') return "a string";
   if (next == '\n' || next == '\r') return "the end of the line";
+  if (next == '\x1B') return "a terminal's colour code";
+  if (next == '\xC2' && lex_peek_at(lexer, 1) == '\xA0') return "a no-break space";
   if (next < ' ' || next > '~') return arena_format(lexer->arena, "the byte 0x%02X", (unsigned char)next);
   Slice token = {lexer->cursor.at, is_word_part(next) || strchr("%#!^@-", next) ? word_end(lexer, 1) : 1};
   return arena_format(lexer->arena, "`%.*s`", SLICE_ARGUMENTS(token));
@@ -66,14 +68,20 @@ void lex_descend(Lexer *lexer) {
 
 static bool is_blank(char character) { return character == ' ' || character == '\t' || character == '\r'; }
 
+// A carriage return does so only on its own.
+static bool ends_line(const char *at, const char *end) {
+  return at < end && (*at == '\n' || (*at == '\r' && at + 1 < end && at[1] != '\n'));
+}
+
 static const char *skip_blanks(const char *at, const char *end) {
-  while (at < end && is_blank(*at)) at++;
+  while (at < end && is_blank(*at) && !ends_line(at, end)) at++;
   return at;
 }
 
 static const char *line_end(const Lexer *lexer) {
-  const char *newline = memchr(lexer->cursor.at, '\n', (size_t)(file_end(lexer) - lexer->cursor.at));
-  return newline ? newline : file_end(lexer);
+  const char *at = lexer->cursor.at, *end = file_end(lexer);
+  while (at < end && !ends_line(at, end)) at++;
+  return at;
 }
 
 // Only the marker alone on its line, so that a comment ruled with dashes stays a comment.
@@ -94,7 +102,7 @@ Slice lex_take(Lexer *lexer, size_t length) {
   cursor->previous_end = cursor->at += length;
   while (true) {
     cursor->at = skip_blanks(cursor->at, lexer->end);
-    if (lex_peek(lexer) == '\n') {
+    if (ends_line(cursor->at, lexer->end)) {
       pass_newline(cursor);
     } else if (lex_peek(lexer) != '/' || lex_peek_at(lexer, 1) != '/') {
       return taken;
