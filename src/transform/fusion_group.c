@@ -50,7 +50,7 @@ bool kernel_can_join(Context *context, const Map *uses, Op *const *root, int bac
   return kernel_can_feed(context, uses, root, back) && kernels_own_tensor(uses, root, back + 1, back);
 }
 
-const Region *group_region(const FusionGroup *group, const Value *tensor) {
+static const Region *group_region(const FusionGroup *group, const Value *tensor) {
   for (int i = 0; i < group->reads.count; i++) {
     if (group->reads.items[i].tensor == tensor) return &group->reads.items[i];
   }

@@ -32,7 +32,6 @@ void group_start(FusionGroup *group, Context *context, const Op *root, const int
 void group_add(FusionGroup *group, const Op *producer);
 // Whether each result of the member lies in exactly one tile, as it must for the member to be kept.
 bool group_partitions(const FusionGroup *group, int member);
-const Region *group_region(const FusionGroup *group, const Value *tensor);
 
 // In these, `root` points into a list of kernels of one generic each, in program order.
 // Whether the kernel `back` places before the root computes a box of a tensor that a kernel after it reads.

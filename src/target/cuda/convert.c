@@ -114,14 +114,6 @@ static void load_round(Threads *threads, const SharedAccess *access, Value *buff
 
 static int64_t slots_in_round(const SharedAccess *access) { return access->count * access->width; }
 
-void tile_store(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar *const *values) {
-  store_round(*threads, access, buffer, base, renamed(threads->builder.context, &access->registers, values));
-}
-
-Scalar **tile_load(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base) {
-  return tile_load_block(threads, access, buffer, base, 0);
-}
-
 Scalar **tile_load_block(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, int64_t block) {
   Scalar **slots = new_tile(threads->builder.context, slots_in_round(access));
   load_round(threads, access, buffer, base, block, slots);

@@ -9,11 +9,8 @@
 // The instructions that a plan may use for elements of `type`.
 TransferOptions tile_transfer_options(ElementType type);
 
-// These follow a plan of one round. The tile's offset 0 is element `base` of `buffer`, on a boundary of 16 bytes. The
-// barriers around them are the caller's.
-void tile_store(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, Scalar *const *values);
-Scalar **tile_load(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base);
-// The part that the layout gives to another value of its input `block`.
+// Follows a plan of one round, for the part that the layout gives to one value of its input `block`. The tile's offset
+// 0 is element `base` of `buffer`, on a boundary of 16 bytes. The barriers around it are the caller's.
 Scalar **tile_load_block(Threads *threads, const SharedAccess *access, Value *buffer, Expr *base, int64_t block);
 
 // Follows a plan that has not failed. If that is through shared memory it declares the buffer, and has all the barriers

@@ -29,11 +29,6 @@ static int find_thread_images(const Layout *layout, const char *output, int64_t 
   return LANE_BITS + find_images(layout, LAYOUT_WARP, output, images + LANE_BITS);
 }
 
-Expr *layout_index(Context *context, const Layout *layout, const char *input, Expr *value, const char *output) {
-  int64_t images[WORD_BITS];
-  return apply_images(context, images, find_images(layout, input, output, images), value);
-}
-
 Expr *tile_index(const Threads *threads, const Layout *layout, int64_t slot, const char *output) {
   Context *context = threads->builder.context;
   int64_t images[WORD_BITS] = {0};

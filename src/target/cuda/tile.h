@@ -7,8 +7,6 @@
 #include "layout/encodings.h"
 #include "target/cuda/threads.h"
 
-// One output where one input has `value`, which is not negative, and the others are 0.
-Expr *layout_index(Context *context, const Layout *layout, const char *input, Expr *value, const char *output);
 // One output for this thread's register number `slot`.
 Expr *tile_index(const Threads *threads, const Layout *layout, int64_t slot, const char *output);
 // The bits of a thread's number that move `output`.

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/print.h"
 #include "target/linalg/writer.h"
 
 // Integers are signless: the ops on them say how to read their bits.
@@ -47,15 +48,7 @@ const char *spell_literal(Writer *writer, ElementType type, Bits bits) {
 
 const char *spell_string(Writer *writer, const char *text) {
   Text quoted = {.arena = writer->arena};
-  text_append(&quoted, "\"", 1);
-  for (const char *next = text; *next; next++) {
-    if (*next >= ' ' && *next <= '~' && *next != '"' && *next != '\\') {
-      text_append(&quoted, next, 1);
-    } else {
-      text_print(&quoted, "\\%02X", (unsigned char)*next);
-    }
-  }
-  text_append(&quoted, "\"", 1);
+  print_quoted(&quoted, text);
   return text_string(&quoted);
 }
 

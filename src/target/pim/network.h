@@ -16,6 +16,8 @@ typedef struct {
   double scale;         // As in Quantity.
 } Image;
 
+static inline int64_t image_size(const Image *image) { return (int64_t)image->height * image->width * image->channels; }
+
 // Channels [first, first + count) of an image.
 typedef struct {
   Image *image;

@@ -83,7 +83,8 @@ bool node_stated_window(Node *node, const Shape *kernel, Window *window) {
   return true;
 }
 
-bool node_window(Node *node, const Shape *kernel, Window *window) {
+// As node_stated_window, with the padding that "auto_pad" and "ceil_mode" imply.
+static bool node_window(Node *node, const Shape *kernel, Window *window) {
   if (!node_stated_window(node, kernel, window)) return false;
   AutoPad auto_pad = node_auto_pad(node);
   bool rounds_up = !kernel && node_integer(node, "ceil_mode", 0);

@@ -14,7 +14,5 @@ AutoPad node_auto_pad(Node *node);
 // The window that "kernel_shape", "strides", "dilations" and "pads" state. `kernel` is the shape of a convolution's
 // weights, whose spatial extents are the window's, or NULL for a pool.
 MUST_USE bool node_stated_window(Node *node, const Shape *kernel, Window *window);
-// The same, with the padding that "auto_pad" and "ceil_mode" imply.
-MUST_USE bool node_window(Node *node, const Shape *kernel, Window *window);
 // A convolution over `window`, with weights of [outputs, inputs, spatial...] and the node's "group".
 Convolution node_convolution(Node *node, const Window *window);

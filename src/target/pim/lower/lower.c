@@ -14,6 +14,7 @@
 #include "target/pim/lower/ports.h"
 #include "target/pim/lower/quantized.h"
 #include "target/pim/lower/reshape_inputs.h"
+#include "target/pim/lower/zero_points.h"
 #include "transform/passes.h"
 
 static const Pass *const passes[] = {&one_sample_pass,           &reshape_inputs_pass, &simplify_pass,

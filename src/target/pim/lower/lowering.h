@@ -62,7 +62,6 @@ static inline VariableSet pixel_loops(const Frame *frame) { return frame->loops[
 static inline int channel_point(const Frame *frame, int channel) {
   return frame->points ? frame->points[channel] : channel;
 }
-static inline int64_t image_size(const Image *image) { return (int64_t)image->height * image->width * image->channels; }
 
 // The parallel loops that are neither rows nor columns are channels.
 Frame frame_create(const Domain *domain, VariableSet rows, VariableSet columns);

@@ -3,10 +3,6 @@
 #pragma once
 
 #include "target/pim/lower/lowering.h"
-#include "transform/pass.h"
-
-// Stores x - zero point as a tensor of its own where a reduction reads that, so that padding stays 0.
-extern const Pass subtract_zero_points_pass;
 
 // A fixed-point multiplication, (product + rounding) >> shift, which stands for product * factor + offset.
 typedef struct {

@@ -31,7 +31,7 @@ int first_quantity(Generator *generator, const Layer *layer) {
 const Stored *stored_image(Generator *generator, const Image *image, const char *user) {
   if (!map_get(&generator->images, image)) {
     Widths widths = generator->hardware->widths;
-    int64_t count = (int64_t)image->height * image->width * image->channels;
+    int64_t count = image_size(image);
     Stored stored = {.bits = image->values ? widths.sums : widths.activations};
     stored.address = global_allocate(generator, count * bytes_of_bits(stored.bits));
     stored.quantity = add_quantity(
@@ -70,8 +70,7 @@ static PimPort place_port(Generator *generator, const NetworkPort *source) {
   FOR_EACH (run, source->view.runs) {
     const Stored *stored = stored_image(generator, run.image, port.name);
     LIST_PUSH(&generator->context->arena, &port.spans,
-              (PortSpan){stored->address, (int64_t)run.image->height * run.image->width * run.image->channels,
-                         stored->quantity});
+              (PortSpan){stored->address, image_size(run.image), stored->quantity});
   }
   return port;
 }

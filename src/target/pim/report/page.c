@@ -47,19 +47,9 @@ static const char script[] =
     "tip.style.left=Math.min(event.clientX+14,innerWidth-tip.offsetWidth-20)+'px';"
     "tip.style.top=event.clientY+16+'px'})";
 
-// The timing's layers are the quantities' distinct names.
-static const int *quantity_layers(Arena *arena, const PimProgram *program, const Timing *timing) {
-  Map named = {0};
-  for (int i = 0; i < timing->layers.count; i++)
-    map_put_named(arena, &named, timing->layers.items[i].name, &timing->layers.items[i]);
-  int *layers = NEW_ARRAY(arena, int, program->quantities.count);
-  FOR_EACH (quantity, program->quantities)
-    layers[quantity_index] = (int)((LayerTiming *)map_get_named(&named, quantity.layer) - timing->layers.items);
-  return layers;
-}
-
 // A group belongs to the layer of the `mvmul` instructions that use it.
-static void survey_core(Page *page, int core, const int *layers, int *last_cores) {
+static void survey_core(Page *page, int core, int *last_cores) {
+  const int *layers = page->timing->quantity_layers;
   const CoreProgram *program = &page->program->cores[core];
   int *group_layers = page->group_layers[core] = NEW_ARRAY(page->html->arena, int, program->groups.count);
   for (int i = 0; i < program->groups.count; i++) group_layers[i] = NO_LAYER;
@@ -85,10 +75,9 @@ Page page_start(Text *html, const PimProgram *program, const Chip *chip, const T
                timing,
                .layers = NEW_ARRAY(arena, LayerUse, timing->layers.count),
                .group_layers = NEW_ARRAY(arena, int *, program->core_count)};
-  const int *layers = quantity_layers(arena, program, timing);
   int *last_cores = NEW_ARRAY(arena, int, timing->layers.count);
   for (int core = 0; core < program->core_count; core++) {
-    survey_core(&page, core, layers, last_cores);
+    survey_core(&page, core, last_cores);
     if (busy_time(timing->cores[core].times) > busy_time(timing->cores[page.busiest_core].times))
       page.busiest_core = core;
   }

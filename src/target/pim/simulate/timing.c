@@ -44,7 +44,7 @@ static int64_t count_samples(const Engine *engine, int last, double period, doub
 
 // Gives the layer of each quantity.
 static const int *list_layers(Context *context, const PimProgram *program, Timing *timing) {
-  int *layers = NEW_ARRAY(&context->scratch, int, program->quantities.count);
+  int *layers = NEW_ARRAY(&context->arena, int, program->quantities.count);
   Map known = {0};
   FOR_EACH (quantity, program->quantities) {
     const int *first = map_get_named(&known, quantity.layer);
@@ -82,13 +82,13 @@ static void add_to_slices(TimeSlice *slices, double *leads, double period, Watch
   }
 }
 
-static void summarize_core(Timing *timing, CoreTiming *core, StretchList stretches, const int *layers, double origin) {
+static void summarize_core(Timing *timing, CoreTiming *core, StretchList stretches, double origin) {
   double leads[TIMELINE_SLICES] = {0};
   for (int i = 0; i < TIMELINE_SLICES; i++) core->slices[i].layer = NO_LAYER;
   for (int i = 1; i < stretches.count; i++) {
     Stretch stretch = stretches.items[i];
     Watched watched = {fmax(stretches.items[i - 1].end - origin, 0), fmin(stretch.end - origin, timing->period),
-                       stretch.activity, stretch.quantity < 0 ? NO_LAYER : layers[stretch.quantity]};
+                       stretch.activity, stretch.quantity < 0 ? NO_LAYER : timing->quantity_layers[stretch.quantity]};
     if (watched.start >= watched.end) continue;
     core->times[watched.activity] += watched.end - watched.start;
     if (watched.layer != NO_LAYER) add_to_layer(&timing->layers.items[watched.layer], watched);
@@ -116,11 +116,11 @@ bool pim_time(Context *context, const PimProgram *program, const Chip *chip, Tim
     timing->period = timing->latency;
   }
   count_usage(program, chip, timing);
-  const int *layers = list_layers(context, program, timing);
+  timing->quantity_layers = list_layers(context, program, timing);
   for (int core = 0; core < program->core_count; core++) {
     timing->cores[core].local_bytes = footprints[core].bytes;
     timing->local_bytes = max_of(timing->local_bytes, footprints[core].bytes);
-    summarize_core(timing, &timing->cores[core], stretches[core], layers, origin);
+    summarize_core(timing, &timing->cores[core], stretches[core], origin);
   }
   return true;
 }

@@ -36,6 +36,7 @@ typedef struct {
   int64_t local_bytes, global_bytes;  // Peaks: of the fullest core, and of the chip.
   CoreTiming *cores;                  // One for each of the program's.
   LIST(LayerTiming) layers;           // In the order of the program's quantities.
+  const int *quantity_layers;         // For each of the program's quantities.
 } Timing;
 
 // Takes a program that `pim_verify` accepts. Fails on a deadlock or an access out of range, and leaves the other limits
