@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(tegula VERSION 0.1.0 LANGUAGES C)
+project(tegula VERSION 0.1.0 LANGUAGES C DESCRIPTION "A tensor compiler for ONNX, StableHLO and TOSA")
 
 option(TEGULA_ASSERTS "Keep assertions, and verify the IR after every pass, in an optimised build" OFF)
 option(TEGULA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -40,6 +40,9 @@ include(GNUInstallDirs)
 include(cmake/layout.cmake)
 if(TEGULA_LAYOUT_ONLY)
   add_subdirectory(python)
+  if(NOT SKBUILD)
+    include(cmake/install.cmake)
+  endif()
   return()
 endif()
 
@@ -48,7 +51,7 @@ find_package(Threads REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 
-# The compiler. Unit tests see its insides; everything else gets only the public header, through tegula_static.
+# The compiler. Unit tests see its insides; everything else gets only the public header, through libtegula.
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|cli/layout|runtime/standalone)/[^/]*$")
 include(cmake/standalone.cmake)
@@ -63,24 +66,33 @@ target_link_libraries(tegula_core PUBLIC ${CORE_DEPENDENCIES})
 # One object in which only tegula_* is global, so that no internal name can clash with one of its user's.
 add_custom_command(OUTPUT tegula.o DEPENDS tegula_core VERBATIM
                    COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:tegula_core> -o tegula.o
-                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden tegula.o)
+                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --keep-global-symbol=tegula_* tegula.o)
 add_library(tegula_static STATIC tegula.o)
 target_include_directories(tegula_static INTERFACE include)
 target_link_libraries(tegula_static PRIVATE ${CORE_DEPENDENCIES})
 set_target_properties(tegula_static PROPERTIES OUTPUT_NAME tegula LINKER_LANGUAGE C)
 
+add_library(tegula SHARED $<TARGET_OBJECTS:tegula_core>)
+target_include_directories(tegula PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(tegula PRIVATE tegula_core)
+target_link_options(tegula PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+# The command and the Python module share the library when it holds LLVM, so that a package has one copy of that.
+if(TEGULA_STATIC_LLVM)
+  set(PUBLIC_LIBRARY tegula Threads::Threads m)
+else()
+  set(PUBLIC_LIBRARY tegula_static)
+endif()
 add_subdirectory(src/cli)
 add_subdirectory(python)
 
-if(NOT SKBUILD)
-  add_library(tegula SHARED $<TARGET_OBJECTS:tegula_core>)
-  target_include_directories(tegula PUBLIC include)
-  target_link_libraries(tegula PRIVATE tegula_core)
-  target_link_options(tegula PRIVATE LINKER:--exclude-libs,ALL)
-  set_target_properties(tegula PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-  install(TARGETS tegula)
-  install(DIRECTORY include/tegula TYPE INCLUDE)
-
+# Their code is in every package, and so their licences must be.
+set(LINKED_ARCHIVES ${LLVM_LIBRARY} ${NANOPB_LIBRARY} ${JANSSON_LIBRARY})
+list(FILTER LINKED_ARCHIVES INCLUDE REGEX "\\.a$")
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
   enable_testing()
   add_subdirectory(tests/unit)
   add_subdirectory(tests/fuzz)

@@ -3,11 +3,13 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # Off outside CI, where another compiler's warnings must not stop the build.
 WERROR ?= OFF
+PREFIX ?= /usr/local
 
 VENV := $(CURDIR)/build/venv
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build llvm-19-dev libnanopb-dev libjansson-dev libzip-dev libcmocka-dev \
                   clang-19 libc6-dev-arm64-cross libzstd-dev python3-dev python3-venv
 TEST_PACKAGES := mlir-22-tools
+DIST_PACKAGES := dpkg-dev file git pkgconf
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 C_FILES = $(shell find include src python tests bench -name '*.[ch]')
@@ -22,6 +24,7 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=erro
 
 .PHONY: build run test lint format docs sanitize fuzz bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
         packages test-packages lint-packages
+.PHONY: install wheel deb test-installs dist-packages
 .NOTPARALLEL:
 
 build: build/venv/examples.installed
@@ -32,6 +35,19 @@ run: build
 	build/tegula inspect build/example/model.onnx
 	build/tegula run build/example/model.onnx --input image=build/example/image.npy
 	build/tegula bench build/example/model.onnx --profile
+
+install: build
+	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
+
+wheel: | build/venv/bin/pip
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(VENV)/bin/python" -m pip wheel --disable-pip-version-check --no-deps -w dist .
+
+deb: dist-packages build
+	cpack --config build/CPackConfig.cmake -B build/deb
+	mkdir -p dist && mv build/deb/*.deb dist
+
+test-installs: wheel deb build/venv/tests.installed
+	"$(VENV)/bin/python" -m pytest tests/installs $(PYTEST_FLAGS)
 
 test: test-packages build/venv/tests.installed
 	$(call compile,build/test,-DTEGULA_ASSERTS=ON)
@@ -98,6 +114,9 @@ packages:
 
 test-packages:
 	@scripts/install-packages $(TEST_PACKAGES)
+
+dist-packages:
+	@scripts/install-packages $(DIST_PACKAGES)
 
 lint-packages:
 	@scripts/install-packages $(LINT_PACKAGES)

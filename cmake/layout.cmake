@@ -8,8 +8,5 @@ set_target_properties(tegula_layout_core PROPERTIES EXPORT_COMPILE_COMMANDS ${TE
 
 if(NOT SKBUILD)
   add_library(tegula_layout SHARED $<TARGET_OBJECTS:tegula_layout_core>)
-  target_include_directories(tegula_layout PUBLIC include)
-  set_target_properties(tegula_layout PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-  install(TARGETS tegula_layout)
-  install(FILES include/tegula/layout.h include/tegula/tegula.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tegula)
+  target_include_directories(tegula_layout PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endif()

@@ -1,8 +1,9 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict, final
 
 from numpy import dtype as DType
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
 
 from tegula.options import RunOptions
 
@@ -30,6 +31,7 @@ class _Description(TypedDict):
 class _SupportsDLPack(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@final
 class DeviceTensor:
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -45,6 +47,7 @@ class DeviceTensor:
     ) -> object: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@disjoint_base
 class Model:
     def __init__(
         self,

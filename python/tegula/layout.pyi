@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias, TypeVar, final
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, final, type_check_only
 
 _Dims: TypeAlias = dict[str, int] | Sequence[tuple[str, int]]
 _Axes: TypeAlias = Sequence[int]
@@ -35,6 +35,7 @@ class LinearLayout:
     @property
     def notation(self) -> str: ...
     def __mul__(self, outer: LinearLayout, /) -> LinearLayout: ...
+    def __rmul__(self, inner: LinearLayout, /) -> LinearLayout: ...
     def apply(self, inputs: dict[str, int]) -> dict[str, int]: ...
     def compose(self, other: LinearLayout, /) -> LinearLayout: ...
     def invert_and_compose(self, other: LinearLayout, /) -> LinearLayout: ...
@@ -90,7 +91,15 @@ def swizzled_shared(shape: _Axes, vec: int, per_phase: int, max_phase: int, orde
 def mma_shared(shape: _Axes, swizzle_bytes: int, element_bits: int, transposed: bool = False) -> LinearLayout: ...
 def over_blocks(share: LinearLayout, blocks: _Axes, splits: _Axes, order: _Axes) -> LinearLayout: ...
 
-class SharedAccess(NamedTuple):
+# A tuple with named fields, as os.stat_result is.
+@type_check_only
+class _Record(tuple[Any, ...]):
+    n_fields: ClassVar[int]
+    n_sequence_fields: ClassVar[int]
+    n_unnamed_fields: ClassVar[int]
+
+@final
+class SharedAccess(_Record):
     kind: Literal["vector", "matrix", "matrix_transposed"]
     width: int
     instruction_count: int
@@ -103,11 +112,13 @@ class SharedAccess(NamedTuple):
     conflicts: int
     passes: int
 
-class RegisterMove(NamedTuple):
+@final
+class RegisterMove(_Record):
     swaps: list[tuple[int, int]]
     rename: LinearLayout
 
-class Shuffles(NamedTuple):
+@final
+class Shuffles(_Record):
     send: RegisterMove
     source_lane: LinearLayout
     receive: RegisterMove
@@ -115,7 +126,8 @@ class Shuffles(NamedTuple):
     shuffle_count: int
     select_count: int
 
-class Swizzle(NamedTuple):
+@final
+class Swizzle(_Record):
     shared: LinearLayout
     vector_bits: int
     bank_bits: int
@@ -126,7 +138,8 @@ class Swizzle(NamedTuple):
     store: SharedAccess
     load: SharedAccess
 
-class Conversion(NamedTuple):
+@final
+class Conversion(_Record):
     method: Literal["none", "registers", "shuffles", "shared"]
     rename: LinearLayout | None
     shuffles: Shuffles | None

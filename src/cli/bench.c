@@ -21,8 +21,13 @@ static int compare_seconds(const void *left, const void *right) {
 static ExitStatus time_runs(Job *job, int runs, BenchReport *report) {
   int least = runs ? runs : LEAST_DEFAULT_RUNS, most = runs ? runs : MOST_DEFAULT_RUNS, count = 0;
   double *seconds = allocate(most, sizeof(double)), deadline = clock_seconds() + DEFAULT_SECONDS;
+  double next_announcement = 0;
   ExitStatus status = SUCCESS;
   while (!status && count < most && (count < least || clock_seconds() < deadline)) {
+    if (clock_seconds() >= next_announcement) {
+      announce("timing run %d", count + 1);
+      next_announcement = clock_seconds() + 0.25;  // Doing so at each run would disturb the short ones.
+    }
     status = time_run(job, &seconds[count++]);
   }
   qsort(seconds, count, sizeof(double), compare_seconds);
@@ -35,9 +40,11 @@ static ExitStatus time_runs(Job *job, int runs, BenchReport *report) {
 }
 
 static ExitStatus measure(Job *job, const Arguments *arguments, BenchReport *report) {
+  announce("warming up");
   if (job_invent_inputs(job) || time_run(job, &report->first_run_seconds)) return FAILURE;
   ExitStatus status = time_runs(job, arguments->runs, report);
   if (status || !arguments->profile) return status;
+  announce("timing each kernel");
   return check(tegula_model_profile(job->model, job->inputs.items, job->inputs.count, report->runs, &report->profile));
 }
 

@@ -27,6 +27,7 @@ static void record_failure(Tally *tally, const char *path, bool is_wrong, const 
 static const char *plural(int count) { return count == 1 ? "" : "s"; }
 
 static void check_one(Tally *tally, const char *path, const tegula_tolerance *tolerance) {
+  announce("%d passed, %d failed; checking %s", tally->passed, tally->failed, path);
   tegula_check_report report;
   tegula_status *status = tegula_check(&(tegula_source){.path = path}, tally->options, tolerance, &report);
   if (tegula_status_code(status) == TEGULA_BAD_ARGUMENT) {

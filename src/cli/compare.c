@@ -7,6 +7,7 @@
 static ExitStatus compare(Job *job, const Arguments *arguments, tegula_model *against, const char *against_name) {
   int count;
   if (job_invent_inputs(job)) return FAILURE;
+  announce("comparing with %s", against_name);
   tegula_status *status =
       tegula_compare(job->model, against, job->inputs.items, job->inputs.count, arguments->tolerance, &count);
   if (status) return count < 0 ? job_check_run(job, status) : check(status);

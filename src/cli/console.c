@@ -7,10 +7,13 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "progress.h"
+
 void console_initialize(void) { setlocale(LC_CTYPE, "C.UTF-8"); }
 
 void *must_exist(void *memory) {
   if (memory) return memory;
+  progress_hide();
   fputs("tegula: out of memory\n", stderr);
   exit(FAILURE);
 }
@@ -68,6 +71,7 @@ char *escape_text(const char *text) {
 // Frees `line`.
 static void print_line(FILE *stream, const char *prefix, char *line) {
   char *escaped = escape_text(line);
+  progress_hide();
   fprintf(stream, "%s%s\n", prefix, escaped);
   free(escaped);
   free(line);
@@ -76,6 +80,12 @@ static void print_line(FILE *stream, const char *prefix, char *line) {
 void say(const char *format, ...) {
   FORMAT_ARGUMENTS(line, format);
   print_line(stdout, "", line);
+}
+
+void announce(const char *format, ...) {
+  FORMAT_ARGUMENTS(activity, format);
+  progress_show(escape_text(activity));
+  free(activity);
 }
 
 void say_lines(FILE *stream, const char *prefix, const char *text) {

@@ -18,6 +18,8 @@ void console_initialize(void);
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 // Prints each line of `text` after `prefix`. An indented line gets only a prefix that is itself an indent.
 void say_lines(FILE *stream, const char *prefix, const char *text);
+// Says what the command is doing, as its line of progress, until the next line is printed.
+void announce(const char *format, ...) PRINTF_LIKE(1, 2);
 
 // These print one line on standard error.
 ExitStatus fail(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "console.h"
+#include "progress.h"
 
 static void *allocate_json(size_t bytes) { return allocate(bytes, 1); }
 
@@ -12,6 +13,7 @@ json_t *json_output_start(void) {
 }
 
 void json_output_finish(json_t *root) {
+  progress_hide();
   json_dumpf(root, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
   putchar('\n');
   json_decref(root);

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "progress.h"
+
 #define DESCRIPTORS "/proc/self/fd"
 
 // Each holds a descriptor.
@@ -37,6 +39,7 @@ static void resume_signals(const sighandler_t previous[SIGNAL_COUNT]) {
 static ExitStatus fail_writing(const char *path) { return fail("cannot write %s: %s", path, strerror(errno)); }
 
 bool listing_write(tegula_listing *listing, FILE *stream) {
+  if (stream == stdout) progress_hide();  // Even a pipe may lead to the terminal.
   size_t length;
   for (const char *part; !postponed_signal && (part = tegula_listing_next(listing, &length));) {
     if (!fwrite(part, length, 1, stream)) return false;

@@ -98,6 +98,7 @@ static ExitStatus run_once(const Arguments *arguments, bool has_values) {
   tegula_pim_figures figures;
   bool is_pim = arguments_target_pim(arguments);
   ExitStatus status = job_prepare(&job, arguments);
+  announce("%s %s", is_pim ? "simulating" : "running", arguments->source.path);
   if (!status && has_values) status = job_run(&job);
   if (!status && is_pim) status = measure(&job, arguments->report, &figures);
   if (!status && has_values) status = show_outputs(&job, arguments);
