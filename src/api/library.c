@@ -10,6 +10,7 @@
 #include "api/library_file.h"
 #include "api/targets.h"
 #include "runtime/standalone/interface.h"
+#include "support/cancel.h"
 
 struct Library {
   void *handle;
@@ -22,10 +23,11 @@ struct Library {
 
 static tegula_status *status_from_error(tegula_standalone_code code, const tegula_standalone_error *error) {
   if (!code) return NULL;
-  return status_create(code == TEGULA_STANDALONE_OUT_OF_MEMORY ? TEGULA_OUT_OF_MEMORY
-                       : code == TEGULA_STANDALONE_BAD_DATA    ? TEGULA_BAD_DATA
-                                                               : TEGULA_BAD_MODEL,
-                       "%s", error->message);
+  static const tegula_code codes[] = {[TEGULA_STANDALONE_BAD_DATA] = TEGULA_BAD_DATA,
+                                      [TEGULA_STANDALONE_OUT_OF_MEMORY] = TEGULA_OUT_OF_MEMORY,
+                                      [TEGULA_STANDALONE_WRONG_CPU] = TEGULA_BAD_MODEL,
+                                      [TEGULA_STANDALONE_CANCELLED] = TEGULA_CANCELLED};
+  return status_create(codes[code], "%s", error->message);
 }
 
 // The library computes each of its outputs, into the memory of the first tensor that asks for it.
@@ -116,7 +118,8 @@ static tegula_status *run_library(const tegula_model *model, const tegula_tensor
   tegula_standalone_error error;
   tegula_status *status =
       order_tensors(&call, inputs, input_count, outputs, &failure)
-          ? status_from_error(library->run(library->instance, call.inputs, call.outputs, NULL, &error), &error)
+          ? status_from_error(library->run(library->instance, call.inputs, call.outputs, cancel_watched(), &error),
+                              &error)
           : status_from_failure(TEGULA_BAD_DATA, &failure);
   if (!status) status = deliver(&call, outputs);
   free(call.inputs);

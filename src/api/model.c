@@ -228,7 +228,7 @@ tegula_status *model_open_test_case(const tegula_source *source, const tegula_op
 void tegula_model_destroy(tegula_model *model) {
   if (!model) return;
   fork_postpone();
-  for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) workspace_destroy(model->idle_workspaces[i]);
+  idle_workspaces_destroy(&model->idle_workspaces);
   variants_destroy(model->variants);
   library_close(model->library);
   kept_files_release(&model->files);

@@ -10,10 +10,9 @@
 #include "api/guard.h"
 #include "api/state.h"
 #include "runtime/device_heap.h"
+#include "runtime/idle_workspaces.h"
 #include "target/cpu/program.h"
 #include "target/cuda/program.h"
-
-enum { MAX_IDLE_WORKSPACES = 256 };
 
 typedef struct Library Library;
 typedef struct PimModel PimModel;
@@ -41,8 +40,7 @@ struct tegula_model {
   KeptFiles files;
   LIST(const char *) data_files;  // The names of those of external data.
   Variants *variants;             // NULL if there can be no other.
-  // A run takes one and puts it back. There is no lock, so a fork cannot leave one held.
-  Workspace *_Atomic idle_workspaces[MAX_IDLE_WORKSPACES];
+  IdleWorkspaces idle_workspaces;
 };
 
 // Has `build` fill an empty model, guarded as by status_guard. `*result` is NULL after a failure.

@@ -25,29 +25,8 @@ typedef struct {
   CacheRun caches;
 } Run;
 
-static Workspace *find_workspace(tegula_model *model) {
-  for (int i = 0; i < MAX_IDLE_WORKSPACES; i++) {
-    if (!atomic_load_explicit(&model->idle_workspaces[i], memory_order_relaxed)) continue;
-    Workspace *workspace = atomic_exchange(&model->idle_workspaces[i], NULL);
-    if (workspace) return workspace;
-  }
-  return workspace_create(&model->plan, model->threads);
-}
-
 static Workspace *borrow_workspace(tegula_model *model) {
-  Workspace *workspace = find_workspace(model);
-  const bool *cancel = cancel_watched();
-  // A store would take the line from the pool's workers.
-  if (workspace && workspace->cancel != cancel) workspace->cancel = cancel;
-  return workspace;
-}
-
-static void return_workspace(tegula_model *model, Workspace *workspace) {
-  for (int i = 0; workspace && i < MAX_IDLE_WORKSPACES; i++) {
-    Workspace *vacant = NULL;
-    if (atomic_compare_exchange_strong(&model->idle_workspaces[i], &vacant, workspace)) return;
-  }
-  workspace_destroy(workspace);
+  return workspace_borrow(&model->idle_workspaces, &model->plan, model->threads, cancel_watched());
 }
 
 static void describe_output(const Run *run, int number, tegula_tensor *output) {
@@ -168,7 +147,7 @@ static bool produce_outputs(const Run *run, tegula_tensor *outputs, int count, F
 // `failure` is NULL for a run that has succeeded.
 static tegula_status *finish(Run *run, const Failure *failure) {
   caches_end(&run->caches, &run->model->plan.signature);
-  return_workspace(run->model, run->workspace);
+  workspace_return(&run->model->idle_workspaces, run->workspace);
   return failure ? status_unless_cancelled(status_from_failure(TEGULA_BAD_DATA, failure)) : NULL;
 }
 

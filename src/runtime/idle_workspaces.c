@@ -2,13 +2,20 @@
 
 #include <stdatomic.h>
 
-Workspace *workspace_borrow(IdleWorkspaces *idle, const Plan *plan, int threads) {
+static Workspace *find_workspace(IdleWorkspaces *idle, const Plan *plan, int threads) {
   for (int i = 0; i < COUNT_OF(idle->items); i++) {
     if (!atomic_load_explicit(&idle->items[i], memory_order_relaxed)) continue;
     Workspace *workspace = atomic_exchange(&idle->items[i], NULL);
     if (workspace) return workspace;
   }
   return workspace_create(plan, threads);
+}
+
+Workspace *workspace_borrow(IdleWorkspaces *idle, const Plan *plan, int threads, const bool *cancel) {
+  Workspace *workspace = find_workspace(idle, plan, threads);
+  // A store would take the line from the pool's workers.
+  if (workspace && workspace->cancel != cancel) workspace->cancel = cancel;
+  return workspace;
 }
 
 void workspace_return(IdleWorkspaces *idle, Workspace *workspace) {

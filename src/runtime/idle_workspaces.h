@@ -10,7 +10,7 @@ typedef struct {
 } IdleWorkspaces;
 
 // An idle one, or else a new one; NULL if there is no memory.
-Workspace *workspace_borrow(IdleWorkspaces *idle, const Plan *plan, int threads);
+Workspace *workspace_borrow(IdleWorkspaces *idle, const Plan *plan, int threads, const bool *cancel);
 // Accepts NULL.
 void workspace_return(IdleWorkspaces *idle, Workspace *workspace);
 void idle_workspaces_destroy(IdleWorkspaces *idle);

@@ -1,5 +1,6 @@
 #include "runtime/pages.h"
 
+#include <errno.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -56,7 +57,7 @@ void pages_drop_mapped(const void *start, size_t bytes) {
 bool pages_are_of_file(const void *address) {
   bool is_anonymous = advise(address, 1, MADV_WIPEONFORK);
   if (is_anonymous) advise(address, 1, MADV_KEEPONFORK);
-  return !is_anonymous;
+  return !is_anonymous && errno == EINVAL;
 }
 
 void *tensor_allocate(size_t bytes) {

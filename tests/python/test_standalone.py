@@ -1,6 +1,7 @@
 """Models compiled to a .so or a .o: their bits, their interface in C, and what is refused."""
 
 import os
+import pickle
 import platform
 import struct
 import subprocess
@@ -14,6 +15,7 @@ import tegula
 from graphs import Graph, Weight, floats, single
 from small_models import assert_same
 from test_caches import attention_graph, rows
+from test_cancel import COUNTED, ENDLESS, SHORT, assert_stops
 
 X = floats(3, 40)
 NOTE = struct.pack("<III", 7, len("model") + 1, 1) + b"tegula\0"
@@ -63,6 +65,7 @@ def test_a_library_has_the_bits_of_the_jit_and_checks_its_inputs(build, cli, tmp
     assert_same(np.load(tmp_path / "out/n1_0.npy"), jit.run(None, {"x0": X})[0])
     cli("bench", "model.so", "--runs", 2)
     assert "too late to choose a dimension" in cli("run", "model.so", "--dim", "batch=1", status=2).stderr
+    assert_same(pickle.loads(pickle.dumps(session)).run(None, {"x0": X})[0], jit.run(None, {"x0": X})[0])
     assert path.stat().st_size < 100_000
 
 
@@ -87,11 +90,18 @@ def test_a_replaced_library_is_loaded_afresh_and_a_closed_one_leaves_nothing(bui
     assert str(path) not in Path("/proc/self/maps").read_text()
 
 
+def test_an_endless_loop_can_be_cancelled(cli, tmp_path):
+    (tmp_path / "source").write_bytes(COUNTED.SerializeToString())
+    cli("compile", "source", "-o", "model.so")
+    assert_stops(tegula.InferenceSession(tmp_path / "model.so"), ENDLESS, SHORT)
+
+
 def test_objects_link_together_and_run_without_allocating(build, tmp_path):
     build(layer(), "free.o")
     build(layer(1), "fixed.o", "--dim", "batch=3")
     symbols = tool("nm", "--extern-only", "--defined-only", "--just-symbols", "free.o", cwd=tmp_path).decode().split()
     assert symbols == [f"free_{name}" for name in ("create", "describe", "destroy", "measure", "run", "run_in")]
+    assert b".init_array" in (tmp_path / "free.o").read_bytes()
     wraps = [f"-Wl,--wrap={name}" for name in ("malloc", "calloc", "posix_memalign", "mmap", "pthread_create")]
     driver = Path(__file__).with_name("standalone_driver.c")
     tool("cc", "-Wall", "-Werror", "-I.", driver, "free.o", "fixed.o", *wraps, "-lm", "-pthread", cwd=tmp_path)

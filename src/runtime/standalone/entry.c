@@ -12,6 +12,7 @@
 #include "runtime/setup.h"
 #include "runtime/standalone/features.h"
 #include "runtime/standalone/image.h"
+#include "support/cancel.h"
 
 typedef tegula_standalone_tensor Tensor;
 typedef tegula_standalone_error Error;
@@ -173,12 +174,12 @@ void MODEL_destroy(tegula_instance *instance) {
 
 Code MODEL_run(tegula_instance *instance, const Tensor *inputs, Tensor *outputs, const bool *cancel, Error *error) {
   Failure failure;
-  (void)cancel;
   if (!expect(instance, "an instance", &failure)) return conclude(false, &failure, error);
-  Workspace *workspace = workspace_borrow(&instance->idle, &instance->plan, instance->threads);
+  Workspace *workspace = workspace_borrow(&instance->idle, &instance->plan, instance->threads, cancel);
   if (!workspace) return conclude(failure_out_of_memory(&failure, 0, "a workspace"), &failure, error);
   bool succeeded = run(workspace, inputs, outputs, &failure);
   workspace_return(&instance->idle, workspace);
+  if (!succeeded && cancel_is_requested(cancel)) return report(TEGULA_STANDALONE_CANCELLED, &failure, error);
   return conclude(succeeded, &failure, error);
 }
 

@@ -163,6 +163,18 @@ static void keep_only_interface(LLVMModuleRef module) {
   LLVMDisposePassBuilderOptions(options);
 }
 
+// Through its C API, LLVM would list them in the old .ctors section, which not every linker heeds.
+static void list_constructors(const Assembly *assembly) {
+  LLVMValueRef list = LLVMGetNamedGlobal(assembly->module, "llvm.global_ctors");
+  if (!list) return;
+  LLVMValueRef entries = LLVMGetInitializer(list);
+  for (int i = 0; i < LLVMGetNumOperands(entries); i++) {
+    LLVMValueRef entry = add_constant(assembly, LLVMGetOperand(LLVMGetOperand(entries, i), 1));
+    LLVMSetSection(entry, ".init_array");
+  }
+  LLVMDeleteGlobal(list);
+}
+
 static bool apply_prefix(const Assembly *assembly, Failure *failure) {
   for (LLVMValueRef value = LLVMGetFirstFunction(assembly->module); value; value = LLVMGetNextFunction(value)) {
     const char *ending = exported_ending(value);
@@ -183,6 +195,7 @@ static bool assemble(LLVMModuleRef module, void *state, Failure *failure) {
   add_image(assembly);
   if (!link_runtime(assembly, failure)) return false;
   keep_only_interface(module);
+  list_constructors(assembly);
   add_note(assembly);
   return apply_prefix(assembly, failure);
 }
