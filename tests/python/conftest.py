@@ -92,11 +92,11 @@ def measure(cli, tmp_path):
 
 @pytest.fixture
 def ir_after(cli, tmp_path):
-    """The text of a graph after one of the CPU's passes."""
+    """The text of a graph after one of the passes, for one CPU, since what they choose depends on its vectors."""
 
     def run(graph, last):
         (tmp_path / "model").write_bytes(graph.model().SerializeToString())
-        cli("compile", "model", "--emit", "ir", "--stop-after", last, "-o", "emitted")
+        cli("compile", "model", "--cpu", "icelake-server", "--emit", "ir", "--stop-after", last, "-o", "emitted")
         return (tmp_path / "emitted").read_text()
 
     return run
