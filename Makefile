@@ -23,7 +23,7 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=erro
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 .PHONY: build run test lint format docs sanitize fuzz bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
-        packages test-packages lint-packages
+        packages test-packages lint-packages test-threads test-ray
 .PHONY: install wheel deb test-installs dist-packages
 .NOTPARALLEL:
 
@@ -52,6 +52,20 @@ test-installs: wheel deb build/venv/tests.installed
 test: test-packages build/venv/tests.installed
 	$(call compile,build/test,-DTEGULA_ASSERTS=ON)
 	$(call run_tests,build/test)
+
+test-threads: build/venv/tests.installed
+	$(call compile,build/test,-DTEGULA_ASSERTS=ON,serving_test serving_races pool_races)
+	export XDG_CACHE_HOME="$(CURDIR)/build/test/cache" TSAN_OPTIONS=die_after_fork=0 && \
+	  build/test/serving_test 100000 && build/test/pool_races && build/test/serving_races 8000
+
+# Ray has an environment of its own, so that its many dependencies stay out of the other tests'.
+test-ray: build build/ray-venv/installed
+	PYTHONPATH="$(CURDIR)/build/python" build/ray-venv/bin/python -m pytest tests/cluster $(PYTEST_FLAGS)
+
+build/ray-venv/installed: tests/cluster/requirements.txt | packages
+	$(PYTHON) -m venv build/ray-venv
+	build/ray-venv/bin/python -m pip install --disable-pip-version-check --quiet -r $<
+	touch $@
 
 # Python itself is not instrumented, so it needs the sanitizer preloaded, and never frees everything. Leaks are found by
 # the unit tests and through the command line.

@@ -1,9 +1,10 @@
 // Many threads on a few models, and cancelling. The one argument, if any, is the number of runs in all.
+#include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -146,9 +147,11 @@ static void serve_on_all_threads(Server *server) {
 }
 
 static int64_t resident_bytes(void) {
+  malloc_trim(0);
   char line[128] = "";
-  FILE *file = fopen("/proc/self/statm", "r");
-  assert_true(file && fgets(line, sizeof(line), file) && !fclose(file));
+  int file = open("/proc/self/statm", O_RDONLY);
+  assert_true(read(file, line, sizeof(line) - 1) > 0);
+  close(file);
   return strtoll(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
