@@ -89,10 +89,14 @@ LLVMValueRef build_select(Emitter *emitter, LLVMValueRef condition, LLVMValueRef
   return LLVMBuildSelect(emitter->builder, values[0], values[1], values[2], "");
 }
 
-LLVMBasicBlockRef new_block(const Emitter *emitter) { return LLVMCreateBasicBlockInContext(emitter->llvm, ""); }
+// The function owns it at once, in case memory runs out before it is started.
+LLVMBasicBlockRef new_block(const Emitter *emitter) {
+  return LLVMAppendBasicBlockInContext(emitter->llvm, emitter->function, "");
+}
 
 void start_block(Emitter *emitter, LLVMBasicBlockRef block) {
-  LLVMAppendExistingBasicBlock(emitter->function, block);
+  LLVMBasicBlockRef last = LLVMGetLastBasicBlock(emitter->function);
+  if (block != last) LLVMMoveBasicBlockAfter(block, last);
   LLVMPositionBuilderAtEnd(emitter->builder, block);
   emitter->block = block;
 }
