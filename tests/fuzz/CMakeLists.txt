@@ -4,6 +4,9 @@ add_custom_target(fuzzers)
 
 add_library(fuzz_support STATIC fuzz.c)
 if(TEGULA_FUZZ)
+  # libFuzzer only looks for it weakly, which takes nothing from an archive.
+  target_sources(fuzz_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/mutate.c)
+  target_link_libraries(fuzz_support INTERFACE ${NANOPB_LIBRARY})
   target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
 else()
   target_sources(fuzz_support PRIVATE replay.c)

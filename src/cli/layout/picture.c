@@ -186,7 +186,8 @@ Picture picture_create(const tegula_layout *layout, int element_bits, View view)
 void picture_destroy(Picture *picture) {
   for (int row = 0; row < picture->rows; row++) free(picture->row_headings[row]);
   for (int column = 0; column < picture->columns; column++) free(picture->column_headings[column]);
-  for (Cell *cell = picture->cells; cell < picture->cells + (size_t)picture->rows * picture->columns; cell++) {
+  for (size_t i = 0; i < (size_t)picture->rows * picture->columns; i++) {
+    Cell *cell = &picture->cells[i];
     free(cell->text);
     free(cell->label);
     free(cell->detail);

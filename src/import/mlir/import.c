@@ -107,7 +107,8 @@ static const Candidate *choose(Context *context, const char *path, CandidateList
   const char *sought = name ? name : "main";
   const Candidate *public = NULL;
   int public_count = 0;
-  for (const Candidate *candidate = candidates.items; candidate < candidates.items + candidates.count; candidate++) {
+  for (int i = 0; i < candidates.count; i++) {
+    const Candidate *candidate = &candidates.items[i];
     if (function_has_name(candidate->function, sought)) return candidate;
     if (!function_is_public(candidate->function)) continue;
     public = candidate;
