@@ -29,14 +29,6 @@ static const char *find_intrinsic(const Emitter *emitter, ScalarOpcode opcode, u
   return NULL;
 }
 
-static LLVMValueRef call_neon_dot(Emitter *emitter, const char *intrinsic, LLVMValueRef *operands) {
-  LLVMValueRef sum = operands[2];
-  LLVMTypeRef bytes = with_lanes(element_type(emitter, TYPE_I8), 4 * lanes_of(sum));
-  LLVMValueRef arguments[] = {sum, LLVMBuildBitCast(emitter->builder, operands[0], bytes, ""),
-                              LLVMBuildBitCast(emitter->builder, operands[1], bytes, "")};
-  return call_intrinsic(emitter, intrinsic, 2, (LLVMTypeRef[]){LLVMTypeOf(sum), bytes}, 3, arguments);
-}
-
 // Field number `which` of `width` bits, in an integer of `bits`.
 static LLVMValueRef build_field(Emitter *emitter, LLVMValueRef value, int bits, int width, int which, bool is_signed) {
   if (!width) return constant_like(emitter, value, 0);
@@ -50,7 +42,9 @@ LLVMValueRef build_dot_product(Emitter *emitter, ScalarOpcode opcode, ElementTyp
   LLVMValueRef sum = operands[2];
   bool is_pairs = opcode == SCALAR_FMA_PAIRS;
   const char *intrinsic = type == TYPE_I32 ? find_intrinsic(emitter, opcode, lanes_of(sum)) : NULL;
-  if (intrinsic && emitter->has_neon) return call_neon_dot(emitter, intrinsic, operands);
+  if (intrinsic && emitter->has_neon) return build_neon_quads(emitter, opcode, intrinsic, operands);
+  LLVMValueRef pairs = emitter->has_neon && is_pairs && type == TYPE_I32 ? build_neon_pairs(emitter, operands) : NULL;
+  if (pairs) return pairs;
   if (intrinsic && is_pairs) return LLVMBuildAdd(builder, sum, call_with_casts(emitter, intrinsic, 2, operands), "");
   if (intrinsic) return call_with_casts(emitter, intrinsic, 3, (LLVMValueRef[]){sum, operands[0], operands[1]});
   int bits = type_bits(type), count = is_pairs ? 2 : 4;

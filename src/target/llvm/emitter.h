@@ -142,5 +142,11 @@ LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRe
 LLVMValueRef build_bf16_dot_product(Emitter *emitter, LLVMValueRef *operands);
 LLVMValueRef build_bf16_rounding(Emitter *emitter, LLVMValueRef value);
 
+// emit_neon.c
+// Four lanes of byte products, through `intrinsic`.
+LLVMValueRef build_neon_quads(Emitter *emitter, ScalarOpcode opcode, const char *intrinsic, LLVMValueRef *operands);
+// SCALAR_FMA_PAIRS of i32. NULL unless it has four lanes, and its first operand is the same in all.
+LLVMValueRef build_neon_pairs(Emitter *emitter, LLVMValueRef *operands);
+
 // emit_scalar.c
 LLVMValueRef emit_scalar(Emitter *emitter, Scalar *scalar);
