@@ -30,7 +30,10 @@ static void emit_assign(Emitter *emitter, const Op *assign) {
   }
   // A store that cannot change what the others read goes at once, which frees its register.
   if (reads_a_target(assign, reads)) {
-    for (int i = 0; i < assign->stores.count; i++) emit_stored_value(emitter, assign, i);
+    for (int i = 0; i < assign->stores.count; i++) {
+      LLVMValueRef value = emit_stored_value(emitter, assign, i);
+      if (emitter->has_neon) keep_neon_order(emitter, assign->stores.count, value);
+    }
     FOR_EACH (read, reads) emit_scalar(emitter, read);
   }
   FOR_EACH (store, assign->stores) {

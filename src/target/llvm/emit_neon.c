@@ -2,7 +2,7 @@
 // only a plain load: a load that broadcasts takes a slot from the multiplies, and an addition for its address.
 #include "target/llvm/emitter.h"
 
-enum { WORDS = 4 };
+enum { WORDS = 4, CROWDING_REGISTERS = 20 };
 
 // The same 16 bytes as elements of `type`. LLVM merges no shuffle across this, and emits nothing for it.
 static LLVMValueRef build_fenced_cast(Emitter *emitter, LLVMValueRef vector, ElementType type) {
@@ -60,4 +60,15 @@ LLVMValueRef build_neon_pairs(Emitter *emitter, LLVMValueRef *operands) {
     sum = LLVMBuildAdd(emitter->builder, sum, product, "");
   }
   return sum;
+}
+
+// LLVM's scheduler would load a tile's later rows early, and spill sums to make room for them. So each sum is shown to
+// an empty piece of assembly, which must come after it and before any later load.
+void keep_neon_order(Emitter *emitter, int sum_count, LLVMValueRef sum) {
+  LLVMTypeRef element = lanes_of(sum) == WORDS ? LLVMGetElementType(LLVMTypeOf(sum)) : NULL;
+  bool is_of_words = element == element_type(emitter, TYPE_F32) || element == element_type(emitter, TYPE_I32);
+  if (sum_count < CROWDING_REGISTERS || !is_of_words || !emitter->scopes[emitter->depth].carries_registers) return;
+  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), (LLVMTypeRef[]){LLVMTypeOf(sum)}, 1, false);
+  LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, "w", 1, true, false, LLVMInlineAsmDialectATT, false);
+  LLVMBuildCall2(emitter->builder, type, nothing, &sum, 1, "");
 }

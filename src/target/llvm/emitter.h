@@ -147,6 +147,8 @@ LLVMValueRef build_bf16_rounding(Emitter *emitter, LLVMValueRef value);
 LLVMValueRef build_neon_quads(Emitter *emitter, ScalarOpcode opcode, const char *intrinsic, LLVMValueRef *operands);
 // SCALAR_FMA_PAIRS of i32. NULL unless it has four lanes, and its first operand is the same in all.
 LLVMValueRef build_neon_pairs(Emitter *emitter, LLVMValueRef *operands);
+// Follows each new value of a statement that updates `sum_count` sums.
+void keep_neon_order(Emitter *emitter, int sum_count, LLVMValueRef sum);
 
 // emit_scalar.c
 LLVMValueRef emit_scalar(Emitter *emitter, Scalar *scalar);
