@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 VENV := $(CURDIR)/build/venv
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build llvm-19-dev libnanopb-dev libjansson-dev libzip-dev libcmocka-dev \
                   clang-19 libc6-dev-arm64-cross libzstd-dev python3-dev python3-venv
-TEST_PACKAGES := mlir-22-tools
+TEST_PACKAGES := mlir-22-tools qemu-user gcc-aarch64-linux-gnu
 DIST_PACKAGES := dpkg-dev file git pkgconf
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
@@ -23,7 +23,7 @@ run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=erro
             PYTHONPATH="$(CURDIR)/$(1)/python" $(2) build/venv/bin/python -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 .PHONY: build run test lint format docs sanitize fuzz bench bench-conversions bench-gpu bench-pim bench-products bench-ptx clean gpu \
-        packages test-packages lint-packages test-threads test-ray
+        packages test-packages lint-packages test-aarch64 test-threads test-ray
 .PHONY: install wheel deb test-installs dist-packages
 .NOTPARALLEL:
 
@@ -66,6 +66,13 @@ build/ray-venv/installed: tests/cluster/requirements.txt | packages
 	$(PYTHON) -m venv build/ray-venv
 	build/ray-venv/bin/python -m pip install --disable-pip-version-check --quiet -r $<
 	touch $@
+
+test-aarch64: MODELS := squeezenet1_1 minilm_16 lstm
+test-aarch64: test-packages build/venv/tests.installed build/venv/bench.installed
+	$(call compile,build/test,-DTEGULA_ASSERTS=ON,tegula_cli _native)
+	build/venv/bin/python -m bench.export $(MODELS)
+	PYTHONPATH="$(CURDIR)/build/test/python:$(CURDIR)" build/venv/bin/python tests/python/aarch64_cases.py --jobs $(JOBS) \
+	  $(addprefix build/models/torchscript/,$(MODELS))
 
 # Python itself is not instrumented, so it needs the sanitizer preloaded, and never frees everything. Leaks are found by
 # the unit tests and through the command line.

@@ -37,10 +37,14 @@ def temporary_code_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(scope="session")
-def program():
+def find_program():
     built = Path(tegula.__file__).parents[2] / "tegula"
     return built if built.is_file() else Path(sysconfig.get_path("scripts"), "tegula")
+
+
+@pytest.fixture(scope="session")
+def program():
+    return find_program()
 
 
 @pytest.fixture

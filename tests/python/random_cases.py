@@ -44,10 +44,14 @@ class Case:
 
     def check(self, target, **options):
         """Checks every run against the oracle, and returns the bytes of all the results."""
-        session, results = tegula.InferenceSession(self.model.SerializeToString(), target=target, **options), []
+        session = tegula.InferenceSession(self.model.SerializeToString(), target=target, **options)
+        return self.check_runs(lambda feeds: session.run(None, feeds), target)
+
+    def check_runs(self, run, label):
+        results = []
         for i in range(self.graph.run_count):
-            for found, expected in zip(session.run(None, self.graph.feeds(i)), self.outputs, strict=True):
-                assert_close(found, expected.arrays[i], f"{target}: {expected.name} in run {i}", expected.error)
+            for found, expected in zip(run(self.graph.feeds(i)), self.outputs, strict=True):
+                assert_close(found, expected.arrays[i], f"{label}: {expected.name} in run {i}", expected.error)
                 results.append(found.tobytes())
         return results
 
@@ -148,9 +152,13 @@ def check_seeds(seeds, options):
     return stages
 
 
+def parse_seeds(text):
+    return range(*map(int, text.split(":")))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", type=lambda text: range(*map(int, text.split(":"))), metavar="FIRST:END[:STEP]")
+    parser.add_argument("seeds", type=parse_seeds, metavar="FIRST:END[:STEP]")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--failures", type=Path, default=Path("build/random"), help="default: %(default)s")
     parser.add_argument("--emulate", action="store_true", help="also check the target cuda-emulated")
