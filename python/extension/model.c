@@ -63,14 +63,14 @@ static tegula_dim *parse_dims(PyObject *pairs) {
 
 static int model_initialize(PyObject *self, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"source", "is_path", "target",    "cpu",    "function", "threads",
-                          "dims",   "pim",     "precision", "device", NULL};
+                          "dims",   "pim",     "precision", "device", "triple",   NULL};
   PyObject *bytes, *pairs, *pim_values;
   int is_path;
   tegula_pim_options pim;
   tegula_options options = {.pim = &pim};
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "SpzzziO!O!zi", names, &bytes, &is_path, &options.target,
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "SpzzziO!O!ziz", names, &bytes, &is_path, &options.target,
                                    &options.cpu, &options.function, &options.threads, &PyTuple_Type, &pairs,
-                                   &PyTuple_Type, &pim_values, &options.precision, &options.device) ||
+                                   &PyTuple_Type, &pim_values, &options.precision, &options.device, &options.triple) ||
       !parse_pim_options(pim_values, &pim)) {
     return -1;
   }

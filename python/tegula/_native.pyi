@@ -61,6 +61,7 @@ class Model:
         pim: tuple[bytes, int, int, int, int, str | None, int, int, int],
         precision: str | None,
         device: int,
+        triple: str | None,
     ) -> None: ...
     def run(
         self,

@@ -87,10 +87,10 @@ class InferenceSession(_native.Model):
     A pickle of it opens the model again, from its bytes, or from its files if they are unchanged.
 
     The keywords are the command line's options, and win over `sess_options`: `target` is "cpu", "cuda",
-    "cuda-emulated", "pim" or "reference", `cpu` is LLVM's name for a processor, `dims` fixes named dimensions at
-    compile time, and `function` chooses one of an MLIR module. `precision="bf16"` lets f32 products round their
-    factors. `device` is for the CUDA targets. Those from `chip` on are for "pim", whose runs are simulations: see
-    `pim`.
+    "cuda-emulated", "pim" or "reference", `cpu` is LLVM's name for a processor and `triple` its architecture, `dims`
+    fixes named dimensions at compile time, and `function` chooses one of an MLIR module. `precision="bf16"` lets f32
+    products round their factors. `device` is for the CUDA targets. Those from `chip` on are for "pim", whose runs are
+    simulations: see `pim`.
     """
 
     def __init__(
@@ -103,6 +103,7 @@ class InferenceSession(_native.Model):
         target: str | None = None,
         threads: int | None = None,
         cpu: str | None = None,
+        triple: str | None = None,
         dims: Mapping[str, int] | None = None,
         function: str | None = None,
         precision: str | None = None,
@@ -132,6 +133,7 @@ class InferenceSession(_native.Model):
             "is_path": is_path,
             "target": target,
             "cpu": cpu,
+            "triple": triple,
             "function": function,
             "threads": threads,
             "pim": pim,

@@ -77,9 +77,10 @@ def test_what_cannot_be_done_is_refused(cli, tmp_path, options, message):
     assert message in cli("bench", "model.onnx", *options, status=2).stderr
 
 
-def test_a_session_refuses_a_foreign_cpu():
+@pytest.mark.parametrize("options", [{"cpu": "neoverse-n1"}, {"triple": "aarch64-linux-gnu"}])
+def test_a_session_refuses_a_foreign_machine(options):
     with pytest.raises(tegula.Error, match="this machine cannot run code for aarch64"):
-        single("Relu", floats(3)).session("cpu", cpu="neoverse-n1")
+        single("Relu", floats(3)).session("cpu", **options)
 
 
 @emulated
@@ -95,6 +96,15 @@ def test_products_of_bytes_are_exact(cpu, tmp_path):
     found = EmulatedModel(graph.model(names), cpu, tmp_path).run(graph.feeds, [np.int32] * len(names))
     for one, expected in zip(found, graph.session("reference", names).run(None, graph.feeds), strict=True):
         np.testing.assert_array_equal(one, expected)
+
+
+@emulated
+def test_a_cpu_without_dot_products_is_told_so(tmp_path):
+    graph = single("Relu", floats(3))
+    model = EmulatedModel(graph.model(), "neoverse-n1", tmp_path)
+    model.cpu = "cortex-a72"
+    with pytest.raises(AssertionError, match="ended with 1: .*dotprod"):
+        model.run(graph.feeds, [np.float32])
 
 
 @emulated
