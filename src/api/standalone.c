@@ -76,9 +76,10 @@ static tegula_status *check_stands_alone(const tegula_model *model, const Module
                          model->description.deferred);
   }
   if (!module->state_count) return NULL;
-  return status_create(TEGULA_BAD_MODEL,
-                       "the model cannot stand alone, since it keeps variables between runs: make "
-                       "them inputs and outputs, or run it with tegula");
+  return status_create(
+      TEGULA_BAD_MODEL,
+      "the model cannot stand alone, since its variables or its random operators keep state between runs: "
+      "make the variables inputs and outputs and feed the noise as an input, or run it with tegula");
 }
 
 static tegula_status *make_object(tegula_model *model, Compilation *compilation, void *state) {

@@ -212,6 +212,9 @@ bool specialize_assume(Builder *builder, SymbolicEvaluator *evaluator, Expr *con
 bool specialize_hope(Builder *builder, Guards *guards, const Shape *shape, Scalar *holds) {
   if (guards->is_wary) return false;
   guards->is_hopeful = true;
-  check_elements(builder, shape, holds, "expected the usual data that the model was compiled for");
+  // Only a stand-alone model shows this.
+  check_elements(builder, shape, holds,
+                 "expected the usual data that the model was compiled for; this run needs another variant, so run the "
+                 "model's source with tegula");
   return true;
 }

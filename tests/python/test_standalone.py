@@ -138,6 +138,7 @@ def test_a_missing_cpu_feature_is_an_error(build):
 def test_what_cannot_stand_alone_says_so_and_writes_nothing(build, tmp_path):
     assert "cannot stand alone" in build(single("ReduceSum", X, np.array([1])), status=1)
     assert "cannot stand alone" in build(single("SplitToSequence", X), status=1)
+    assert "random operators" in build(single("RandomUniformLike", X), status=1)
     assert "C identifier" in build(layer(), "model.o", "--prefix", "a-b", status=2)
     assert "another prefix" in build(layer(), "pthread.o", status=1)
     assert not list(tmp_path.iterdir())
@@ -150,4 +151,19 @@ def test_a_failed_link_leaves_nothing(program, tmp_path, compiler, message):
     words = [program, "compile", "source", "-o", "model.so"]
     result = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 1 and message in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["source"]
+
+
+def test_variables_and_a_full_disk_leave_nothing(cli, tmp_path):
+    (tmp_path / "source").write_text(
+        """tosa.variable @kept = dense<1> : tensor<2xi32>
+        func.func @main(%new: tensor<2xi32>) -> tensor<2xi32> {
+          %old = tosa.variable_read @kept : tensor<2xi32>
+          tosa.variable_write @kept, %new : tensor<2xi32>
+          return %old : tensor<2xi32>
+        }"""
+    )
+    assert "keep state between runs" in cli("compile", "source", "-o", "model.o", status=1).stderr
+    (tmp_path / "source").write_bytes(single("Neg", X).model().SerializeToString())
+    assert "cannot write" in cli("compile", "source", "-o", "model.o", status=1, file_bytes=10_000).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["source"]

@@ -45,14 +45,15 @@ static bool check_cpu(Failure *failure) {
   return is_suitable = features_check(description->features, description->feature_count, failure);
 }
 
-static bool expect(bool is_given, const char *what, Failure *failure) {
-  if (!is_given) failure_report(failure, "expected %s, found NULL", what);
-  return is_given;
+static bool expect(const void *argument, const char *what, Failure *failure) {
+  if (argument) return true;
+  failure_report(failure, "expected %s, found NULL", what);
+  return false;
 }
 
 static bool take_shapes(const Tensor *inputs, TensorShape *shapes, Failure *failure) {
-  if (!expect(inputs || signature->input_count < 1, "inputs", failure)) return false;
   for (int i = 0; i < signature->input_count; i++) {
+    if (!expect(inputs, "inputs", failure)) return false;
     const SignaturePort *port = &signature->inputs[i];
     shapes[i] = (TensorShape){inputs[i].rank, inputs[i].dims};
     if (inputs[i].rank >= 0 && inputs[i].rank <= COUNT_OF(inputs->dims)) continue;
@@ -110,7 +111,7 @@ static void describe_output(const SignaturePort *port, const int64_t *slots, Ten
 }
 
 static bool run(Workspace *workspace, const Tensor *inputs, Tensor *outputs, Failure *failure) {
-  if (!expect(outputs || signature->output_count < 1, "outputs", failure)) return false;
+  if (!expect(outputs, "outputs", failure)) return false;
   for (int i = 0; i < signature->output_count; i++) {
     workspace->outputs[i] = outputs[i].data;
     workspace->growths[i].owner = is_fresh(workspace, &outputs[i]) ? OWNER_RESULT : OWNER_CALLER;
