@@ -203,8 +203,8 @@ def test_source_files_that_are_named_exist():
 
 def test_make_targets_that_are_named_exist():
     targets = re.findall(r"^([\w-]+):", (REPOSITORY / "Makefile").read_text(), re.MULTILINE)
-    commands = [(block.place, name) for block in SKIPPED for name in re.findall(r"(?m)^make ([a-z-]+)", block.text)]
-    assert [(page, name) for page, name in named(r"^make ([a-z-]+)") + commands if name not in targets] == []
+    commands = [(block.place, name) for block in SKIPPED for name in re.findall(r"(?m)^make ([a-z0-9-]+)", block.text)]
+    assert [(page, name) for page, name in named(r"^make ([a-z0-9-]+)") + commands if name not in targets] == []
 
 
 def test_public_names_exist():
