@@ -1,19 +1,20 @@
 """RunOptions.terminate and Ctrl-C, on runs that would take hours."""
 
+import copy
 import os
 import signal
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
 
 import tegula
 from graph_texts import parse
-from graphs import TARGETS, floats
+from graphs import TARGETS, Weight, floats, single
 from pim_models import small_classifier
 from test_tosa_models import counter_graph, run_counter
 
@@ -154,3 +155,28 @@ def test_control_c_ends_the_command_without_outputs(program, tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == -signal.SIGINT
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_run_that_races_a_request_is_whole_or_cancelled():
+    """The two directions become the tasks of one kernel."""
+    weights = [Weight(floats(2, 96, 32, seed=seed) / 8) for seed in (1, 2)]
+    graph = single("GRU", floats(2000, 1, 32), *weights, hidden_size=32, direction="bidirectional")
+    session = graph.session("cpu", threads=2)
+    [expected] = session.run(None, graph.feeds)
+    with ThreadPoolExecutor(1) as pool:
+        for delay in np.linspace(0, 1e-3, 100):
+            options = tegula.RunOptions()
+            run = pool.submit(session.run, None, graph.feeds, options)
+            time.sleep(delay)
+            options.terminate = True
+            with suppress(tegula.Cancelled):
+                assert np.array_equal(run.result()[0], expected)
+    assert np.array_equal(session.run(None, graph.feeds)[0], expected)
+
+
+def test_a_stand_alone_model_stops_and_pickles(cli, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(COUNTED.SerializeToString())
+    cli("compile", "model.onnx", "-o", "model.so")
+    session = tegula.InferenceSession(tmp_path / "model.so")
+    assert_stops(session, ENDLESS, SHORT)
+    np.testing.assert_array_equal(copy.copy(session).run(None, SHORT)[0], session.run(None, SHORT)[0])

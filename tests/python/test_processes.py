@@ -22,7 +22,7 @@ from test_cancel import COUNTED, ENDLESS, SHORT, open_model, press_control_c, so
 from test_tosa_models import counter_graph, run_counter
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
-needs_plain_malloc = pytest.mark.skipif(SANITIZED, reason="the sanitizer's allocator does not survive such a fork")
+needs_plain_malloc = pytest.mark.skipif(SANITIZED, reason="the sanitizer's allocator may be left locked by such a fork")
 
 
 def assert_holds_in_child(check):
