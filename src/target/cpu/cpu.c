@@ -91,7 +91,7 @@ bool cpu_find(Context *context, const char *triple, const char *name, Cpu *cpu) 
     *cpu = host_cpu(context, emulates_bf16);
     return true;
   }
-  const NamedCpu *named = name ? architecture_find_cpu(architecture, name) : &architecture->cpus[0];
+  const NamedCpu *named = architecture_find_cpu(architecture, name ? name : "generic");
   if (!named) return report_unknown_cpu(context, architecture, name);
   *cpu = named_cpu(context, architecture, named);
   return true;
