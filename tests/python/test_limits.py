@@ -47,18 +47,39 @@ def doubling_calls(depth):
     return "func.func private @f0() { return }\n" + "".join(calls) + main(f"call @f{depth}() : () -> ()")
 
 
+def nested_loops(depth):
+    """Each is short and changes a size, and so is unrolled."""
+    body = "y0 = Concat<axis = 0>(a1, x)"
+    for i in range(1, depth + 1):
+        graph = f"b{i} (int64 i{i}, bool c{i}, float[] a{i}) => (bool c{i}, float[] y{i - 1}) {{ {body} }}"
+        body = f"y{i} = Loop<body = {graph}>(n, , {f'a{i + 1}' if i < depth else 'x'})"
+    return parse(
+        f"g (float[4] x) => (float[] y{depth}) {{ n = Constant<value_int = 8>()  {body} }}"
+    ).SerializeToString()
+
+
+def nested_conditions(depth):
+    body = "%r0 = stablehlo.not %x : tensor<i1>"
+    for i in range(1, depth + 1):
+        body = f"""%r{i} = stablehlo.while(%a{i} = %x) : tensor<i1> cond {{ {body}
+            stablehlo.return %r{i - 1} : tensor<i1> }} do {{ stablehlo.return %a{i} : tensor<i1> }}"""
+    return main(body, "tensor<i1>")
+
+
 SPARSE = "stablehlo.constant sparse<[[0]], 1.0> : tensor<100000000xf32>\n"
 EXCESSES = {
     "onnx rank": (lambda: copy([1] * 17).SerializeToString(), "16 dimensions"),
     "onnx size": (lambda: copy([1 << 20, 1 << 21]).SerializeToString(), "1099511627776 elements"),
     "onnx nesting": (lambda: nested_graphs(2000), "64 deep"),
     "onnx nodes": (lambda: with_graph_fields(field(1, field(4, b"Neg")) * 500_000), "500000 nodes"),
+    "onnx loops": (lambda: nested_loops(8), "loops that expand"),
     "onnx sparse": (lambda: sparse_constants(8, 100_000_000), "once dense"),
     "mlir rank": (lambda: main(argument=f"tensor<{'1x' * 17}f32>"), "16"),
     "mlir size": (lambda: main(argument="tensor<1048576x2097152xf32>"), "2^40 elements"),
     "mlir nesting": (lambda: "module {" * 100_000, "200 levels"),
     "mlir ops": (lambda: main('"a.b"() : () -> ()\n' * 500_000), "500000 ops"),
     "mlir calls": (lambda: doubling_calls(60), "500000 ops"),
+    "mlir loops": (lambda: nested_conditions(40), "500000 ops"),
     "mlir sparse": (lambda: main(SPARSE * 8), "once dense"),
 }
 

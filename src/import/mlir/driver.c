@@ -6,7 +6,7 @@
 
 #include "support/text.h"
 
-// A loop's condition is imported twice, so loops within conditions can multiply what the survey counted.
+// A region may be imported more often than the survey counted.
 enum { MAX_IMPORTED_OPS = 4 << 20 };
 
 static bool check_count(Builder *builder, const char *what, int allowed, int found) {

@@ -149,6 +149,9 @@ static bool visit_regions(Survey *survey, const MlirOp *op, Expansion *total) {
     FOR_EACH (inner, region->ops) {
       if (!op_is_terminator(inner) && !visit_op(survey, inner, &inside)) return false;
     }
+    // A loop's condition is imported twice.
+    if (!region_index && (op_is(op, "stablehlo.while") || op_is(op, "tosa.while_loop")))
+      inside.op_count = saturating_multiply(inside.op_count, 2);
   }
   survey->nesting--;
   inside.nesting++;

@@ -13,6 +13,7 @@
 #include "import/onnx/containers.h"
 #include "import/onnx/functions.h"
 #include "import/onnx/inputs.h"
+#include "import/onnx/iteration.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/tensor.h"
 
@@ -126,8 +127,8 @@ static bool apply_node(Scope *scope, Node *node) {
   ModelImport *import = scope->import;
   const NodeProto *proto = node->proto;
   if (import->depth > 1 && ++import->inner_node_count > import->inner_node_limit) {
-    return REJECT(node->builder, "expected calls and loops that expand to at most %d further nodes, found more",
-                  MAX_ADDED_NODES);
+    return REJECT(node->builder, "expected calls and loops that expand to at most %d nodes, found more",
+                  import->inner_node_limit);
   }
   FOR_EACH (attribute, proto->attributes) {
     if (attribute.graph) map_put(&import->context->arena, &import->homes, attribute.graph, scope);
@@ -374,6 +375,15 @@ static bool import_main_graph(Scope *scope, const GraphProto *graph) {
   return true;
 }
 
+// Any one loop may be unrolled in full, but loops within loops would let a few nodes demand gigabytes.
+static int limit_inner_nodes(const ModelProto *model, const Module *module) {
+  enum { FOR_ANY_MODEL = 20000 };
+  int64_t most = MAX_ADDED_NODES;
+  FOR_EACH (operation, module->operations) most += operation.count;
+  return (int)min_of(most,
+                     saturating_add(FOR_ANY_MODEL, saturating_multiply(model->expanded_nodes, MAX_UNROLLED_TRIPS)));
+}
+
 Function *onnx_import_graph(Context *context, const OnnxSource *source, const ModelProto *model, Module *module) {
   Function *function = function_create(context);
   ModelImport import = {.context = context,
@@ -382,8 +392,7 @@ Function *onnx_import_graph(Context *context, const OnnxSource *source, const Mo
                         .functions = functions_index(context, model),
                         .files = external_files(context, source),
                         .evaluator = {.context = context, .guards = &module->guards},
-                        .inner_node_limit = MAX_ADDED_NODES};
-  FOR_EACH (operation, module->operations) import.inner_node_limit += operation.count;
+                        .inner_node_limit = limit_inner_nodes(model, module)};
   Scope scope = {.import = &import, .builder = {.context = context, .function = function, .block = &function->body}};
   return import_main_graph(&scope, &model->graph) ? function : NULL;
 }

@@ -8,7 +8,7 @@
 #include "ops/repetition.h"
 #include "ops/sequence_pieces.h"
 
-enum { MAX_SHORT_TRIPS = 8, MAX_UNROLLED_TRIPS = 1024 };
+enum { MAX_SHORT_TRIPS = 8 };
 
 typedef struct {
   Node *node;

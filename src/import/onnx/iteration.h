@@ -3,6 +3,8 @@
 
 #include "import/onnx/node.h"
 
+enum { MAX_UNROLLED_TRIPS = 1024 };
+
 typedef struct {
   Builder *builder;
   Expr *number;

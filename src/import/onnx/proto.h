@@ -96,6 +96,7 @@ typedef struct {
   GraphProto graph;
   LIST(FunctionProto) functions;
   NameList external_files;  // Of every tensor, with repeats.
+  int64_t expanded_nodes;   // With every call expanded. The survey sets it.
 } ModelProto;
 
 // These return NULL, or what is wrong with the bytes.

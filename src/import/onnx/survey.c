@@ -142,7 +142,7 @@ static void check_inputs(Survey *survey) {
 const char *onnx_survey(Context *context, ModelProto *model, Module *module) {
   Survey survey = {.context = context, .model = model, .module = module, .functions = functions_index(context, model)};
   check_inputs(&survey);
-  int64_t expanded = survey_graph(&survey, NULL, &model->graph);
+  int64_t expanded = model->expanded_nodes = survey_graph(&survey, NULL, &model->graph);
   if (survey.fault || expanded - survey.node_count <= MAX_ADDED_NODES) return survey.fault;
   return arena_format(&context->arena, "expected calls that expand to at most %d further nodes, found more",
                       MAX_ADDED_NODES);
