@@ -94,7 +94,7 @@ def over_blocks(share: LinearLayout, blocks: _Axes, splits: _Axes, order: _Axes)
 # A tuple with named fields, as os.stat_result is.
 @type_check_only
 class _Record(tuple[Any, ...]):
-    __match_args__: ClassVar[tuple[str, ...]]
+    __match_args__: ClassVar[tuple[str, ...]]  # noqa: PYI035 (each record has its own)
     n_fields: ClassVar[int]
     n_sequence_fields: ClassVar[int]
     n_unnamed_fields: ClassVar[int]
