@@ -81,7 +81,8 @@ static void unload(Device *device, DeviceModule *module) { RELEASE(device, cuMod
 static uint32_t bytes_to_claim(const Device *device, uint32_t blocks, uint32_t shared_bytes) {
   enum { LEAST_TILE_BYTES = 8 << 10 };
   const DeviceLimits *limits = &device->limits;
-  bool is_spread = limits->architecture >= 90 && blocks <= (uint32_t)limits->multiprocessors && shared_bytes >= LEAST_TILE_BYTES;
+  bool is_spread =
+      limits->architecture >= 90 && blocks <= (uint32_t)limits->multiprocessors && shared_bytes >= LEAST_TILE_BYTES;
   return is_spread ? (uint32_t)max_of(shared_bytes, limits->max_shared_bytes / 2) : shared_bytes;
 }
 
@@ -89,8 +90,8 @@ static DeviceKernel *find(Device *device, DeviceModule *module, const char *name
                           Failure *failure) {
   enum { SHARED_BYTES_WITHOUT_ASKING = 48 << 10 };
   CudaFunction function;
- shared_bytes = bytes_to_claim(device, 1, shared_bytes);
- if (!CALL(device, "finding a kernel", failure, cuModuleGetFunction, &function, (CudaModule)module, name)) return NULL;
+  shared_bytes = bytes_to_claim(device, 1, shared_bytes);
+  if (!CALL(device, "finding a kernel", failure, cuModuleGetFunction, &function, (CudaModule)module, name)) return NULL;
   if (shared_bytes > SHARED_BYTES_WITHOUT_ASKING &&
       !CALL(device, "asking for shared memory", failure, cuFuncSetAttribute, function,
             DRIVER_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)shared_bytes))
@@ -244,7 +245,7 @@ static CudaResult add_node(const Driver *driver, CudaGraph graph, const DeviceCo
   if (!previous || command[-1].kind != COMMAND_LAUNCH || !launch->starts_early || !driver->cuGraphAddDependencies_v2)
     return driver->cuGraphAddKernelNode_v2(last, graph, dependencies, !!previous, &node);
   node.shared_bytes = bytes_to_claim(&driver->device, launch->blocks, launch->shared_bytes);
-CudaEdge edge = {DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CudaEdge edge = {DRIVER_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = DRIVER_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   CudaResult result = driver->cuGraphAddKernelNode_v2(last, graph, NULL, 0, &node);
   return result ? result : driver->cuGraphAddDependencies_v2(graph, &previous, last, &edge, 1);
 }

@@ -23,9 +23,9 @@ enum {
   LOAD_CYCLES = 400,
   BARRIER_CYCLES = 50,
   LAUNCH_CYCLES = 2000,
-  SPECIAL_CYCLES = 16,  // For each result of a thread, if the epilogue has a special function.
-  PARTIAL_SUM_PASSES = 6, // What storing and adding the parts of split sums costs, in reads of them.
-  MIN_SHARED_DEPTH = 64,  // Shorter sums run in index order.
+  SPECIAL_CYCLES = 16,     // For each result of a thread, if the epilogue has a special function.
+  PARTIAL_SUM_PASSES = 6,  // What storing and adding the parts of split sums costs, in reads of them.
+  MIN_SHARED_DEPTH = 64,   // Shorter sums run in index order.
   MAX_PARTS = 8,
   MAX_MULTIPLY_ADDS = 1024,
   MAX_SPLITS = 64,
@@ -39,7 +39,7 @@ typedef struct {
   Fetching fetchings[2];
   int vector_registers[2];  // What each vector that a thread fetches keeps alive.
   int64_t sizes[PRODUCT_AXES];
- bool has_special_epilogue;
+  bool has_special_epilogue;
 } Problem;
 
 static int64_t factor_bytes(const Tiling *tiling) { return type_bytes(tiling->multiplier.types[0]); }
@@ -120,7 +120,7 @@ static double total_cycles(const Problem *problem, const Tiling *tiling) {
   bool is_asynchronous = problem->fetchings[0].is_asynchronous && problem->fetchings[1].is_asynchronous;
   double waits = 2 * LOAD_CYCLES + (double)steps * (BARRIER_CYCLES + fetch_instructions(problem, tiling));
   if (problem->has_special_epilogue) waits += SPECIAL_CYCLES * sums / (double)threads;
- double latency = (double)steps * LOAD_CYCLES / (is_asynchronous ? (double)(tiling->slots - 1) : 1);
+  double latency = (double)steps * LOAD_CYCLES / (is_asynchronous ? (double)(tiling->slots - 1) : 1);
   double cycles = fmax(turns * work, waves * latency) + waves * waits;
   if (tiling->splits == 1) return cycles;
   return cycles + LAUNCH_CYCLES +
@@ -231,7 +231,8 @@ static double result_count(const Problem *problem) {
 }
 
 TilingList product_tilings(Context *context, const Machine *machine, const Product *product) {
-  Problem problem = {.machine = machine, .product = product, .has_special_epilogue = op_has_special_function(context, product->op)};
+  Problem problem = {
+      .machine = machine, .product = product, .has_special_epilogue = op_has_special_function(context, product->op)};
   Expr *const *extents = product->extents;
   for (int i = 0; i < 2; i++) {
     Matrix matrix = product_operand(context, product, i, expr_variable(context, 0, extents[PRODUCT_BATCH]));
