@@ -19,6 +19,7 @@ static void add_text_to_key(Arena *arena, BytesList *key, const char *text) {
 }
 
 _Static_assert(sizeof(tegula_options) == 80, "add to the key any new option that compiling depends on");
+_Static_assert(sizeof(Machine) == 48, "its bytes are in the key, so it must have no padding");
 
 static void add_options_to_key(Arena *arena, BytesList *key, const Compilation *compilation) {
   const tegula_options *options = &compilation->options;
@@ -34,11 +35,7 @@ static void add_options_to_key(Arena *arena, BytesList *key, const Compilation *
                          cpu->triple,
                          path};
   for (int i = 0; i < COUNT_OF(texts); i++) add_text_to_key(arena, key, texts[i]);
-  Machine machine = compilation->machine;
-#if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&machine);
-#endif
-  add_to_key(arena, key, &machine, sizeof(machine));
+  add_to_key(arena, key, &compilation->machine, sizeof(Machine));
   add_number_to_key(arena, key, options->dim_count);
   for (int i = 0; i < options->dim_count; i++) {
     add_text_to_key(arena, key, options->dims[i].name);

@@ -12,6 +12,7 @@ typedef struct {
   int vector_bytes;
   int vector_registers;
   int cores;
+  Precision precision;         // The one thing that the user chooses.
   int64_t l1_bytes, l2_bytes;  // Data caches, for each core.
   int64_t block_bytes;         // The shared memory that one block of a GPU may have.
   bool multiplies_bytes;       // SCALAR_FMA_QUADS is one instruction.
@@ -22,5 +23,4 @@ typedef struct {
   bool converts_bf16;          // Rounding an f32 to bf16 is one instruction.
   bool computes_halves;        // Sums and products of 16-bit floats are instructions.
   bool overlaps_kernels;       // A kernel may start before the last one has ended.
-  Precision precision;         // The one thing that the user chooses.
 } Machine;
