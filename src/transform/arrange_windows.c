@@ -102,10 +102,7 @@ static Value *build_shared_windows(Builder *builder, const Convolution *convolut
   Scalar *zero = scalar_bits(context, TYPE_F32, 0), *sum = scalar_accumulator(context, TYPE_F32, 0),
          *weights =
              scalar_guard_range(context, own_tap, taps, rewrite_scalar(&rewriter, convolution->product.columns), zero);
-  Shape shape = {.rank = domain.parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain.extents[i];
-  return build_reduction(builder, &shape, domain.count - shape.rank, domain.extents + shape.rank, 1,
-                         &(Accumulator){zero, scalar_fma(context, data, weights, sum)}, sum);
+  return build_accumulation(builder, &domain, zero, scalar_fma(context, data, weights, sum));
 }
 
 static void share_windows(Builder *builder, Op *op, const void *machine) {

@@ -59,12 +59,22 @@ Op *generic_over(const Op *generic, const Domain *domain, Rewriter *rewriter) {
   return copy;
 }
 
-Value *build_generic_over(Builder *builder, const Op *generic, const Domain *domain, Rewriter *rewriter) {
-  Op *copy = generic_over(generic, domain, rewriter);
+static Value *build_over(Builder *builder, const Domain *domain, int count, const Accumulator *accumulators,
+                         Scalar *value) {
   Shape shape = {.rank = domain->parallel_count};
   for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
-  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank,
-                         copy->accumulators.count, copy->accumulators.items, generic_store(copy)->value);
+  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, count, accumulators,
+                         value);
+}
+
+Value *build_generic_over(Builder *builder, const Op *generic, const Domain *domain, Rewriter *rewriter) {
+  Op *copy = generic_over(generic, domain, rewriter);
+  return build_over(builder, domain, copy->accumulators.count, copy->accumulators.items, generic_store(copy)->value);
+}
+
+Value *build_accumulation(Builder *builder, const Domain *domain, Scalar *initial, Scalar *update) {
+  return build_over(builder, domain, 1, &(Accumulator){initial, update},
+                    scalar_accumulator(builder->context, update->type, 0));
 }
 
 Op *generic_slice(Context *context, const Op *generic, int first, Expr *const *starts, Expr *const *extents) {

@@ -34,6 +34,8 @@ Value *build_generic_over(Builder *builder, const Op *generic, const Domain *dom
 // Such a copy in which each loop runs over `extents` from `starts`, within `first` enclosing loops. A NULL
 // start is 0, and a NULL extent is the loop's own.
 Op *generic_slice(Context *context, const Op *generic, int first, Expr *const *starts, Expr *const *extents);
+// Appends a graph-level generic that stores its one accumulator as it is.
+Value *build_accumulation(Builder *builder, const Domain *domain, Scalar *initial, Scalar *update);
 // As build_map, but stored with dimension `last` innermost. Gives its element at `indices`, which follow `shape`.
 Scalar *build_with_last(Builder *builder, const Shape *shape, int last, Scalar *value, Expr *const *indices);
 bool op_has_special_function(Context *context, const Op *op);

@@ -80,10 +80,8 @@ static Value *build_interleaved(Builder *builder, const Gates *gates, const Oute
                                  rewrite_scalar(&rewriter, product->columns), zero);
   // `pack-operands` would leave weights that are an input where they are.
   if (columns->is_dynamic) columns = outline(builder, &(Op){.domain = domain}, columns, 0);
-  Shape shape = {.rank = domain.parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain.extents[i];
-  Accumulator accumulator = {zero, scalar_fma(context, rewrite_scalar(&rewriter, product->rows), columns, sum)};
-  return build_reduction(builder, &shape, domain.count - shape.rank, domain.extents + shape.rank, 1, &accumulator, sum);
+  return build_accumulation(builder, &domain, zero,
+                            scalar_fma(context, rewrite_scalar(&rewriter, product->rows), columns, sum));
 }
 
 // The product's epilogue moves to its readers.

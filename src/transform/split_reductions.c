@@ -27,12 +27,7 @@ static int64_t count_chunks(int64_t extent) {
 }
 
 static Value *build_partial(Builder *builder, const Domain *domain, ScalarOpcode combiner, Scalar *update) {
-  Context *context = builder->context;
-  Shape shape = {.rank = domain->parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
-  Accumulator accumulator = {scalar_identity(context, combiner, update->type), update};
-  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, 1, &accumulator,
-                         scalar_accumulator(context, update->type, 0));
+  return build_accumulation(builder, domain, scalar_identity(builder->context, combiner, update->type), update);
 }
 
 // The chunks become the outermost parallel loop.
