@@ -130,6 +130,19 @@ def test_only_a_sound_library_with_the_right_name_is_loaded(build, cli, tmp_path
     platform.machine() != "x86_64" or "avx512_fp16" in Path("/proc/cpuinfo").read_text(),
     reason="needs an x86 CPU older than Sapphire Rapids",
 )
+def test_a_library_of_format_1_opens_whole(tmp_path):
+    tool("cc", "-shared", "-fPIC", Path(__file__).with_name("format_1.c"), "-o", tmp_path / "old.so")
+    session = tegula.InferenceSession(tmp_path / "old.so")
+    ports = [(port.name, port.type, port.shape) for port in session.get_inputs() + session.get_outputs()]
+    assert ports == [("x", "tensor(float)", ["n"]), ("y", "tensor(float)", ["n"])]
+    about = session.get_modelmeta()
+    assert (about.producer_name, about.graph_name, about.version) == ("maker", "twice", 7)
+    assert about.custom_metadata_map == {"key": "value"}
+    assert np.array_equal(session.run(None, {"x": X[0]})[0], 2 * X[0])
+    with pytest.raises(tegula.InvalidArgument, match="expected a vector"):
+        session.run(None, {"x": X})
+
+
 def test_a_missing_cpu_feature_is_an_error(build):
     with pytest.raises(tegula.Error, match=r"this CPU cannot run the model: it lacks .*avx512fp16"):
         tegula.InferenceSession(build(layer(), "model.so", "--cpu", "sapphirerapids"))
