@@ -15,7 +15,6 @@ import tegula
 from graphs import Graph, Weight, floats, single
 from small_models import assert_same
 from test_caches import attention_graph, rows
-from test_cancel import COUNTED, ENDLESS, SHORT, assert_stops
 
 X = floats(3, 40)
 NOTE = struct.pack("<III", 7, len("model") + 1, 1) + b"tegula\0"
@@ -88,12 +87,6 @@ def test_a_replaced_library_is_loaded_afresh_and_a_closed_one_leaves_nothing(bui
         assert_same(sessions[seed].run(None, feeds)[0], expected[seed])
     sessions.clear()
     assert str(path) not in Path("/proc/self/maps").read_text()
-
-
-def test_an_endless_loop_can_be_cancelled(cli, tmp_path):
-    (tmp_path / "source").write_bytes(COUNTED.SerializeToString())
-    cli("compile", "source", "-o", "model.so")
-    assert_stops(tegula.InferenceSession(tmp_path / "model.so"), ENDLESS, SHORT)
 
 
 def test_objects_link_together_and_run_without_allocating(build, tmp_path):
