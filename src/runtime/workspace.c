@@ -34,7 +34,8 @@ static bool create_memory(Workspace *workspace, Pages *pages, size_t bytes, size
   if (workspace->queue) return queue_allocate(workspace->queue, pages, bytes, purpose, failure);
   if (!workspace->lent.start) return pages_create(pages, bytes) || failure_out_of_memory(failure, bytes, purpose);
   *pages = (Pages){take(&workspace->lent, bytes), bytes};
-  return pages->start || failure_out_of_memory(failure, bytes, purpose);
+  if (!pages->start) failure_out_of_memory(failure, bytes, purpose);
+  return pages->start;
 }
 
 static void destroy_memory(Workspace *workspace, Pages *pages) {
