@@ -125,9 +125,10 @@ static void schedule_outer_product(Context *context, const Machine *machine, con
 // Whether each lane reduces a short row of its own. Unrolled, the gathers of its steps become a transposition.
 static bool reduces_short_rows(Context *context, const Op *generic, int vector, double step_cycles) {
   int last = generic->domain.count - 1;
+  if (vector < 0 || last < generic->domain.parallel_count) return false;
   const Expr *steps = generic->domain.extents[last];
-  if (vector < 0 || last < generic->domain.parallel_count || !expr_is_constant(steps) ||
-      (double)steps->value * step_cycles > MAX_SHORT_ROW_CYCLES || steps->value >= MIN_VECTOR_REDUCTION)
+  if (!expr_is_constant(steps) || (double)steps->value * step_cycles > MAX_SHORT_ROW_CYCLES ||
+      steps->value >= MIN_VECTOR_REDUCTION)
     return false;
   ScalarList reads = op_reads(context, generic);
   FOR_EACH (read, reads) {
