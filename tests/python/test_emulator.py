@@ -299,6 +299,12 @@ def test_a_product_of_bytes_takes_each_side_with_its_own_sign(left, right):
         ("cp.async.cg.shared.global [mine], [in], 8;", "expected 16 bytes"),
         ("bra nowhere;", "there is no label nowhere"),
         (".shared .b8 big[49152]; mov.u32 r0, big;", "shared variables take more than 49152 bytes"),
+        (".global .b8 big[2000000000];", "the module's variables take more than 67108864 bytes"),
+        ("{" * 70 + "}" * 70, "scopes are nested over 64 deep"),
+        pytest.param(".reg .pred never;" + "@never ret;" * 20001, "over 20000 branches", id="exits"),
+        pytest.param(
+            "a: b: .branchtargets a" + ", a" * 200 + ";" + "brx.idx t, b;" * 100, "over 20000 branches", id="targets"
+        ),
     ],
 )
 def test_what_cannot_be_run_is_refused_with_its_line(body, message):

@@ -159,18 +159,15 @@ static bool submit(Device *device, DeviceStream *stream, const DeviceCommand *co
   return is_done;
 }
 
-// Those of an A100, of the smaller chips of its time, and of an H100.
+// Those of the smaller chips of the A100's time, of an A100, and of an H100.
 static DeviceLimits limits_of(int architecture) {
-  bool is_hopper = architecture == 90 || architecture == 100, is_a100 = architecture == 80 || architecture == 87;
+  int multiprocessors = 84, shared_kib = 99;
+  if (architecture == 80 || architecture == 87) multiprocessors = 108, shared_kib = 163;
+  if (architecture == 90 || architecture == 100) multiprocessors = 132, shared_kib = 227;
   return (DeviceLimits){.architecture = architecture,
-                        .multiprocessors = is_hopper ? 132
-                                           : is_a100 ? 108
-                                                     : 84,
+                        .multiprocessors = multiprocessors,
                         .max_block_threads = MAX_BLOCK_THREADS,
-                        .max_shared_bytes = (is_hopper ? 227
-                                             : is_a100 ? 163
-                                                       : 99)
-                                            << 10,
+                        .max_shared_bytes = shared_kib << 10,
                         .max_grid_blocks = INT32_MAX};
 }
 

@@ -28,8 +28,8 @@ typedef struct {
 struct Warp {
   Launch *launch;
   Row *rows;
-  LaneMask
-      *written;  // For each row. A value computed from an unwritten one is unwritten, and only its use is an error.
+  // For each row. A value computed from an unwritten one is unwritten, and only its use is an error.
+  LaneMask *written;
   int first_thread;
   LaneMask existing, running;
   Path paths[WARP_LANES];

@@ -9,7 +9,7 @@
 #include "runtime/emulator/parser.h"
 #include "support/integers.h"
 
-enum { MAX_LOCAL_BYTES = 512 << 10, MAX_PARAMETER_BYTES = 32764 };
+enum { MAX_LOCAL_BYTES = 512 << 10, MAX_PARAMETER_BYTES = 32764, MAX_VARIABLE_BYTES = 64 << 20, MAX_SCOPE_DEPTH = 64 };
 
 static PtxSymbol *declare(PtxParser *parser, Map *names, const char *name) {
   if (map_get_named(names, name)) ptx_reject(&parser->lexer, "%s is declared twice", name);
@@ -58,6 +58,8 @@ void ptx_place_variable(PtxParser *parser, PtxVariable *variable) {
 static void allocate_variable(PtxParser *parser, PtxVariable *variable, PtxType type) {
   PtxLexer *lexer = &parser->lexer;
   PtxModule *module = parser->module;
+  if ((parser->variable_bytes += variable->bytes) > MAX_VARIABLE_BYTES)
+    ptx_reject(lexer, "the module's variables take more than %d bytes", MAX_VARIABLE_BYTES);
   LIST_PUSH(&module->arena, &module->variables, 0);
   variable->address = global_memory_allocate(parser->memory, variable->bytes);
   if (!variable->address) longjmp(parser->on_exhaustion, 1);
@@ -133,7 +135,8 @@ static bool accept_annotation(PtxLexer *lexer) {
 
 static void open_scope(PtxParser *parser) {
   PtxScope *scope = NEW(&parser->scratch, PtxScope);
-  scope->outer = parser->scope;
+  *scope = (PtxScope){.outer = parser->scope, .depth = parser->scope ? parser->scope->depth + 1 : 0};
+  if (scope->depth > MAX_SCOPE_DEPTH) ptx_reject(&parser->lexer, "scopes are nested over %d deep", MAX_SCOPE_DEPTH);
   parser->scope = scope;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct PtxScope {
   struct PtxScope *outer;
+  int depth;
   Map names, families, labels;
 } PtxScope;
 
@@ -40,6 +41,7 @@ typedef struct {
   PtxModule *module;
   GlobalMemory *memory;
   int architecture;
+  int64_t variable_bytes;  // Of those in `memory`.
   PtxScope *scope;
   Map mnemonics;
   // Of the kernel that is being read.

@@ -183,8 +183,6 @@ static void read_address(PtxParser *parser, Draft *draft) {
 }
 
 static void read_branch_target(PtxParser *parser) {
-  // Ordering the blocks takes stack in proportion.
-  if (parser->branches.count == MAX_BRANCHES) ptx_reject(&parser->lexer, "over %d branches in a kernel", MAX_BRANCHES);
   const char *label = ptx_read_name(&parser->lexer, &parser->scratch);
   LIST_PUSH(&parser->scratch, &parser->branches,
             (PendingBranch){label, parser->scope, parser->kernel->instructions.count});
@@ -286,10 +284,19 @@ static const PtxSymbol *find_label(PtxParser *parser, const PtxScope *scope, con
   ptx_reject(&parser->lexer, "there is no label %s", name);
 }
 
+// Ordering the blocks takes stack in proportion to the ways out of them.
+static void count_branches(PtxParser *parser, int *count, int more) {
+  if ((*count += more) > MAX_BRANCHES) ptx_reject(&parser->lexer, "over %d branches in a kernel", MAX_BRANCHES);
+}
+
 void ptx_finish_code(PtxParser *parser) {
   static const int no_sources[MIN_SOURCE_SLOTS];
   Arena *arena = &parser->module->arena;
-  int line = parser->lexer.line;
+  int line = parser->lexer.line, branch_count = 0;
+  FOR_EACH (instruction, parser->kernel->instructions) {
+    parser->lexer.line = instruction.line;
+    count_branches(parser, &branch_count, instruction.flow == FLOW_EXIT);
+  }
   LIST_PUSH(arena, &parser->kernel->instructions,
             (Instruction){.flow = FLOW_EXIT, .sources = no_sources, .line = line});
   FOR_EACH (pending, parser->branches) {
@@ -297,6 +304,7 @@ void ptx_finish_code(PtxParser *parser) {
     parser->lexer.line = branch->line;
     const PtxSymbol *label = find_label(parser, pending.scope, pending.label);
     branch->target_count = (int)max_of(label->choices.count, 1);
+    count_branches(parser, &branch_count, branch->target_count);
     branch->targets = NEW_ARRAY(arena, int, branch->target_count);
     branch->targets[0] = label->instruction;
     FOR_EACH (choice, label->choices)
