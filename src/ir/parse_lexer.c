@@ -144,12 +144,17 @@ int word_number(const char *word, char prefix) {
   return length && length <= LONGEST_WORD_NUMBER && !word[1 + length] ? (int)strtol(word + 1, NULL, 10) : -1;
 }
 
+bool is_expr_function(const char *name) {
+  static const char *const functions[] = {"min", "max", "select", "data", "and", "xor"};
+  for (int i = 0; i < COUNT_OF(functions); i++)
+    if (strcmp(name, functions[i]) == 0) return true;
+  return false;
+}
+
 bool is_symbol_name(const char *name) {
-  static const char *const reserved[] = {"lane", "min", "max", "select", "data", "if"};
   size_t length = 0;
   while (continues_word(name[length])) length++;
   if (!is_letter(*name) || name[length] || length > LONGEST_SYMBOL_NAME) return false;
-  for (int i = 0; i < COUNT_OF(reserved); i++)
-    if (strcmp(name, reserved[i]) == 0) return false;
+  if (is_expr_function(name) || strcmp(name, "lane") == 0 || strcmp(name, "if") == 0) return false;
   return !is_one_of("ades", *name) || word_number(name, *name) < 0;
 }

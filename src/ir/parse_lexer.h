@@ -40,5 +40,7 @@ bool lexer_expected(Lexer *lexer, const char *what);
 
 // n for a word like `d7`, given its prefix; otherwise -1.
 int word_number(const char *word, char prefix);
+// Whether an index expression calls this name, as it does `min`.
+bool is_expr_function(const char *name);
 // Whether a symbol can go by this name: it is one short word, and means nothing else in an expression.
 bool is_symbol_name(const char *name);

@@ -112,8 +112,7 @@ static Expr *parse_expr_arguments(Parser *parser, Token name) {
 static Expr *parse_name(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   Token name = lexer_take(lexer);
-  if (token_is(name, "min") || token_is(name, "max") || token_is(name, "select") || token_is(name, "data") ||
-      token_is(name, "and") || token_is(name, "xor")) {
+  if (is_expr_function(name.text)) {
     Expr *call = lexer_expect(lexer, "(") ? parse_expr_arguments(parser, name) : NULL;
     return call && lexer_expect(lexer, ")") ? call : NULL;
   }

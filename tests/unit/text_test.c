@@ -37,14 +37,15 @@ static void byte_order_marks_carriage_returns_and_comments_are_skipped(void **st
 
 static void awkward_names_are_quoted(void **state) {
   Context *context = *state;
-  const char *names[] = {"batch", "batch", "d0", "s0", "min", "", "a \"b\" \\ %n\n\xc3\xa9"};
+  const char *names[] = {"batch", "batch", "d0", "s0", "min", "and", "xor", "", "a \"b\" \\ %n\n\xc3\xa9"};
   Function *function = function_create(context);
   Shape shape = {.rank = COUNT_OF(names)};
   for (int i = 0; i < shape.rank; i++) shape.extents[i] = function_add_symbol(context, function, names[i]);
   function_add_input(context, function, names[shape.rank - 1], TYPE_U8, &shape);
   expect_round_trip(context, function);
   const char *text = function_text(context, function);
-  assert_non_null(strstr(text, "input \"a \\22b\\22 \\5c %n\\0a\\c3\\a9\" %0: u8[batch, s1, s2, s3, s4, s5, s6]"));
+  assert_non_null(
+      strstr(text, "input \"a \\22b\\22 \\5c %n\\0a\\c3\\a9\" %0: u8[batch, s1, s2, s3, s4, s5, s6, s7, s8]"));
   Function *parsed = must_parse(context, text);
   for (int i = 0; i < shape.rank; i++) assert_string_equal(parsed->symbols.items[i]->name, names[i]);
 }
