@@ -88,6 +88,15 @@ def test_a_splat_takes_no_memory(cli, tmp_path):
     assert "7 7" in cli("run", "m.mlir").stdout
 
 
+def test_discardable_attributes_do_not_multiply_with_their_uses(cli, tmp_path):
+    ops = "".join(f" %{i + 1} = stablehlo.cosine %{i} {{large = #large, small = {i}}} : {T}\n" for i in range(40))
+    text = f'#large = "{"x" * 2**19}"\nfunc.func @main(%0: {T}) -> {T} {{\n{ops} return %40 : {T}\n}}\n'
+    (tmp_path / "m.mlir").write_text(text)
+    cli("compile", "m.mlir", "--emit", "linalg", "-o", "out.mlir")
+    written = (tmp_path / "out.mlir").read_text()
+    assert (written.count("large = "), written.count("small = ")) == (8, 40)
+
+
 def mapping(body):
     return f"""
       func.func private @twice(%x: {T}) -> {T} {{

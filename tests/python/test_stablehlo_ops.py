@@ -113,6 +113,8 @@ CASES = {
     "broadcast": ("broadcast", "{broadcast_sizes = array<i64: 2>}", [X], np.stack([X, X])),
     "reshape_by_data": ("dynamic_reshape", "", [X, integers(2, 6)], X.reshape(2, 6)),
     "einsum": ("einsum", '{einsum_config = "ab,cd->ca"}', [X, X.T.copy()], np.einsum("ab,cd->ca", X, X.T)),
+    "complex_einsum": ("einsum", '{einsum_config = "ab,cb->ca"}', [X * 1j, X + 1j], (X + 1j) @ X.T * 1j),
+    "boolean_einsum": ("einsum", '{einsum_config = "ab,cb->ac"}', [X > 5, X < 7], (X > 5) @ (X < 7).T),
     "trace": ("unary_einsum", '{einsum_config = "aa->"}', [X[:, :3].copy()], np.trace(X)),
     "index_select": (
         "torch_index_select",
@@ -257,7 +259,7 @@ INDEX, HUGE = np.int32(0), 2**62
 
 ERRORS = [
     ("reshape", "", [X[0]], "as many elements as [4], found [3, 4]"),
-    ("transpose", "{permutation = array<i64: 0>}", [X], 'expected 2 entries in "permutation", found 1'),
+    ("transpose", "{permutation = array<i64: 0>}", [X], "expected 2 entries in `permutation`, found 1"),
     ("broadcast_in_dim", "{broadcast_dimensions = array<i64: 0>}", [X[0]], "dimension 0 of [4] to broadcast"),
     ("slice", slicing("0, 1", "3, 5", "1, 1"), [X], "within dimension 1, of size 4, found 1:5"),
     ("slice", slicing("0, 0", "3, 4", "1, 0"), [X], "expected a stride from 1"),

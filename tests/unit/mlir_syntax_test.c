@@ -172,6 +172,8 @@ static const char *const spellings[][2] = {
      "!s"},
     {"tosa.while_loop (%a = %p) : (!p) -> !p {tosa.yield %a : !p} do {^bb0(%b: !p): tosa.yield %b : !p}",
      "\"tosa.while_loop\"(%p) ({^bb0(%a: !p): tosa.yield %a : !p}, {^bb0(%a: !p): tosa.yield %a : !p}) : (!p) -> !p"},
+    {"tosa.cond_if %p : !p -> () {tosa.yield  : \n} else {tosa.yield}",
+     "\"tosa.cond_if\"(%p) ({\"tosa.yield\"() : () -> ()}, {\"tosa.yield\"() : () -> ()}) : (!p) -> ()"},
     {"tosa.variable_write @v, %s : !s", "\"tosa.variable.write\"(%s) {name = \"v\"} : (!s) -> ()"},
     {"func.func private @g(%a: !s {k = 1}) -> (!s {r}) {return %a : !s}",
      "\"func.func\"() <{sym_visibility = \"private\", sym_name = \"g\", function_type = (!s) -> !s, arg_attrs = [{k = "
@@ -297,8 +299,8 @@ static void aliases_locations_and_resources_are_resolved(void **state) {
   assert_string_equal(location_describe(&context->arena, op->location), "test:7:10");
   assert_int_equal(mlir_element(mlir_attribute(op, "p"), 1), 0x0102);
   assert_true(op->attributes.items[0].is_property && !op->attributes.items[1].is_property);
-  assert_null(mlir_attribute_text(&context->arena, mlir_attribute(op, "p")));
-  assert_string_equal(mlir_attribute_text(&context->arena, mlir_attribute(op, "q")),
+  assert_null(mlir_attribute_text(&context->arena, mlir_attribute(op, "p"), &MEMORY_ALLOWANCE));
+  assert_string_equal(mlir_attribute_text(&context->arena, mlir_attribute(op, "q"), &MEMORY_ALLOWANCE),
                       "[affine_map<(d0) -> (d0)>,  \"#map\"]");
 }
 
@@ -393,7 +395,8 @@ static void depth_and_alias_growth_are_bounded(void **state) {
   assert_null(try_read(context, text_string(&types)));
   assert_non_null(strstr(context->error, "expected an alias of at most"));
   text_print(&arrays, "module attributes {x = #a30} {}");
-  assert_null(mlir_attribute_text(&context->arena, mlir_attribute(must_read(context, text_string(&arrays)), "x")));
+  const MlirAttribute *doubled = mlir_attribute(must_read(context, text_string(&arrays)), "x");
+  assert_null(mlir_attribute_text(&context->arena, doubled, &(Allowance){.left = 1 << 16}));
 }
 
 #define FORMAT_OF(literal) mlir_format((Bytes){.data = (literal), .size = sizeof(literal) - 1})

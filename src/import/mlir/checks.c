@@ -1,7 +1,5 @@
 // The check ops of StableHLO and IREE, and the custom calls that stand for them. In a self-check each leaves an
 // expectation for the host; only within a loop or a branch, whose values the host never sees, does the code compare.
-#include <string.h>
-
 #include "import/mlir/driver.h"
 #include "ops/formula.h"
 
@@ -10,8 +8,7 @@ typedef enum { EXPECT_EQUAL, EXPECT_ALMOST_EQUAL, EXPECT_CLOSE, EXPECT_TRUE, EXP
 // The two dialects share their names. IREE's come with its own ops, or with TOSA's.
 static bool follows_iree(const Module *module) {
   FOR_EACH (operation, module->operations) {
-    if (!strncmp(operation.name, "util.", strlen("util.")) || !strncmp(operation.name, "tosa.", strlen("tosa.")))
-      return true;
+    if (mlir_name_starts_with(operation.name, "util.") || mlir_name_starts_with(operation.name, "tosa.")) return true;
   }
   return false;
 }
@@ -148,7 +145,7 @@ const OpTable check_table = {rows, COUNT_OF(rows)};
 static bool holds_check(Arena *arena, const MlirOp *function) {
   FOR_EACH (op, function_body(function)->ops) {
     const char *name = op_row_name(arena, op);
-    if (!strncmp(name + (*name == '@'), "check.", strlen("check."))) return true;
+    if (mlir_name_starts_with(name + (*name == '@'), "check.")) return true;
   }
   return false;
 }

@@ -4,8 +4,6 @@
 #include <assert.h>
 #include <string.h>
 
-#include "support/text.h"
-
 // A region may be imported more often than the survey counted.
 enum { MAX_IMPORTED_OPS = 4 << 20 };
 
@@ -20,8 +18,7 @@ static bool check_count(Builder *builder, const char *what, int allowed, int fou
 static bool check_kinds(Builder *builder, ValueKinds kinds, MlirValueList values) {
   FOR_EACH (value, values) {
     const MlirType *type = value->type;
-    bool is_tensor = type->kind != MLIR_TYPE_TUPLE && type->kind != MLIR_TYPE_TOKEN;
-    if (kinds == ANY_VALUES || (is_tensor && (kinds != REAL_TENSORS || !type->is_complex))) continue;
+    if (kinds == ANY_VALUES || (!mlir_is_tuple(type) && (kinds != REAL_TENSORS || !type->is_complex))) continue;
     return REJECT(builder, "expected %s to be a %stensor, found %s", value->name, kinds == REAL_TENSORS ? "real " : "",
                   type->text);
   }
@@ -76,50 +73,6 @@ static bool run_row(const OpRow *row, Operation *op, ImportedList operands, Impo
   return true;
 }
 
-static bool is_bare_name(const char *name) {
-  const char *letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
-  if (!strspn(name, letters)) return false;
-  while (*name && (strchr(letters, *name) || strchr("0123456789.$", *name))) name++;
-  return !*name;
-}
-
-// Quotes the text unless it `is_plain`.
-static void print_word(Text *text, const char *word, bool is_plain) {
-  if (is_plain) {
-    text_print(text, "%s", word);
-    return;
-  }
-  text_print(text, "\"");
-  for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
-    text_print(text, *c < ' ' || *c == '"' || *c == '\\' ? "\\%02X" : "%c", *c);
-  }
-  text_print(text, "\"");
-}
-
-// Whether any MLIR tool can read the value: it has no `#attribute` or `!type` of a dialect.
-static bool is_builtin_value(const char *value) {
-  for (bool in_string = false; *value; value++) {
-    if (!in_string && (*value == '#' || *value == '!')) return false;
-    if (*value == '"') in_string = !in_string;
-    if (*value == '\\' && value[1]) value++;
-  }
-  return true;
-}
-
-static const char *discardable_attributes(const Operation *op) {
-  Text text = {.arena = &op->context->arena};
-  FOR_EACH (entry, op->syntax->attributes) {
-    if (entry.is_property || op->attributes_used[entry_index]) continue;
-    const char *value = entry.value->kind == MLIR_UNIT ? "" : mlir_attribute_text(&op->context->scratch, entry.value);
-    if (!value) continue;
-    if (text.length) text_print(&text, ", ");
-    print_word(&text, entry.name, is_bare_name(entry.name));
-    if (*value) text_print(&text, " = ");
-    print_word(&text, value, is_builtin_value(value));
-  }
-  return text.length ? text_string(&text) : NULL;
-}
-
 bool driver_import_op(Driver *driver, Builder *outer, const MlirOp *syntax) {
   Context *context = driver->context;
   Location *location = COPY_ARRAY(&context->arena, Location, syntax->location, 1);
@@ -146,7 +99,7 @@ bool driver_import_op(Driver *driver, Builder *outer, const MlirOp *syntax) {
   driver->scratch_users++;
   if (!run_row(row, &op, values_of(driver, syntax->operands), &results)) return false;
   if (!define(driver, &builder, syntax->results, results)) return false;
-  location->attributes = discardable_attributes(&op);
+  location->attributes = operation_discardable_text(&op);
   if (!--driver->scratch_users) arena_release(&context->scratch);
   return true;
 }

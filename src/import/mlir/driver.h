@@ -32,6 +32,7 @@ struct Driver {
   SymbolicEvaluator evaluator, peeker;  // Only the first sees through fed constants.
   SelfCheck *self_check;                // NULL unless check ops count.
   Map fed_inputs, literals;             // From an attribute to its input, and from a real part to its Literal.
+  Allowance discardable_bytes;
   int64_t op_count;
   int scalar_depth;   // How many scalar regions are being imported.
   int scratch_users;  // How many importers under way may hold scratch memory.
@@ -81,6 +82,13 @@ MUST_USE bool driver_inline(Driver *driver, Builder *builder, const MlirOp *func
 // Reports a function that is missing.
 const MlirOp *operation_find_callee(Operation *op, const char *name);
 OpImporter import_call;
+
+// discardable.c
+
+// In bytes: a fixed amount, and more for each op.
+#define DISCARDABLE_ALLOWANCE ((Allowance){4 << 20, 1024})
+// For Location's `attributes`, once the op's importer has run.
+const char *operation_discardable_text(const Operation *op);
 
 // ports.c
 

@@ -27,7 +27,8 @@ static bool build(Context *context, const Program *program, const MlirOp *functi
                    .module = &built,
                    .evaluator = {.context = context},
                    .peeker = {.context = context},
-                   .self_check = request->self_check};
+                   .self_check = request->self_check,
+                   .discardable_bytes = DISCARDABLE_ALLOWANCE};
   Builder builder = {context, built.function, &built.function->body, function->location};
   ImportedList arguments = {0};
   Imported results = {0};

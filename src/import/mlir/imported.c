@@ -70,9 +70,7 @@ static bool conform_tensor(Builder *builder, const char *subject, Imported *tens
 }
 
 bool imported_conform(Builder *builder, const char *subject, Imported *imported, const MlirType *type) {
-  if (type->kind != MLIR_TYPE_TUPLE && type->kind != MLIR_TYPE_TOKEN) {
-    return conform_tensor(builder, subject, imported, type);
-  }
+  if (!mlir_is_tuple(type)) return conform_tensor(builder, subject, imported, type);
   ImportedList *members = &imported->members;
   if (imported->value || members->count != type->members.count) return reject_type(builder, subject, imported, type);
   // Another value may share the members.

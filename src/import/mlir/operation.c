@@ -39,7 +39,7 @@ bool operation_known_exprs(Operation *op, int operand, const char *subject, int 
   if (!tensor || !type_is_integer(tensor->type) || !shape_is_static(&tensor->shape) ||
       found->value > MAX_KNOWN_ELEMENTS) {
     return REJECT(op->builder, "expected %s to be a few integers, found %s", subject,
-                  op->syntax->operands.items[operand]->type->text);
+                  operation_operand_type(op, operand)->text);
   }
   if (count != ANY_COUNT && found->value != count) {
     return REJECT(op->builder, "expected %s to have %d element(s), found %" PRId64, subject, count, found->value);

@@ -61,7 +61,10 @@ typedef struct {
 
 // Sets result 0 to a real tensor, which is NULL after an error: `return operation_give(op, tensor_reshape(...))`.
 MUST_USE bool operation_give(Operation *op, Value *result);
-// If it is a tensor, its element type is supported. It may be unranked.
+// Declared types. A tensor's element type is supported, but it may be unranked.
+static inline const MlirType *operation_operand_type(const Operation *op, int operand) {
+  return op->syntax->operands.items[operand]->type;
+}
 static inline const MlirType *operation_result_type(const Operation *op, int result) {
   return op->syntax->results.items[result]->type;
 }
@@ -99,6 +102,8 @@ typedef struct {
 
 // Distinct dimensions in [0, rank), in their given order; none if the list is absent.
 MUST_USE bool operation_axes(Operation *op, const char *name, int rank, AxisList *axes);
+// Exactly `count` of them.
+MUST_USE bool operation_fixed_axes(Operation *op, const char *name, int rank, int count, AxisList *axes);
 
 // Operands that must be known at compile time, such as shapes and paddings. Row-major, and in the scratch arena.
 // `subject` names the operand in errors: "the output shape".

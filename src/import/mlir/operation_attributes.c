@@ -124,3 +124,9 @@ bool operation_axes(Operation *op, const char *name, int rank, AxisList *axes) {
   }
   return true;
 }
+
+bool operation_fixed_axes(Operation *op, const char *name, int rank, int count, AxisList *axes) {
+  return operation_axes(op, name, rank, axes) &&
+         (axes->count == count ||
+          REJECT(op->builder, "expected %d entries in `%s`, found %d", count, last_step(name), axes->count));
+}

@@ -30,7 +30,7 @@ static bool is_supplied(const MlirOp *function, int argument) {
 bool ports_take_platform_index(const MlirOp *function) { return is_platform_index(function, 0); }
 
 static void declare(Context *context, DeclaredPortList *ports, const char *prefix, const MlirType *type) {
-  if (type->kind == MLIR_TYPE_TUPLE || type->kind == MLIR_TYPE_TOKEN) {
+  if (mlir_is_tuple(type)) {
     FOR_EACH (member, type->members) declare(context, ports, prefix, member);
     return;
   }
@@ -74,8 +74,8 @@ static DeclaredExtent *extent_measured_by(const Inputs *inputs, const MlirValue 
 static void name_after_callee(const Inputs *inputs, const Program *program, const MlirOp *call) {
   const char *name = mlir_as_string(mlir_attribute(call, "callee"));
   const MlirOp *callee = name ? map_get_named(&program->functions, name) : NULL;
-  if (!callee || strncmp(name, "_wrapped_jax_export_main", strlen("_wrapped_jax_export_main")) != 0 ||
-      !function_has_body(callee) || function_body(callee)->arguments.count != call->operands.count) {
+  if (!callee || !mlir_name_starts_with(name, "_wrapped_jax_export_main") || !function_has_body(callee) ||
+      function_body(callee)->arguments.count != call->operands.count) {
     return;
   }
   FOR_EACH (operand, call->operands) {
@@ -175,7 +175,7 @@ static Expr *input_extent(InputBuilder *inputs, DeclaredExtent declared) {
 static bool add_input(InputBuilder *inputs, const MlirType *type, Imported *argument) {
   Builder *builder = inputs->builder;
   *argument = (Imported){0};
-  if (type->kind == MLIR_TYPE_TUPLE || type->kind == MLIR_TYPE_TOKEN) {
+  if (mlir_is_tuple(type)) {
     FOR_EACH (member_type, type->members) {
       Imported member;
       if (!add_input(inputs, member_type, &member)) return false;

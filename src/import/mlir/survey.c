@@ -37,13 +37,11 @@ static const char *const collectives[] = {
     "stablehlo.reduce_scatter",
     "stablehlo.send",
     "stablehlo.recv",
-    "stablehlo.partition_id",
-    "stablehlo.replica_id",
     "interpreter.run_parallel",
 };
 
 static const MlirType *find_unsupported_type(const MlirType *type, bool allows_quantized) {
-  if (type->kind != MLIR_TYPE_TUPLE && type->kind != MLIR_TYPE_TOKEN)
+  if (!mlir_is_tuple(type))
     return type->element == TYPE_COUNT || (type->is_quantized && !allows_quantized) ? type : NULL;
   FOR_EACH (member, type->members) {
     const MlirType *found = find_unsupported_type(member, allows_quantized);
@@ -54,8 +52,7 @@ static const MlirType *find_unsupported_type(const MlirType *type, bool allows_q
 
 // In TOSA a quantised type only annotates its storage: scales and zero points are operands.
 static const char *type_obstacle(Arena *arena, const MlirOp *op, MlirValueList values) {
-  bool allows_quantized =
-      strncmp(op->name, "tosa.", strlen("tosa.")) == 0 || strncmp(op->name, "func.", strlen("func.")) == 0;
+  bool allows_quantized = mlir_name_starts_with(op->name, "tosa.") || mlir_name_starts_with(op->name, "func.");
   FOR_EACH (value, values) {
     const MlirType *type = find_unsupported_type(value->type, allows_quantized);
     if (type) return arena_format(arena, "%stype %s", type->is_quantized ? "quantised " : "", type->element_text);

@@ -33,6 +33,8 @@ int64_t mlir_element_count(const MlirType *type) {
   return type->rank == MLIR_UNRANKED ? -1 : count;
 }
 
+bool mlir_name_starts_with(const char *name, const char *prefix) { return strncmp(name, prefix, strlen(prefix)) == 0; }
+
 const MlirAttribute *mlir_lookup(const MlirDictionary *dictionary, const char *name) {
   FOR_EACH (entry, *dictionary) {
     if (strcmp(entry.name, name) == 0) return entry.value;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ir/op.h"
+#include "support/allowance.h"
 
 typedef struct MlirType MlirType;
 typedef struct MlirAttribute MlirAttribute;
@@ -41,6 +42,10 @@ struct MlirType {
   MlirTypeList members, results;
 };
 
+// A token counts as a tuple of nothing.
+static inline bool mlir_is_tuple(const MlirType *type) {
+  return type->kind == MLIR_TYPE_TUPLE || type->kind == MLIR_TYPE_TOKEN;
+}
 // Encodings are ignored.
 bool mlir_types_equal(const MlirType *a, const MlirType *b);
 // -1 unless the shape is static.
@@ -114,6 +119,8 @@ struct MlirOp {
   int value_count;  // Of a function: how many values its body defines, nested regions included.
 };
 
+bool mlir_name_starts_with(const char *name, const char *prefix);
+
 // Lookups give NULL for a missing name, and accessors take NULL, so they chain:
 //   mlir_as_integers(arena, mlir_field(mlir_attribute(op, "dimension_numbers"), "offset_dims"), &dimensions)
 const MlirAttribute *mlir_lookup(const MlirDictionary *dictionary, const char *name);
@@ -137,5 +144,5 @@ const char *mlir_as_string(const MlirAttribute *attribute);
 // Scalar `index` of elements with data, splat or not. A complex element `i` has its parts at `2*i` and `2*i + 1`.
 Bits mlir_element(const MlirAttribute *elements, int64_t index);
 // Text that means the same in any file, with aliases replaced by their definitions. NULL if there is none: the
-// attribute has no source, or refers to a resource.
-const char *mlir_attribute_text(Arena *arena, const MlirAttribute *attribute);
+// attribute has no source, refers to a resource, or would take more source, aliases included, than `bytes` allows.
+const char *mlir_attribute_text(Arena *arena, const MlirAttribute *attribute, Allowance *bytes);

@@ -63,11 +63,8 @@ static bool import_inference(Operation *op) {
 static bool import_training(Operation *op) {
   BatchNorm norm;
   if (!read_batch_norm(op, 2, &norm)) return false;
-  Scalar *x = widened(op, &norm, op->inputs[0]);
-  Value *mean = over_batch(op, &norm, REDUCE_MEAN, x);
-  Math m = {op->context, x->type};
-  Scalar *centred = subtract(m, x, widened(op, &norm, mean));
-  Value *variance = over_batch(op, &norm, REDUCE_MEAN, multiply(m, centred, centred));
+  Value *mean = over_batch(op, &norm, REDUCE_MEAN, widened(op, &norm, op->inputs[0]));
+  Value *variance = tensor_variance(op->builder, op->inputs[0], norm.others, mean);
   return give_normalized(op, &norm, mean, variance) && give_statistic(op, &norm, 1, mean) &&
          give_statistic(op, &norm, 2, variance);
 }

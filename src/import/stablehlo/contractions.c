@@ -4,6 +4,8 @@
 
 #include "import/stablehlo/operands.h"
 #include "import/stablehlo/tables.h"
+#include "ops/broadcast.h"
+#include "ops/einsum.h"
 #include "ops/general_convolution.h"
 #include "ops/view.h"
 
@@ -61,10 +63,10 @@ static bool import_dot_general(Operation *op) {
   AxisList batch[2], summed[2];
   if (!operation_required(op, "dot_dimension_numbers") ||
       !operation_axes(op, "dot_dimension_numbers/lhs_batching_dimensions", left_rank, &batch[0]) ||
-      !attribute_fixed_axes(op, "dot_dimension_numbers/rhs_batching_dimensions", right_rank, batch[0].count,
+      !operation_fixed_axes(op, "dot_dimension_numbers/rhs_batching_dimensions", right_rank, batch[0].count,
                             &batch[1]) ||
       !operation_axes(op, "dot_dimension_numbers/lhs_contracting_dimensions", left_rank, &summed[0]) ||
-      !attribute_fixed_axes(op, "dot_dimension_numbers/rhs_contracting_dimensions", right_rank, summed[0].count,
+      !operation_fixed_axes(op, "dot_dimension_numbers/rhs_contracting_dimensions", right_rank, summed[0].count,
                             &summed[1])) {
     return false;
   }
@@ -79,78 +81,53 @@ static bool import_dot_general(Operation *op) {
   return give_product(op, op->operands[0], op->operands[1], dot, &dimensions);
 }
 
-// One loop for each label: those of the result, and then the summed ones.
 typedef struct {
-  char labels[MAX_RANK + 1];
-  Shape loops;
-  int result_rank, axes[2][MAX_RANK];
-} Einsum;
+  Subscripts operands[2], result;
+} Equation;
 
-static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-
-// Views both operands over all the loops, which leaves a dot whose batch is the result.
 static Value *einsum(Builder *builder, Value *left, Value *right, const void *description, ElementType result_type) {
-  const Einsum *equation = description;
-  Value *sides[] = {left, right};
-  Expr **variables = shape_variables(builder->context, &equation->loops), *at[MAX_RANK];
-  for (int side = 0; side < 2; side++) {
-    for (int i = 0; i < sides[side]->shape.rank; i++) at[i] = variables[equation->axes[side][i]];
-    sides[side] = build_map(builder, &equation->loops, scalar_read(builder->context, sides[side], at));
-  }
-  DotDimensions dimensions = {0};
-  for (int i = 0; i < equation->loops.rank; i++) {
-    if (i < equation->result_rank) {
-      dimensions.batch[dimensions.batch_count++] = (AxisPair){i, i};
-    } else {
-      dimensions.contracting[dimensions.contracting_count++] = (AxisPair){i, i};
-    }
-  }
-  return tensor_dot(builder, sides[0], sides[1], &dimensions, result_type);
+  const Equation *equation = description;
+  ElementType type = result_type == TYPE_BOOL ? TYPE_I64 : type_computed_in(result_type);
+  Value *operands[2];
+  for (int i = 0; i < 2; i++) operands[i] = tensor_convert(builder, i ? right : left, type);
+  Value *sum = tensor_einsum(builder, 2, operands, equation->operands, &equation->result);
+  return sum ? tensor_convert(builder, sum, result_type) : NULL;
 }
 
-// The loop of a label, which is added if it is new; -1 after an error.
-static int find_loop(Operation *op, Einsum *equation, char label) {
-  const char *found = strchr(equation->labels, label);
-  if (found) return (int)(found - equation->labels);
-  if (!check_rank(op->builder, equation->loops.rank + 1)) return -1;
-  equation->labels[equation->loops.rank] = label;
-  return equation->loops.rank++;
+// Passes letters, and `ending` after them.
+static bool read_subscripts(const char **text, const char *ending, Subscripts *subscripts) {
+  size_t count = strspn(*text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  if (count > MAX_RANK || !mlir_name_starts_with(*text + count, ending)) return false;
+  while (subscripts->count < (int)count) subscripts->labels[subscripts->count++] = (unsigned char)*(*text)++;
+  *text += strlen(ending);
+  return true;
 }
 
-static bool read_labels(Operation *op, Einsum *equation, int side, const char *labels) {
-  const Shape *shape = &op->inputs[side]->shape;
-  for (int i = 0; i < shape->rank; i++) {
-    int loop = equation->axes[side][i] = find_loop(op, equation, labels[i]);
-    if (loop < 0) return false;
-    Expr **extent = &equation->loops.extents[loop];
-    if (!*extent) *extent = shape->extents[i];
-    if (!check_extent(op->builder, "the size of a repeated label", shape->extents[i], *extent)) return false;
+static bool read_equation(const Operation *op, const char *text, Equation *equation) {
+  Subscripts *operands = equation->operands, *result = &equation->result;
+  for (int i = 0; i < op->operand_count; i++) {
+    if (!read_subscripts(&text, i + 1 < op->operand_count ? "," : "->", &operands[i]) ||
+        operands[i].count != op->inputs[i]->shape.rank)
+      return false;
+  }
+  if (!read_subscripts(&text, "", result) || *text) return false;
+  for (int i = 0; i < result->count; i++) {
+    int label = result->labels[i];
+    bool is_given = subscripts_find(&operands[0], label) >= 0 || subscripts_find(&operands[1], label) >= 0;
+    if (!is_given || subscripts_find(result, label) != i) return false;
   }
   return true;
 }
 
-static bool reject_equation(Operation *op, const char *text) {
-  return REJECT(op->builder,
-                "expected an equation like \"ab,bc->ac\", with a letter for each dimension and distinct ones of the "
-                "operands' for the result, found \"%s\"",
-                text);
-}
-
+// A lone operand is multiplied by 1.
 static bool import_einsum(Operation *op) {
-  const char *text = operation_string(op, "einsum_config", ""), *arrow = strstr(text, "->"), *next = text;
-  Einsum equation = {0};
-  if (!arrow || strspn(arrow + 2, letters) != strlen(arrow + 2)) return reject_equation(op, text);
-  for (const char *label = arrow + 2; *label; label++) {
-    int loop = find_loop(op, &equation, *label);
-    if (loop < 0) return false;
-    if (loop != equation.result_rank++ || strchr(text, *label) > arrow) return reject_equation(op, text);
-  }
-  for (int side = 0; side < op->operand_count; side++) {
-    size_t length = strspn(next, letters);
-    bool is_ended = side + 1 == op->operand_count ? next + length == arrow : next[length] == ',';
-    if (!is_ended || length != (size_t)op->inputs[side]->shape.rank) return reject_equation(op, text);
-    if (!read_labels(op, &equation, side, next)) return false;
-    next += length + 1;
+  const char *text = operation_string(op, "einsum_config", "");
+  Equation equation = {0};
+  if (!read_equation(op, text, &equation)) {
+    return REJECT(op->builder,
+                  "expected an equation like \"ab,bc->ac\", with a letter for each dimension and distinct ones of the "
+                  "operands' for the result, found \"%s\"",
+                  text);
   }
   Imported right = op->operands[op->operand_count - 1];
   if (op->operand_count == 1)
@@ -172,7 +149,7 @@ static bool read_layout(Operation *op, const char *tensor, const char *first, co
                         &layout->first) &&
          operation_axis(op, arena_format(scratch, "dimension_numbers/%s_%s_dimension", tensor, second), rank,
                         &layout->second) &&
-         attribute_fixed_axes(op, arena_format(scratch, "dimension_numbers/%s_spatial_dimensions", tensor), rank,
+         operation_fixed_axes(op, arena_format(scratch, "dimension_numbers/%s_spatial_dimensions", tensor), rank,
                               rank - 2, &layout->spatial) &&
          check_disjoint(op, subject, axis_bit(layout->first), axis_bit(layout->second)) &&
          check_disjoint(op, subject, axis_bit(layout->first) | axis_bit(layout->second), layout->spatial.set);

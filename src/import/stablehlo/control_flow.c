@@ -6,37 +6,24 @@
 
 #include "import/stablehlo/operands.h"
 #include "import/stablehlo/tables.h"
-#include "ops/top_k.h"
+#include "import/stablehlo/top_k.h"
 
 // `if` and `case`; the variant is the selector's type.
 static bool import_branches(Operation *op) {
   if (!op->inputs[0])
-    return REJECT(op->builder, "expected the selector to be a tensor, found %s",
-                  op->syntax->operands.items[0]->type->text);
+    return REJECT(op->builder, "expected the selector to be a tensor, found %s", operation_operand_type(op, 0)->text);
   Scalar *selector = operand_scalar(op, 0, "the selector");
   if (!selector || !check_type(op->builder, "the selector", op->inputs[0], op->variant)) return false;
   Scalar *known = operation_peek(op, op->inputs[0], 0);
   return operation_import_branches(op, known ? known : selector, (ImportedList){0});
 }
 
-// JAX exports top_k with a whole sort as its decomposition. Gives its k, or -1 for any other composite.
-static int64_t top_k_count(Operation *op) {
-  if (strcmp(operation_string(op, "name", ""), "chlo.top_k") != 0 || op->operand_count != 1 ||
-      op->syntax->results.count != 2)
-    return -1;
-  const Imported *operand = op->operands;
-  if (!operand->value || operand->imaginary || !operand->value->shape.rank) return -1;
-  int64_t k = operation_integer(op, "composite_attributes/k", -1);
-  return k <= MAX_EXTENT ? k : -1;
-}
-
+// JAX exports top_k with a whole sort as its decomposition.
 static bool import_composite(Operation *op) {
-  int64_t k = top_k_count(op);
-  if (k >= 0) {
-    Value *operand = op->operands[0].value;
-    return tensor_top_k(op->builder, operand, operand->shape.rank - 1, expr_constant(op->context, k), SCALAR_MAX,
-                        &op->results[0].value, &op->results[1].value);
-  }
+  const char *k_name = "composite_attributes/k";
+  if (!strcmp(operation_string(op, "name", ""), "chlo.top_k") && op->operand_count == 1 && op->result_count == 2 &&
+      op->inputs[0] && !op->operands[0].imaginary && operation_attribute(op, k_name))
+    return give_top_k(op, k_name);
   ImportedList results;
   return operation_required(op, "decomposition") &&
          operation_call(op, operation_string(op, "decomposition", ""), operation_operands(op, 0, op->operand_count),
@@ -55,7 +42,7 @@ static bool import_get_tuple_element(Operation *op) {
   int64_t index = operation_integer(op, "index", 0);
   if (index < 0 || index >= members.count)
     return REJECT(op->builder, "expected the index of a member of %s, found %" PRId64,
-                  op->syntax->operands.items[0]->type->text, index);
+                  operation_operand_type(op, 0)->text, index);
   op->results[0] = members.items[index];
   return true;
 }

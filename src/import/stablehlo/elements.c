@@ -4,9 +4,9 @@
 #include "ops/view.h"
 
 bool elements_check_types(Operation *op, int first, unsigned kinds, bool allows_complex) {
-  const MlirType *type = op->syntax->operands.items[first]->type;
+  const MlirType *type = operation_operand_type(op, first);
   for (int i = first + 1; i < op->operand_count; i++) {
-    const MlirType *other = op->syntax->operands.items[i]->type;
+    const MlirType *other = operation_operand_type(op, i);
     if (other->element != type->element || other->is_complex != type->is_complex)
       return REJECT(op->builder, "expected operands of one element type, found %s and %s", type->element_text,
                     other->element_text);

@@ -1,10 +1,9 @@
-// The elementwise ops that are more than a formula: they have attributes, or mix types or shapes. Also CHLO's top_k.
+// The elementwise ops that are more than a formula: they have attributes, or mix types or shapes.
 #include <inttypes.h>
 
 #include "import/stablehlo/elements.h"
 #include "import/stablehlo/tables.h"
 #include "ops/bits.h"
-#include "ops/top_k.h"
 #include "support/integers.h"
 
 // Whether a tensor is plainly one number throughout.
@@ -102,7 +101,7 @@ static bool import_convert(Operation *op) {
 }
 
 static bool import_bitcast(Operation *op) {
-  const MlirType *from = op->syntax->operands.items[0]->type, *to = operation_result_type(op, 0);
+  const MlirType *from = operation_operand_type(op, 0), *to = operation_result_type(op, 0);
   if (from->is_complex != to->is_complex)
     return REJECT(op->builder, "expected both types to be complex or neither, found %s and %s", from->element_text,
                   to->element_text);
@@ -147,17 +146,6 @@ static bool import_constant_like(Operation *op) {
   return elements_give(op, &op->inputs[0]->shape, (Complex){scalar_read(op->context, constant.value, NULL), imaginary});
 }
 
-static bool import_top_k(Operation *op) {
-  int rank = op->inputs[0]->shape.rank;
-  if (!operation_required(op, "k")) return false;
-  if (!rank) return REJECT(op->builder, "expected an operand of rank 1 or more, found rank 0");
-  int64_t k = operation_integer(op, "k", 0);
-  if (k < 0 || k > MAX_EXTENT)
-    return REJECT(op->builder, "expected k to be from 0 to the last extent, found %" PRId64, k);
-  return tensor_top_k(op->builder, op->inputs[0], rank - 1, expr_constant(op->context, k), SCALAR_MAX,
-                      &op->results[0].value, &op->results[1].value);
-}
-
 // clang-format off
 static const OpRow rows[] = {
   WITH_BROADCAST(stablehlo, maximum,            2, import_extremum,         SCALAR_MAX)
@@ -170,7 +158,6 @@ static const OpRow rows[] = {
   ELEMENTWISE_ROW("stablehlo.bitcast_convert",  1, import_bitcast,          0)
   ELEMENTWISE_ROW("stablehlo.reduce_precision", 1, import_reduce_precision, 0)
   ELEMENTWISE_ROW("chlo.constant_like",         1, import_constant_like,    0)
-  {"chlo.top_k", 1, 2, 0, REAL_TENSORS, import_top_k, 0},
 };
 // clang-format on
 

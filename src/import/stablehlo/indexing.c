@@ -44,7 +44,7 @@ static bool read_index_vectors(Operation *op, const Names *names, Indexing *inde
   const Shape *shape = &indexing->indices->shape;
   int64_t axis = operation_integer(op, names->vector_axis, 0);
   if (axis < 0 || axis > shape->rank)
-    return REJECT(op->builder, "expected \"%s\" from 0 to %d, found %" PRId64, names->vector_axis, shape->rank, axis);
+    return REJECT(op->builder, "expected `%s` from 0 to %d, found %" PRId64, names->vector_axis, shape->rank, axis);
   indexing->vector_axis = (int)axis;
   for (int i = 0; i < shape->rank; i++) {
     if (i != axis) indexing->picks.extents[indexing->picks.rank++] = shape->extents[i];
@@ -60,7 +60,7 @@ static bool read_batch(Operation *op, const Names *names, Indexing *indexing) {
   AxisList *batch = &indexing->operand_batch, *picks = &indexing->pick_batch;
   if (!operation_axes(op, names->operand_batch, operand->rank, batch) ||
       !check_sorted(op, names->operand_batch, batch) ||
-      !attribute_fixed_axes(op, names->index_batch, indexing->indices->shape.rank, batch->count, picks) ||
+      !operation_fixed_axes(op, names->index_batch, indexing->indices->shape.rank, batch->count, picks) ||
       !check_disjoint(op, "the indexed and the batching dimensions", indexing->map.set, batch->set) ||
       !check_disjoint(op, "the index vector and the batching dimensions", axis_bit(indexing->vector_axis),
                       picks->set)) {
@@ -89,7 +89,7 @@ static bool read_indexing(Operation *op, const Names *names, int indices, Indexi
   int slice_rank = operand_rank - dropped.count - indexing->operand_batch.count;
   indexing->rank = indexing->picks.rank + slice_rank;
   if (!check_rank(op->builder, indexing->rank) ||
-      !attribute_fixed_axes(op, names->within, indexing->rank, slice_rank, &within) ||
+      !operation_fixed_axes(op, names->within, indexing->rank, slice_rank, &within) ||
       !check_sorted(op, names->within, &within)) {
     return false;
   }

@@ -1,11 +1,10 @@
-// Factorisations and solvers, as ops and as JAX's calls to LAPACK; Fourier transforms; random numbers.
+// Factorisations and solvers, as ops and as JAX's calls to LAPACK, and Fourier transforms.
 #include <inttypes.h>
 
 #include "import/stablehlo/tables.h"
 #include "ops/factorization.h"
 #include "ops/fft.h"
 #include "ops/matrices.h"
-#include "ops/random.h"
 #include "ops/triangular.h"
 #include "support/integers.h"
 
@@ -53,10 +52,10 @@ static bool read_letter(Operation *op, const char *name, const char *choices, ch
   const MlirAttribute *options = operation_attribute(op, "mhlo.backend_config");
   int64_t code = 0;
   if (!mlir_as_integer(mlir_field(options ? options : operation_attribute(op, "backend_config"), name), &code))
-    return REJECT(op->builder, "expected the option \"%s\" in the backend_config, found none", name);
+    return REJECT(op->builder, "expected the option `%s` in the backend_config, found none", name);
   for (; (*letter = *choices); choices++)
     if (*letter == code) return true;
-  return REJECT(op->builder, "expected the code of one of LAPACK's letters as \"%s\", found %" PRId64, name, code);
+  return REJECT(op->builder, "expected the code of one of LAPACK's letters as `%s`, found %" PRId64, name, code);
 }
 
 static bool import_potrf(Operation *op) {
@@ -112,47 +111,13 @@ static bool import_fft(Operation *op) {
   bool takes_reals = kind == FFT_REAL_FORWARD;
   if (!type_is_float(input.real->type) || !input.imaginary != takes_reals) {
     return REJECT(op->builder, "expected %s for %s, found %s", takes_reals ? "floats" : "complex numbers", kinds[kind],
-                  op->syntax->operands.items[0]->type->element_text);
+                  operation_operand_type(op, 0)->element_text);
   }
   const Shape *shape = &input.real->shape;
   int most = (int)min_of(shape->rank, 3);
   if (lengths.count < 1 || lengths.count > most)
     return REJECT(op->builder, "expected from 1 to %d lengths in fft_length, found %d", most, lengths.count);
   return give(op, 0, tensor_fft(op->builder, input, kind, lengths.count, lengths.items));
-}
-
-static bool import_random_bits(Operation *op) {
-  enum { DEFAULT, PHILOX, THREE_FRY };
-  int choice = operation_choice(op, "rng_algorithm", (const char *[]){"DEFAULT", "PHILOX", "THREE_FRY", NULL});
-  Shape shape;
-  // The custom call, which JAX writes for a symbolic shape, has that as an operand.
-  if (op->operand_count > 1 ? !operation_known_shape(op, 1, "the output shape", &shape)
-                            : !operation_static_shape(op, 1, &shape))
-    return false;
-  op->results[1].value =
-      tensor_random_bits(op->builder, choice == THREE_FRY ? RANDOM_THREE_FRY : RANDOM_PHILOX, op->inputs[0],
-                         operation_result_type(op, 1)->element, &shape, &op->results[0].value);
-  return op->results[1].value;
-}
-
-static bool import_random(Operation *op) {
-  Context *context = op->context;
-  bool is_normal = operation_choice(op, "rng_distribution", (const char *[]){"UNIFORM", "NORMAL", NULL});
-  ElementType type = op->inputs[0]->type;
-  Shape shape;
-  Scalar *parameters[2];
-  for (int i = 0; i < 2; i++) {
-    if (!check_type(op->builder, "a parameter", op->inputs[i], type) ||
-        !check_extents(op->builder, "a parameter", &op->inputs[i]->shape, &(Shape){0}))
-      return false;
-    parameters[i] = scalar_read(context, op->inputs[i], NULL);
-  }
-  if (is_normal && !type_is_float(type))
-    return REJECT(op->builder, "expected floats for a normal distribution, found %s", type_info[type].spelling);
-  if (!operation_known_shape(op, 2, "the shape", &shape)) return false;
-  Scalar *element = (is_normal ? random_normal : random_uniform)(context, random_fixed_stream(op->builder), &shape,
-                                                                 parameters[0], parameters[1]);
-  return operation_give(op, build_map(op->builder, &shape, element));
 }
 
 // Further operands are the shapes of the results, where those are symbolic.
@@ -166,9 +131,6 @@ static const OpRow rows[] = {
     {"stablehlo.cholesky", 1, 1, 0, COMPLEX_TENSORS, import_cholesky, 0},
     {"stablehlo.triangular_solve", 2, 1, 0, COMPLEX_TENSORS, import_triangular_solve, 0},
     {"stablehlo.fft", 1, 1, 0, COMPLEX_TENSORS, import_fft, 0},
-    {"stablehlo.rng_bit_generator", 1, 2, 0, REAL_TENSORS, import_random_bits, 0},
-    {"@stablehlo.dynamic_rng_bit_generator", 2, 2, 0, REAL_TENSORS, import_random_bits, 0},
-    {"stablehlo.rng", 3, 1, 0, REAL_TENSORS, import_random, 0},
     LAPACK_ROWS("potrf", "potrf", 1, 2, import_potrf),
     LAPACK_ROWS("trsm", "trsm", 2, 1, import_trsm),
     LAPACK_ROWS("getrf", "getrf", 1, 3, import_getrf),

@@ -64,7 +64,7 @@ static bool import_broadcast_in_dim(Operation *op) {
   Shape shape;
   AxisList axes, expanding, kept;
   if (!read_result_shape(op, 1, &shape) ||
-      !attribute_fixed_axes(op, "broadcast_dimensions", shape.rank, value->shape.rank, &axes) ||
+      !operation_fixed_axes(op, "broadcast_dimensions", shape.rank, value->shape.rank, &axes) ||
       !operation_axes(op, "known_expanding_dimensions", axes.count, &expanding) ||
       !operation_axes(op, "known_nonexpanding_dimensions", axes.count, &kept) ||
       !check_disjoint(op, "the expanding and the nonexpanding dimensions", expanding.set, kept.set)) {
@@ -87,7 +87,7 @@ static bool import_broadcast(Operation *op) {
 static bool import_transpose(Operation *op) {
   int rank = op->inputs[0]->shape.rank;
   AxisList permutation;
-  return attribute_fixed_axes(op, "permutation", rank, rank, &permutation) &&
+  return operation_fixed_axes(op, "permutation", rank, rank, &permutation) &&
          operation_give(op, tensor_transpose(op->builder, op->inputs[0], permutation.items));
 }
 

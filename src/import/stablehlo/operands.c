@@ -5,22 +5,18 @@
 #include "ops/broadcast.h"
 #include "ops/view.h"
 
-static const MlirType *declared_type(const Operation *op, int operand) {
-  return op->syntax->operands.items[operand]->type;
-}
-
 bool operand_check_rank(Operation *op, int operand, const char *subject, int rank) {
-  return op->inputs[operand]->shape.rank == rank ||
-         REJECT(op->builder, "expected %s to have rank %d, found %s", subject, rank, declared_type(op, operand)->text);
+  return op->inputs[operand]->shape.rank == rank || REJECT(op->builder, "expected %s to have rank %d, found %s",
+                                                           subject, rank, operation_operand_type(op, operand)->text);
 }
 
 bool operand_check_integers(Operation *op, int operand, const char *subject) {
-  return type_is_integer(op->inputs[operand]->type) ||
-         REJECT(op->builder, "expected %s to hold integers, found %s", subject, declared_type(op, operand)->text);
+  return type_is_integer(op->inputs[operand]->type) || REJECT(op->builder, "expected %s to hold integers, found %s",
+                                                              subject, operation_operand_type(op, operand)->text);
 }
 
 bool operand_check_like(Operation *op, int operand, const char *subject, int like) {
-  const MlirType *found = declared_type(op, operand), *expected = declared_type(op, like);
+  const MlirType *found = operation_operand_type(op, operand), *expected = operation_operand_type(op, like);
   return (found->element == expected->element && found->is_complex == expected->is_complex) ||
          REJECT(op->builder, "expected %s to hold %s, found %s", subject, expected->element_text, found->text);
 }
@@ -48,18 +44,12 @@ bool attribute_exprs(Operation *op, const char *name, int count, int64_t fallbac
   if (!operation_fixed_integers(op, name, count, fallback, values)) return false;
   for (int i = 0; i < count; i++) {
     if (values[i] < -MAX_EXTENT || values[i] > MAX_EXTENT) {
-      return REJECT(op->builder, "expected \"%s\" of magnitude at most %" PRId64 ", found %" PRId64, name, MAX_EXTENT,
+      return REJECT(op->builder, "expected `%s` of magnitude at most %" PRId64 ", found %" PRId64, name, MAX_EXTENT,
                     values[i]);
     }
     exprs[i] = expr_constant(op->context, values[i]);
   }
   return true;
-}
-
-bool attribute_fixed_axes(Operation *op, const char *name, int rank, int count, AxisList *axes) {
-  return operation_axes(op, name, rank, axes) &&
-         (axes->count == count ||
-          REJECT(op->builder, "expected %d entries in \"%s\", found %d", count, name, axes->count));
 }
 
 bool check_disjoint(Operation *op, const char *subject, AxisSet first, AxisSet second) {
@@ -70,7 +60,7 @@ bool check_disjoint(Operation *op, const char *subject, AxisSet first, AxisSet s
 bool check_sorted(Operation *op, const char *name, const AxisList *axes) {
   for (int i = 1; i < axes->count; i++) {
     if (axes->items[i] < axes->items[i - 1]) {
-      return REJECT(op->builder, "expected \"%s\" in ascending order, found %d after %d", name, axes->items[i],
+      return REJECT(op->builder, "expected `%s` in ascending order, found %d after %d", name, axes->items[i],
                     axes->items[i - 1]);
     }
   }

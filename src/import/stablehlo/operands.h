@@ -16,8 +16,6 @@ MUST_USE bool give_like_operands(Operation *op, Value *const *tensors);
 
 // Exactly `count` integers that can be sizes, paddings or steps. NO_FALLBACK works as in operation_fixed_integers.
 MUST_USE bool attribute_exprs(Operation *op, const char *name, int count, int64_t fallback, Expr **exprs);
-// As operation_axes, with exactly `count` of them.
-MUST_USE bool attribute_fixed_axes(Operation *op, const char *name, int rank, int count, AxisList *axes);
 // That two lists of dimensions, which `subject` names together, have none in common.
 MUST_USE bool check_disjoint(Operation *op, const char *subject, AxisSet first, AxisSet second);
 MUST_USE bool check_sorted(Operation *op, const char *name, const AxisList *axes);

@@ -27,7 +27,8 @@ static bool import_reduce(Operation *op) {
   return give_like_operands(op, results);
 }
 
-Window window_from_lists(int rank, Expr *const *sizes, const int64_t *strides, Expr *const *padding) {
+// `padding` is low, high, low, ...
+static Window window_from_lists(int rank, Expr *const *sizes, const int64_t *strides, Expr *const *padding) {
   Window window = {.rank = rank};
   for (int i = 0, low = 0; i < rank; i++, low += 2) {
     window.dimensions[i] = (WindowDimension){.axis = i,
@@ -57,8 +58,8 @@ static bool read_window(Operation *op, Window *window) {
   return true;
 }
 
-bool give_folded_windows(Operation *op, const Fold *fold, Window *window, const int64_t *base_dilations,
-                         const int64_t *dilations) {
+static bool give_folded_windows(Operation *op, const Fold *fold, Window *window, const int64_t *base_dilations,
+                                const int64_t *dilations) {
   Expr *gaps[MAX_RANK];
   for (int i = 0; i < window->rank; i++) {
     if (!window_check_step(op->builder, "base dilation", base_dilations[i])) return false;
@@ -77,6 +78,28 @@ static bool import_reduce_window(Operation *op) {
          operation_fixed_integers(op, "base_dilations", window.rank, 1, base_dilations) &&
          operation_fixed_integers(op, "window_dilations", window.rank, 1, dilations) &&
          give_folded_windows(op, &fold, &window, base_dilations, dilations);
+}
+
+// The inputs and initial values are followed by five operands that are reduce_window's attributes.
+static bool import_dynamic_reduce_window(Operation *op) {
+  int first = 2 * op->result_count, rank = op->inputs[0]->shape.rank;
+  if (op->operand_count != first + 5) {
+    return REJECT(op->builder, "expected %d operands, found %d", first + 5, op->operand_count);
+  }
+  ScalarRegion combiner;
+  Fold fold;
+  ExprList sizes, padding;
+  MlirIntegers strides, base_dilations, dilations;
+  if (!region_read_called(op, &combiner) || !combiner_read_fold(op, &combiner, 0, op->result_count, &fold) ||
+      !operation_known_exprs(op, first, "the window's dimensions", rank, &sizes) ||
+      !operation_known_integers(op, first + 1, "the strides", rank, &strides) ||
+      !operation_known_integers(op, first + 2, "the base dilations", rank, &base_dilations) ||
+      !operation_known_integers(op, first + 3, "the window's dilations", rank, &dilations) ||
+      !operation_known_exprs(op, first + 4, "the padding", 2 * rank, &padding)) {
+    return false;
+  }
+  Window window = window_from_lists(rank, sizes.items, strides.items, padding.items);
+  return give_folded_windows(op, &fold, &window, base_dilations.items, dilations.items);
 }
 
 // A region that takes two elements of each of `count` operands in turn, and gives one bool. `places` is optional, and
@@ -149,7 +172,7 @@ static bool import_map(Operation *op) {
   ValueList tensors;
   AxisList axes;
   if (!operand_tensors(op, 0, op->operand_count, "each input", &tensors) ||
-      !attribute_fixed_axes(op, "dimensions", shape->rank, shape->rank, &axes) ||
+      !operation_fixed_axes(op, "dimensions", shape->rank, shape->rank, &axes) ||
       !check_sorted(op, "dimensions", &axes)) {
     return false;
   }
@@ -177,6 +200,7 @@ static const OpRow rows[] = {
     {"stablehlo.reduce_window", AT_LEAST(2), AT_LEAST(1), 1, COMPLEX_TENSORS, import_reduce_window, 0},
     {"stablehlo.select_and_scatter", 3, 1, 2, COMPLEX_TENSORS, import_select_and_scatter, 0},
     {"stablehlo.sort", AT_LEAST(1), AT_LEAST(1), 1, COMPLEX_TENSORS, import_sort, 0},
+    {"@stablehlo.dynamic_reduce_window", AT_LEAST(7), AT_LEAST(1), 0, COMPLEX_TENSORS, import_dynamic_reduce_window, 0},
 };
 
 const OpTable stablehlo_reduction_table = {rows, COUNT_OF(rows)};

@@ -8,6 +8,14 @@ static bool is_promotable(ElementType from, ElementType to) {
          type_bits(from) <= type_bits(to);
 }
 
+bool region_read_called(Operation *op, ScalarRegion *scalars) {
+  const MlirAttribute *names = operation_required(op, "called_computations");
+  if (!names) return false;
+  const char *name = names->items.count == 1 ? mlir_as_string(names->items.items[0]) : NULL;
+  if (!name) return REJECT(op->builder, "expected one called computation, found %d", names->items.count);
+  return operation_scalar_callee(op, name, scalars);
+}
+
 bool combiner_promote(Operation *op, const ScalarRegion *combiner, ValueList tensors) {
   ElementType *types = NEW_ARRAY(&op->context->scratch, ElementType, 2 * tensors.count);
   FOR_EACH (tensor, tensors) {

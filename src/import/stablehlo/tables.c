@@ -10,8 +10,9 @@ const OpTable *const stablehlo_tables[] = {
     &stablehlo_elementwise_table,
     &stablehlo_formula_table,
     &stablehlo_linear_algebra_table,
+    &stablehlo_random_table,
     &stablehlo_jax_table,
     &stablehlo_sharding_table,
-    &stablehlo_custom_call_table,
+    &stablehlo_top_k_table,
     NULL,
 };

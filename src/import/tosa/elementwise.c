@@ -1,4 +1,4 @@
-// Operators whose every result follows from one element of each operand. The variant is a ScalarOpcode.
+// Operators whose every result follows from one element of each operand. A variant is a ScalarOpcode.
 #include "import/tosa/fixed_point.h"
 #include "import/tosa/operands.h"
 #include "import/tosa/tables.h"
@@ -49,14 +49,17 @@ static bool import_pow(Operation *op) {
   return read_elements(op, 2, ON_FLOAT, &in) && give_elements(op, &in, formula_power(op->context, in.x, in.y));
 }
 
-static bool import_reciprocal(Operation *op) {
+// In f32 at least, rounding once.
+static bool import_formula(Operation *op, Scalar *(*formula)(Context *context, Scalar *x)) {
   Context *context = op->context;
   Elements in;
   if (!read_elements(op, 1, ON_FLOAT, &in)) return false;
   Scalar *x = scalar_convert(context, type_computed_in(in.x->type), in.x);
-  if (op->variant == SCALAR_SQRT) x = scalar_unary(context, SCALAR_SQRT, x);
-  return give_elements(op, &in, scalar_convert(context, in.x->type, formula_reciprocal(context, x)));
+  return give_elements(op, &in, scalar_convert(context, in.x->type, formula(context, x)));
 }
+
+static bool import_reciprocal(Operation *op) { return import_formula(op, formula_reciprocal); }
+static bool import_rsqrt(Operation *op) { return import_formula(op, formula_rsqrt); }
 
 // x >> count, with zeros or with copies of the top bit coming in.
 static Scalar *shift_right(Context *context, Scalar *x, Scalar *count, bool is_signed) {
@@ -132,7 +135,7 @@ static bool import_mul(Operation *op) {
   Math m = {context, TYPE_I8};
   Scalar *is_unshifted = equals(m, shift, 0);
   if (in.x->type != TYPE_I32) {
-    if (!tosa_check_scalar(op, is_unshifted, "expected a shift of 0 unless the operands are i32, found another"))
+    if (!check_truth(op->builder, is_unshifted, "expected a shift of 0 unless the operands are i32, found another"))
       return false;
   } else if (shift != number(m, 0)) {
     Scale scale = {.multiplier = in.y, .shift = shift};
@@ -214,7 +217,7 @@ static const OpRow rows[] = {
   {"tosa.negate",                 3, 1, 0, REAL_TENSORS, import_negate,                 0},
   {"tosa.pow",                    2, 1, 0, REAL_TENSORS, import_pow,                    0},
   {"tosa.reciprocal",             1, 1, 0, REAL_TENSORS, import_reciprocal,             0},
-  {"tosa.rsqrt",                  1, 1, 0, REAL_TENSORS, import_reciprocal,             SCALAR_SQRT},
+  {"tosa.rsqrt",                  1, 1, 0, REAL_TENSORS, import_rsqrt,                  0},
   {"tosa.select",                 3, 1, 0, REAL_TENSORS, import_select,                 0},
   {"tosa.sigmoid",                1, 1, 0, REAL_TENSORS, import_scalar_op,              SCALAR_SIGMOID},
   {"tosa.sin",                    1, 1, 0, REAL_TENSORS, import_scalar_op,              SCALAR_SIN},

@@ -87,10 +87,8 @@ static bool import_tile(Operation *op) {
 static bool import_transpose(Operation *op) {
   int rank = op->inputs[0]->shape.rank;
   AxisList permutation;
-  if (!operation_axes(op, "perms", rank, &permutation)) return false;
-  if (permutation.count != rank)
-    return REJECT(op->builder, "expected %d entries in `perms`, found %d", rank, permutation.count);
-  return operation_give(op, tensor_transpose(op->builder, op->inputs[0], permutation.items));
+  return operation_fixed_axes(op, "perms", rank, rank, &permutation) &&
+         operation_give(op, tensor_transpose(op->builder, op->inputs[0], permutation.items));
 }
 
 static const OpRow rows[] = {

@@ -58,12 +58,6 @@ Scalar *tosa_scalar(Operation *op, int operand, const char *subject, ElementType
   return known ? known : scalar_read(context, tensor, origin);
 }
 
-bool tosa_check_scalar(Operation *op, Scalar *holds, const char *message) {
-  if (holds->opcode == SCALAR_CONSTANT) return holds->bits || REJECT(op->builder, "%s", message);
-  check_elements(op->builder, &(Shape){0}, holds, "%s", message);
-  return true;
-}
-
 Scalar *tosa_zero_point(Operation *op, int operand, ElementType type) {
   Scalar *point = tosa_scalar(op, operand, "a zero point", type);
   if (!point || type == TYPE_I8 || type == TYPE_U8) return point;
@@ -71,13 +65,11 @@ Scalar *tosa_zero_point(Operation *op, int operand, ElementType type) {
       arena_format(&op->context->scratch, "expected a zero point of 0 for %s, found another in operand %d",
                    type_info[type].spelling, operand);
   Math m = {op->context, type};
-  return tosa_check_scalar(op, equals(m, point, 0), message) ? number(m, 0) : NULL;
+  return check_truth(op->builder, equals(m, point, 0), message) ? number(m, 0) : NULL;
 }
 
 bool tosa_flag(Operation *op, const char *name) {
-  if (operation_required(op, name)) return operation_integer(op, name, false);
-  op->has_bad_attribute = true;
-  return false;
+  return operation_required(op, name) && operation_integer(op, name, false);
 }
 
 bool tosa_ignores_nan(Operation *op, ElementType type) {

@@ -25,8 +25,6 @@ MUST_USE bool tosa_broadcast(Operation *op, int count, Shape *shape, Scalar **el
 
 // An operand of one element and of this type, as a constant if it is one.
 Scalar *tosa_scalar(Operation *op, int operand, const char *subject, ElementType type);
-// Reports now, or fails the run, unless `holds`, a bool without variables, is true.
-MUST_USE bool tosa_check_scalar(Operation *op, Scalar *holds, const char *message);
 // The zero point of a tensor of `type`, which must be 0 unless that is an integer of 8 bits.
 Scalar *tosa_zero_point(Operation *op, int operand, ElementType type);
 

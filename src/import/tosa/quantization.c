@@ -34,7 +34,8 @@ static Scalar *read_zero_point(Operation *op, int operand, ElementType meaning) 
   if (meaning != TYPE_U16) return point;
   Math m = {context, meaning};
   Scalar *is_valid = scalar_binary(context, SCALAR_OR, equals(m, point, 0), equals(m, point, 32768));
-  return tosa_check_scalar(op, is_valid, "expected a zero point of 0 or 32768 for u16, found another") ? point : NULL;
+  return check_truth(op->builder, is_valid, "expected a zero point of 0 or 32768 for u16, found another") ? point
+                                                                                                          : NULL;
 }
 
 // An element for each index of the input's last dimension, or one for all.

@@ -3,12 +3,12 @@
 #include "import/mlir/text/parser.h"
 #include "support/text.h"
 
-enum { MAX_ALIAS_DEPTH = 32, MAX_ALIAS_BYTES = 1 << 20 };
+enum { MAX_ALIAS_DEPTH = 32 };
 
 typedef struct {
   Text text;
   const Map *aliases;
-  size_t max_length;
+  Allowance *bytes;
 } Expansion;
 
 // A string, a comment, a word with any sigil, or one character.
@@ -26,6 +26,7 @@ static Slice first_token(const char *start, const char *end) {
 }
 
 static bool expand(Expansion *expansion, Slice source, int depth) {
+  if (!allowance_spend(expansion->bytes, (int64_t)source.length)) return false;
   const char *end = source.start + source.length;
   for (const char *at = source.start; at < end;) {
     Slice token = first_token(at, end);
@@ -37,14 +38,12 @@ static bool expand(Expansion *expansion, Slice source, int depth) {
     if (alias && (depth == MAX_ALIAS_DEPTH || !expand(expansion, alias->source, depth + 1))) return false;
     if (alias || slice_starts_with(token, "//")) continue;
     text_append(&expansion->text, *token.start == '\n' || *token.start == '\r' ? " " : token.start, token.length);
-    if (expansion->text.length > expansion->max_length) return false;
   }
   return true;
 }
 
-const char *mlir_attribute_text(Arena *arena, const MlirAttribute *attribute) {
-  if (attribute->kind == MLIR_UNIT) return "unit";
-  Expansion expansion = {{.arena = arena}, attribute->aliases, attribute->source_length + MAX_ALIAS_BYTES};
+const char *mlir_attribute_text(Arena *arena, const MlirAttribute *attribute, Allowance *bytes) {
+  Expansion expansion = {{.arena = arena}, attribute->aliases, bytes};
   bool has_text =
       attribute->source_length && expand(&expansion, (Slice){attribute->source, attribute->source_length}, 0);
   return has_text ? text_string(&expansion.text) : NULL;

@@ -177,7 +177,7 @@ static void apply_shorthand(Parser *parser, MlirOp *op, Slice rule, Cursor place
     return;
   }
   if (slice_is(rule, ":operands")) {
-    bool is_shared = types.count == 1 && op->operands.count && strncmp(op->name, "check.", strlen("check.")) == 0;
+    bool is_shared = types.count == 1 && op->operands.count && mlir_name_starts_with(op->name, "check.");
     check_operand_types(parser, op, place, is_shared ? repeat_last(parser, types, op->operands.count) : types);
     return;
   }
@@ -199,6 +199,8 @@ static void parse_op_types(Parser *parser, MlirOp *op, Slice rule, bool is_optio
   is_optional |= !op->operands.count && (slice_is(rule, ":operands") || slice_is(rule, ":pairwise"));
   if (is_optional && lex_peek(lexer) != ':') return;
   lex_expect(lexer, ":");
+  // A tosa.yield of nothing is printed with its colon.
+  if (is_optional && lex_peek(lexer) == '}') return;
   if (lex_peek(lexer) == '(') {
     parse_signature(parser, op);
     return;

@@ -3,7 +3,6 @@
 
 #include "import/mlir/syntax.h"
 #include "import/mlir/text/hex.h"
-#include "support/allowance.h"
 
 // What `#name` or `!name` stands for.
 typedef struct {

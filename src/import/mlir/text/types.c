@@ -1,3 +1,4 @@
+// The builtin types, and those of dialects that importers need. Any other is passed as balanced text.
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,51 +1,34 @@
-// The custom calls that stand for reduce_window and top_k where their sizes are symbolic, and ApproxTopK.
+// The greatest or least elements along a dimension: CHLO's op, and the custom calls for it.
+#include "import/stablehlo/top_k.h"
+
+#include <inttypes.h>
+
 #include "import/stablehlo/operands.h"
 #include "import/stablehlo/regions.h"
 #include "import/stablehlo/tables.h"
 #include "ops/gather.h"
 #include "ops/top_k.h"
 
-static bool read_computation(Operation *op, ScalarRegion *scalars) {
-  const MlirAttribute *names = operation_required(op, "called_computations");
-  if (!names) return false;
-  const char *name = names->items.count == 1 ? mlir_as_string(names->items.items[0]) : NULL;
-  if (!name) return REJECT(op->builder, "expected one called computation, found %d", names->items.count);
-  return operation_scalar_callee(op, name, scalars);
+static bool give_greatest(Operation *op, Expr *k) {
+  Value *operand = op->inputs[0];
+  if (!operand->shape.rank) return REJECT(op->builder, "expected an operand of rank 1 or more, found rank 0");
+  return tensor_top_k(op->builder, operand, operand->shape.rank - 1, k, SCALAR_MAX, &op->results[0].value,
+                      &op->results[1].value);
 }
 
-// The inputs and initial values are followed by five operands that are reduce_window's attributes.
-static bool import_dynamic_reduce_window(Operation *op) {
-  int first = 2 * op->result_count, rank = op->inputs[0]->shape.rank;
-  if (op->operand_count != first + 5) {
-    return REJECT(op->builder, "expected %d operands, found %d", first + 5, op->operand_count);
-  }
-  ScalarRegion combiner;
-  Fold fold;
-  ExprList sizes, padding;
-  MlirIntegers strides, base_dilations, dilations;
-  if (!read_computation(op, &combiner) || !combiner_read_fold(op, &combiner, 0, op->result_count, &fold) ||
-      !operation_known_exprs(op, first, "the window's dimensions", rank, &sizes) ||
-      !operation_known_integers(op, first + 1, "the strides", rank, &strides) ||
-      !operation_known_integers(op, first + 2, "the base dilations", rank, &base_dilations) ||
-      !operation_known_integers(op, first + 3, "the window's dilations", rank, &dilations) ||
-      !operation_known_exprs(op, first + 4, "the padding", 2 * rank, &padding)) {
-    return false;
-  }
-  Window window = window_from_lists(rank, sizes.items, strides.items, padding.items);
-  return give_folded_windows(op, &fold, &window, base_dilations.items, dilations.items);
+bool give_top_k(Operation *op, const char *k_name) {
+  if (!operation_required(op, k_name)) return false;
+  int64_t count = operation_integer(op, k_name, 0);
+  if (count < 0 || count > MAX_EXTENT)
+    return REJECT(op->builder, "expected k to be from 0 to the last extent, found %" PRId64, count);
+  return give_greatest(op, expr_constant(op->context, count));
 }
 
-static Expr *known_size(Operation *op, int operand, const char *subject) {
-  ExprList size;
-  return operation_known_exprs(op, operand, subject, 1, &size) ? size.items[0] : NULL;
-}
+static bool import_top_k(Operation *op) { return give_top_k(op, "k"); }
 
 static bool import_dynamic_top_k(Operation *op) {
-  int rank = op->inputs[0]->shape.rank;
-  if (!rank) return REJECT(op->builder, "expected an operand of rank 1 or more, found rank 0");
-  Expr *k = known_size(op, 1, "k");
-  return k && tensor_top_k(op->builder, op->inputs[0], rank - 1, k, SCALAR_MAX, &op->results[0].value,
-                           &op->results[1].value);
+  ExprList k;
+  return operation_known_exprs(op, 1, "k", 1, &k) && give_greatest(op, k.items[0]);
 }
 
 // Whether an element with the key `first` goes before one with the key `second`, as a constant if nothing else decides.
@@ -64,7 +47,7 @@ static bool read_extreme(Operation *op, ScalarOpcode *extreme) {
   ElementType *types = NEW_ARRAY(&context->scratch, ElementType, 2 * op->result_count);
   for (int i = 0; i < 2 * op->result_count; i++) types[i] = op->inputs[i / 2]->type;
   ScalarRegion comparator;
-  if (!read_computation(op, &comparator) ||
+  if (!region_read_called(op, &comparator) ||
       !operation_check_signature(op, &comparator, 2 * op->result_count, types, 1, &(ElementType){TYPE_BOOL})) {
     return false;
   }
@@ -111,10 +94,10 @@ static bool import_approximate_top_k(Operation *op) {
 }
 
 static const OpRow rows[] = {
+    {"chlo.top_k", 1, 2, 0, REAL_TENSORS, import_top_k, 0},
     {"@ApproxTopK", AT_LEAST(2), AT_LEAST(1), 0, REAL_TENSORS, import_approximate_top_k, 0},
     {"@stablehlo.dynamic_approx_top_k", AT_LEAST(3), AT_LEAST(1), 0, REAL_TENSORS, import_approximate_top_k, 0},
-    {"@stablehlo.dynamic_reduce_window", AT_LEAST(7), AT_LEAST(1), 0, COMPLEX_TENSORS, import_dynamic_reduce_window, 0},
     {"@stablehlo.dynamic_top_k", 2, 2, 0, REAL_TENSORS, import_dynamic_top_k, 0},
 };
 
-const OpTable stablehlo_custom_call_table = {rows, COUNT_OF(rows)};
+const OpTable stablehlo_top_k_table = {rows, COUNT_OF(rows)};
