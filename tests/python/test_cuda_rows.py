@@ -55,3 +55,12 @@ def test_small_kernels_and_their_checks_share_a_launch(measure):
     check(graph, [floats(9, 20), np.array([8, -2, 3])])
     assert measure(graph)["launches"] == 1
     expect_failure(single("Gather", floats(9, 20), np.array([9])), "out of range")
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_joined_kernels_take_no_more_tensors_than_a_launch_can(rows):
+    graph = Graph()
+    x = graph.add("Softmax", graph.input(floats(rows, 100)))
+    for _ in range(8):
+        x = graph.add("Sum", x, *(graph.input(floats(100)) for _ in range(70)))
+    check(graph)

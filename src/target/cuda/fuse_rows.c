@@ -64,12 +64,21 @@ static int gather_group(Fuser *fuser, Op *const *last, int most, int outer_count
   return count;
 }
 
+// How many of `kernels`, from the last back, one launch could do.
+static int count_joinable(Fuser *fuser, Block kernels) {
+  Op *const *last = kernels.items + kernels.count - 1;
+  int count = 1, tensor_count = op_used_values(fuser->context, *last).count;
+  for (; count < kernels.count && count < MAX_MEMBERS; count++) {
+    tensor_count += op_used_values(fuser->context, last[-count]).count;
+    if (tensor_count > MAX_JOINED_TENSORS || !kernel_can_join(fuser->context, &fuser->uses, last, count)) break;
+  }
+  return count;
+}
+
 // Gives the number of kernels that the last of `kernels` has taken the place of.
 static int fuse_run(Fuser *fuser, Function *function, Block kernels) {
   Op *const *last = kernels.items + kernels.count - 1;
-  int most = 1, best = 1, best_outer_count = 0;
-  while (most < kernels.count && most < MAX_MEMBERS && kernel_can_join(fuser->context, &fuser->uses, last, most))
-    most++;
+  int most = count_joinable(fuser, kernels), best = 1, best_outer_count = 0;
   for (int outer_count = (*last)->body.items[0]->domain.parallel_count; most > best && outer_count >= 0;
        outer_count--) {
     int count = gather_group(fuser, last, most, outer_count);

@@ -17,6 +17,7 @@ static bool is_small_kernel(Context *context, const Op *kernel) {
 typedef struct {
   Op *kernel;
   Block checks;
+  int tensor_count;  // At most.
 } Run;
 
 static void end_run(Context *context, Run *run, Block *block) {
@@ -43,7 +44,10 @@ static void join_block(Context *context, Function *function, Block *block) {
   FOR_EACH (op, ops) {
     if (op->opcode == OP_LOOP) join_block(context, function, &op->body);
     if (is_small_kernel(context, op)) {
-      if (run.kernel && run.kernel->body.count == MOST_JOINED) end_run(context, &run, block);
+      int tensor_count = op_used_values(context, op).count;
+      if (run.kernel && (run.kernel->body.count == MOST_JOINED || run.tensor_count + tensor_count > MAX_JOINED_TENSORS))
+        end_run(context, &run, block);
+      run.tensor_count += tensor_count;
       extend_run(context, &run, op);
     } else if (run.kernel && op->opcode == OP_CHECK) {
       LIST_PUSH(&context->scratch, &run.checks, op);
