@@ -18,6 +18,18 @@ void json_file_close(JsonFile *file) {
 
 static void close_file(void *file) { json_file_close(file); }
 
+// For the commonest slips, from the last character that Jansson read of the `length` before its error.
+static const char *syntax_hint(const char *text, int length) {
+  if (length < 1) return "";
+  char last = text[--length];
+  if (last == '/' || last == '#') return "; JSON has no comments";
+  if (last == '`') return "; remove the code fence around it";
+  while (length && strchr(" \t\r\n", text[length - 1])) length--;
+  return length && text[length - 1] == ',' && (last == '}' || last == ']')
+             ? "; JSON allows no comma after the last item"
+             : "";
+}
+
 JsonFile *json_file_open(Context *context, const char *path, const char *role) {
   Bytes bytes;
   if (!mapped_file_open(context, path, role, &bytes)) return NULL;
@@ -25,12 +37,14 @@ JsonFile *json_file_open(Context *context, const char *path, const char *role) {
   *file = (JsonFile){.context = context, .location = {.file = path}};
   context_defer(context, close_file, file);
   size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
+  const char *text = (const char *)bytes.data + mark;
   json_error_t error;
-  file->root = json_loadb((const char *)bytes.data + mark, bytes.size - mark, JSON_REJECT_DUPLICATES, &error);
+  file->root = json_loadb(text, bytes.size - mark, JSON_REJECT_DUPLICATES, &error);
   if (file->root) return file;
   if (!*error.text) longjmp(*context->arena.on_exhaustion, 1);
   Location place = {.file = path, .line = error.line, .column = error.column};
-  error_at(context, &place, "the %s is not valid JSON in UTF-8: %s", role, error.text);
+  error_at(context, &place, "the %s is not valid JSON in UTF-8: %s%s", role, error.text,
+           syntax_hint(text, error.position));
   return NULL;
 }
 
@@ -154,7 +168,7 @@ bool schema_read(const JsonFile *file, const JsonPath *path, json_t *value, cons
       return json_is_boolean(value) || json_file_expected(file, path, "true or false", value);
     case FIELD_STRING:
       if (!json_is_string(value)) return json_file_expected(file, path, "a string", value);
-      *(const char **)data = arena_format(&file->context->arena, "%s", json_string_value(value));
+      *(const char **)data = arena_copy_text(&file->context->arena, json_string_value(value));
       return true;
     default: return read_number(file, path, value, field, data);
   }
