@@ -90,7 +90,7 @@ static bool is_unsettled(Planner *planner, const void *key) {
 
 static const char *describe_purpose(Planner *planner, const Location *location) {
   if (!location) return "a tensor";
-  return arena_format(planner->kept, "%s", location_describe(&planner->context->scratch, location));
+  return arena_copy_text(planner->kept, location_describe(&planner->context->scratch, location));
 }
 
 static const Address *address_of(const Planner *planner, const Value *value) {
@@ -198,7 +198,7 @@ static void link_streams(Planner *planner) {
 static void add_launch(Planner *planner, const Op *op) {
   Context *context = planner->context;
   const Kernel *kernel = kernel_table_find(&planner->program->kernels, op);
-  Step step = {.kind = STEP_LAUNCH, .kernel = kernel->number, .name = arena_format(planner->kept, "%s", kernel->name)};
+  Step step = {.kind = STEP_LAUNCH, .kernel = kernel->number, .name = arena_copy_text(planner->kept, kernel->name)};
   set_arguments(planner, &step, kernel->frame.arguments, op->location);
   set_symbols(planner, &step, kernel->frame.symbols);
   if (!planner->program->is_for_device) require_scratch(planner, kernel->frame.scratch_bytes, op->location);

@@ -21,7 +21,7 @@ static Slot add_slot(SizeBuilder *builder, int64_t initial, bool is_late) {
 SizeBuilder size_builder_start(Context *context, Arena *kept, const Function *function) {
   SignatureSymbol *symbols = NEW_ARRAY(kept, SignatureSymbol, function->symbols.count);
   FOR_EACH (symbol, function->symbols) {
-    symbols[symbol_index] = (SignatureSymbol){.name = arena_format(kept, "%s", symbol->name), .input = -1};
+    symbols[symbol_index] = (SignatureSymbol){.name = arena_copy_text(kept, symbol->name), .input = -1};
   }
   FOR_EACH (input, function->inputs) {
     for (int i = 0; i < input.shape.rank; i++) {
@@ -149,7 +149,7 @@ static SignaturePort describe_port(SizeBuilder *builder, const Port *port) {
     print_expr(&shape, port->shape.extents[i]);
   }
   return (SignaturePort){
-      .name = arena_format(builder->kept, "%s", port->name),
+      .name = arena_copy_text(builder->kept, port->name),
       .shape = arena_format(builder->kept, "[%s]", text_string(&shape)),
       .rank = rank,
       .extents = extents,

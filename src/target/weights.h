@@ -14,5 +14,10 @@ typedef struct {
   int64_t bytes;
 } WeightLayout;
 
+// Whether it is a constant or a result of the setup. `setup_results` is what find_weights gives.
+static inline bool value_is_weight(const Map *setup_results, const Value *value) {
+  return value_is(value, OP_CONSTANT) || map_get(setup_results, value);
+}
+
 // The result is in the context's arena. Releases the scratch arena.
 WeightLayout weight_layout(Context *context, const Function *function);

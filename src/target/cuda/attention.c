@@ -19,6 +19,7 @@ enum {
   OWN_ROWS = 2,  // Of each thread, in the layout of any sums.
   MAX_PANELS = 16,
   MAX_QUERY_REGISTERS = 32,
+  WITHIN_WARP = WARP_THREADS - 1,  // Of the bits of a thread's number.
 };
 
 #define ROWS layout_dim(0)
@@ -71,8 +72,6 @@ static Layout value_layout(const AttentionBlock *block, int64_t keys, int64_t fe
   return over_slices(block, with_panels(panel, features), 0, block->plan->slice_keys);
 }
 
-static int64_t register_count(const Layout *layout) { return layout_input_size(layout, LAYOUT_REGISTER); }
-
 // Which of the thread's rows a register of any sums is in.
 static int own_row(const Layout *layout, int64_t slot) {
   return layout_apply_one(layout, LAYOUT_REGISTER, slot, ROWS) != 0;
@@ -123,7 +122,7 @@ static Expr *first_key_of(const AttentionBlock *block, TileRange tiles, Expr *tr
 static Expr *is_whole_tile(const AttentionBlock *block, Expr *first_key) {
   Expr *keys = block->plan->keys.size;
   int64_t width = attention_tile_keys(block->plan);
-  if (!(expr_possible_bits(keys) & (uint64_t)(width - 1))) return expr_constant(block->context, 0);
+  if (is_multiple(keys, width)) return expr_constant(block->context, 0);
   return expr_subtract(block->context, keys, expr_offset(block->context, first_key, width));
 }
 
@@ -168,7 +167,7 @@ static Fragments load_queries(Threads *threads, const AttentionBlock *block, int
 static int64_t depth_steps(const AttentionBlock *block) { return ceil_divide(block->plan->depth.size->value, STEP); }
 
 static Fragments multiply_by_keys(Threads *threads, const AttentionBlock *block, Expr *slot) {
-  Fragments products = fragments_of_sums(threads, &block->scoring, NULL);
+  Fragments products = fragments_of_sums(threads, &block->scoring);
   for (int64_t step = 0; step < depth_steps(block); step++) {
     Fragments queries =
         block->kept_queries.count ? block->kept_queries.items[step] : load_queries(threads, block, step);
@@ -193,11 +192,10 @@ static void apply_score(Threads *threads, const AttentionBlock *block, Scalar *f
   MatrixVectors vectors = {1, is_whole ? 2 : 1};
   Predicator predicator = {.context = context};
   Op *assign = build_op(&threads->builder, OP_ASSIGN);
-  for (int64_t slot = 0; slot < register_count(&layout); slot += vectors.width) {
+  for (int64_t slot = 0; slot < tile_register_count(&layout); slot += vectors.width) {
     MatrixPlace place = matrix_place(threads, extents, vectors, &layout, slot, origin, (bool[]){true, false});
     Value *target = products->registers.items[slot / products->group];
-    Expr *index = expr_offset(context, expr_variable(context, LANE_VARIABLE, expr_constant(context, vectors.width)),
-                              slot % products->group);
+    Expr *index = expr_offset(context, vector_lane(context, vectors.width), slot % products->group);
     map_put(&context->scratch, &place.rewriter->done, product, scalar_read(context, target, &index));
     Scalar *score = rewrite_scalar(place.rewriter, formula);
     if (!is_whole)
@@ -249,7 +247,7 @@ static void raise_maxima(Threads *threads, const AttentionBlock *block, Scalar *
   assign_rows(threads, block->totals, totals);
   for (const Fragments *panel = block->panels; panel < block->panels + block->panel_count; panel++) {
     Scalar **sums = fragments_values(m.context, panel);
-    for (int64_t slot = 0; slot < register_count(&panel->layout); slot++)
+    for (int64_t slot = 0; slot < tile_register_count(&panel->layout); slot++)
       sums[slot] = multiply(m, sums[slot], decays[own_row(&panel->layout, slot)]);
     fragments_assign(threads, panel, sums);
   }
@@ -258,23 +256,22 @@ static void raise_maxima(Threads *threads, const AttentionBlock *block, Scalar *
 // Combines each of the thread's elements of a tile into its row's value.
 static void fold_into_rows(Context *context, ScalarOpcode combiner, const Layout *layout, Scalar *const *tile,
                            Scalar **rows) {
-  for (int64_t slot = 0; slot < register_count(layout); slot++)
+  for (int64_t slot = 0; slot < tile_register_count(layout); slot++)
     rows[own_row(layout, slot)] = scalar_binary(context, combiner, rows[own_row(layout, slot)], tile[slot]);
 }
 
-// The bits of a thread's number that choose among the keys of a tile, within its warp or among the slices.
-static int64_t key_thread_bits(const AttentionBlock *block, bool is_within_warp) {
+// The bits of a thread's number that choose among the keys of a tile.
+static int64_t key_thread_bits(const AttentionBlock *block) {
   Layout layout = score_layout(block);
-  return tile_thread_bits(&layout, COLUMNS) & (is_within_warp ? WARP_THREADS - 1 : -WARP_THREADS);
+  return tile_thread_bits(&layout, COLUMNS);
 }
 
 // Two at once take one instruction, and not one of the unit that the exponentials keep busy.
 static void round_pair(Threads *threads, ElementType type, Scalar **pair) {
   Context *context = threads->builder.context;
-  Expr *lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, 2));
+  Expr *lane = vector_lane(context, 2);
   Value *wide = tile_pack(threads, pair, 2), *narrow = build_register(&threads->builder, type, 2);
-  op_add_store(context, build_op(&threads->builder, OP_ASSIGN), narrow, lane,
-               scalar_convert(context, type, scalar_read(context, wide, &lane)), NULL);
+  threads_assign(threads, narrow, lane, scalar_convert(context, type, scalar_read(context, wide, &lane)));
   tile_unpack(context, narrow, pair);
 }
 
@@ -286,14 +283,14 @@ static Scalar **weigh_scores(Threads *threads, const AttentionBlock *block, cons
   tile_unpack(context, block->maxima, maxima);
   fold_into_rows(context, SCALAR_MAX, &layout, tile, maxima);
   for (int row = 0; row < OWN_ROWS; row++) maxima[row] = threads_keep(threads, maxima[row]);
-  tile_combine(threads, key_thread_bits(block, true), SCALAR_MAX, OWN_ROWS, maxima);
+  tile_combine(threads, key_thread_bits(block) & WITHIN_WARP, SCALAR_MAX, OWN_ROWS, maxima);
   raise_maxima(threads, block, maxima, shifts);
-  for (int64_t slot = 0; slot < register_count(&layout); slot++)
+  for (int64_t slot = 0; slot < tile_register_count(&layout); slot++)
     tile[slot] = quick_exp(threads, tile[slot], shifts[own_row(&layout, slot)]);
   tile_unpack(context, block->totals, totals);
   fold_into_rows(context, SCALAR_ADD, &layout, tile, totals);
   assign_rows(threads, block->totals, totals);
-  for (int64_t slot = 0; slot < register_count(&layout); slot += 2)
+  for (int64_t slot = 0; slot < tile_register_count(&layout); slot += 2)
     round_pair(threads, block->plan->value_type, tile + slot);
   return tile_convert(threads, layout, weight_layout(block), tile);
 }
@@ -302,7 +299,7 @@ static void add_values(Threads *threads, const AttentionBlock *block, Scalar *co
   Layout part = value_layout(block, STEP, STEP);
   for (int64_t key = 0; key < block->plan->slice_keys; key += STEP) {
     Fragments factors = fragments_of_operand(threads, &block->weighing, MMA_A, STEP, weights);
-    weights += register_count(&factors.layout);
+    weights += tile_register_count(&factors.layout);
     for (int64_t panel = 0; panel < block->panel_count; panel++) {
       Scalar **loaded = stage_load(threads, &block->values, part, (int64_t[]){key, panel * STEP}, slot);
       Fragments values = fragments_of_operand(threads, &block->weighing, MMA_B, STEP, loaded);
@@ -330,11 +327,11 @@ static void join_rows(Threads *threads, const AttentionBlock *block) {
   Scalar *maxima[OWN_ROWS], *totals[OWN_ROWS];
   if (block->plan->slices > 1) {
     tile_unpack(block->context, block->maxima, maxima);
-    tile_combine(threads, key_thread_bits(block, false), SCALAR_MAX, OWN_ROWS, maxima);
+    tile_combine(threads, key_thread_bits(block) & ~WITHIN_WARP, SCALAR_MAX, OWN_ROWS, maxima);
     raise_maxima(threads, block, maxima, (Scalar *[OWN_ROWS]){0});
   }
   tile_unpack(block->context, block->totals, totals);
-  tile_combine(threads, key_thread_bits(block, true) | key_thread_bits(block, false), SCALAR_ADD, OWN_ROWS, totals);
+  tile_combine(threads, key_thread_bits(block), SCALAR_ADD, OWN_ROWS, totals);
   assign_rows(threads, block->totals, totals);
 }
 
@@ -371,11 +368,11 @@ static void store_results(Threads *threads, const AttentionBlock *block) {
 
   Layout panel = block->panels[0].layout, layout = with_panels(panel, plan->tile_features);
   if (plan->slices > 1) layout = over_slices(block, layout, 2, 1);
-  Scalar **sums = NEW_ARRAY(&context->scratch, Scalar *, register_count(&layout));
-  for (int64_t slot = 0; slot < register_count(&layout); slot++) {
-    int64_t number = slot / register_count(&panel);
+  Scalar **sums = NEW_ARRAY(&context->scratch, Scalar *, tile_register_count(&layout));
+  for (int64_t slot = 0; slot < tile_register_count(&layout); slot++) {
+    int64_t number = slot / tile_register_count(&panel);
     sums[slot] = number < block->panel_count
-                     ? fragments_values(context, &block->panels[number])[slot % register_count(&panel)]
+                     ? fragments_values(context, &block->panels[number])[slot % tile_register_count(&panel)]
                      : scalar_bits(context, TYPE_F32, 0);
   }
   epilogue_store(threads,
@@ -388,7 +385,7 @@ static void start_rows(Threads *threads, AttentionBlock *block) {
   Scalar *least = scalar_number(context, TYPE_F32, -INFINITY), *zero = scalar_bits(context, TYPE_F32, 0);
   block->maxima = tile_pack(threads, (Scalar *[]){least, least}, OWN_ROWS);
   block->totals = tile_pack(threads, (Scalar *[]){zero, zero}, OWN_ROWS);
-  for (int i = 0; i < block->panel_count; i++) block->panels[i] = fragments_of_sums(threads, &block->weighing, NULL);
+  for (int i = 0; i < block->panel_count; i++) block->panels[i] = fragments_of_sums(threads, &block->weighing);
   if (depth_steps(block) * 2 * type_bytes(block->plan->key_type) > MAX_QUERY_REGISTERS ||
       block->panel_count > MAX_PANELS / 2)
     return;

@@ -89,7 +89,7 @@ static void store_round(Threads threads, const SharedAccess *access, Value *buff
   for (int64_t i = 0; i < access->count; i++) {
     Value *packed = tile_pack(&threads, slots + i * access->width, access->width);
     Expr *offset = expr_add(context, shared_offset(&threads, access, base, i, 0), tile_lane(context, packed));
-    op_add_store(context, build_op(&threads.builder, OP_ASSIGN), buffer, offset, tile_vector(context, packed), NULL);
+    threads_assign(&threads, buffer, offset, tile_vector(context, packed));
   }
 }
 
@@ -101,7 +101,7 @@ static void load_round(Threads *threads, const SharedAccess *access, Value *buff
     Expr *offset = shared_offset(threads, access, base, i, block), *element = tile_lane(context, packed);
     if (access->kind == ACCESS_VECTOR) {
       Scalar *read = scalar_read(context, buffer, (Expr *[]){expr_add(context, offset, element)});
-      op_add_store(context, build_op(&threads->builder, OP_ASSIGN), packed, element, read, NULL);
+      threads_assign(threads, packed, element, read);
     } else {
       Op *load = build_op(&threads->builder, access->kind == ACCESS_MATRIX ? OP_LOAD_MATRIX : OP_LOAD_TRANSPOSED);
       load->expr = offset;
@@ -160,7 +160,7 @@ static Scalar **move_registers(Threads *threads, const RegisterMove *move, Scala
 static Scalar **pass_through_shuffles(Threads *threads, const Shuffles *shuffles, Scalar *const *values) {
   Context *context = threads->builder.context;
   Scalar **sent = move_registers(threads, &shuffles->send, values);
-  for (int64_t i = 0; i < layout_input_size(&shuffles->source_lane, LAYOUT_REGISTER); i += shuffles->pack) {
+  for (int64_t i = 0; i < tile_register_count(&shuffles->source_lane); i += shuffles->pack) {
     Value *packed = tile_pack(threads, sent + i, shuffles->pack);
     if (!shuffles_value_stays(shuffles, i)) {
       Op *shuffle = build_op(&threads->builder, OP_SHUFFLE);

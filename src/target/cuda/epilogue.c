@@ -36,9 +36,7 @@ static Arrangement arrange(const Threads *threads, const Epilogue *epilogue, con
                                     : matrix_coalesced_layout(vectors, shape, threads->count)};
 }
 
-static int64_t result_count(const Arrangement *arrangement) {
-  return layout_input_size(&arrangement->layout, LAYOUT_REGISTER);
-}
+static int64_t result_count(const Arrangement *arrangement) { return tile_register_count(&arrangement->layout); }
 
 // The slices become the top registers, and are added in order.
 static Scalar **gather_sums(Threads *threads, const Arrangement *arrangement, const Layout *layout,
@@ -94,7 +92,7 @@ void epilogue_read_early(Threads *threads, Epilogue *epilogue, Layout layout, Ex
     if (read->depth || read->tensor == epilogue->store.target) continue;
     Value *held =
         build_register(&threads->builder, read->type, read->variables & variable_bit(LANE_VARIABLE) ? width : 1);
-    op_add_store(context, build_op(&threads->builder, OP_ASSIGN), held, tile_lane(context, held), read, NULL);
+    threads_assign(threads, held, tile_lane(context, held), read);
     map_put(&context->scratch, &epilogue->early, read, held);
   }
 }

@@ -9,16 +9,8 @@ Expr *matrix_variable(Context *context, int axis, Expr *extent) {
   return expr_variable(context, ROW_VARIABLE + axis, extent);
 }
 
-static bool is_multiple(const Expr *expr, int64_t power_of_two) {
-  return !(expr_possible_bits(expr) & (uint64_t)(power_of_two - 1));
-}
-
 static Expr *vector_count(Context *context, Expr *extent, int width) {
   return expr_divide(context, extent, expr_constant(context, width));
-}
-
-static Expr *lane_variable(Context *context, int width) {
-  return expr_variable(context, LANE_VARIABLE, expr_constant(context, width));
 }
 
 // Has the variable of the vectors' axis count whole vectors.
@@ -26,14 +18,14 @@ static Rewriter count_in_vectors(Context *context, Expr *const extents[2], Matri
   Rewriter rewriter = {.context = context};
   Expr *number = matrix_variable(context, vectors.axis, vector_count(context, extents[vectors.axis], vectors.width));
   rewriter.variables[ROW_VARIABLE + vectors.axis] =
-      expr_add(context, expr_scale(context, number, vectors.width), lane_variable(context, vectors.width));
+      expr_add(context, expr_scale(context, number, vectors.width), vector_lane(context, vectors.width));
   return rewriter;
 }
 
 static bool has_vectors(Context *context, Expr *const extents[2], Expr *offset, Expr *mask, MatrixVectors vectors) {
   if (!is_multiple(extents[vectors.axis], vectors.width)) return false;
   Rewriter rewriter = count_in_vectors(context, extents, vectors);
-  Expr *start = expr_subtract(context, rewrite_expr(&rewriter, offset), lane_variable(context, vectors.width));
+  Expr *start = expr_subtract(context, rewrite_expr(&rewriter, offset), vector_lane(context, vectors.width));
   return !expr_uses(start, LANE_VARIABLE) && is_multiple(start, vectors.width) &&
          !(mask && expr_uses(rewrite_expr(&rewriter, mask), LANE_VARIABLE));
 }
@@ -78,7 +70,7 @@ MatrixPlace matrix_place(const Threads *threads, Expr *const extents[2], MatrixV
     place.is_inside[axis] = expr_condition_less(context, number, count);
     if (is_clamped[axis]) number = expr_min(context, number, expr_offset(context, count, -1));
     place.rewriter->variables[ROW_VARIABLE + axis] =
-        expr_add(context, expr_scale(context, number, width), lane_variable(context, width));
+        expr_add(context, expr_scale(context, number, width), vector_lane(context, width));
   }
   return place;
 }

@@ -75,25 +75,23 @@ Layout multiplier_operand_layout(const Multiplier *multiplier, MmaOperand operan
                      depth_axis(operand));
 }
 
-static int64_t value_count(const Layout *layout) { return layout_input_size(layout, LAYOUT_REGISTER); }
-
 static Scalar **new_values(Context *context, const Layout *layout) {
-  return NEW_ARRAY(&context->scratch, Scalar *, value_count(layout));
+  return NEW_ARRAY(&context->scratch, Scalar *, tile_register_count(layout));
 }
 
 static Fragments pack_fragments(Threads *threads, Layout layout, int group, Scalar *const *values) {
   Fragments fragments = {.layout = layout, .group = group};
-  for (int64_t i = 0; i < value_count(&layout); i += group)
+  for (int64_t i = 0; i < tile_register_count(&layout); i += group)
     LIST_PUSH(&threads->builder.context->scratch, &fragments.registers, tile_pack(threads, values + i, group));
   return fragments;
 }
 
-Fragments fragments_of_sums(Threads *threads, const Multiplier *multiplier, Scalar *const *values) {
+Fragments fragments_of_sums(Threads *threads, const Multiplier *multiplier) {
   Context *context = threads->builder.context;
   Layout layout = multiplier_sum_layout(multiplier);
   Scalar **initial = new_values(context, &layout);
-  for (int64_t i = 0; i < value_count(&layout); i++)
-    initial[i] = values ? values[i] : scalar_bits(context, multiplier_sum_type(multiplier), 0);
+  for (int64_t i = 0; i < tile_register_count(&layout); i++)
+    initial[i] = scalar_bits(context, multiplier_sum_type(multiplier), 0);
   return pack_fragments(threads, layout, multiplier->uses_tensor_cores ? MMA_SUMS : 1, initial);
 }
 
@@ -113,7 +111,7 @@ Fragments fragments_of_operand(Threads *threads, const Multiplier *multiplier, M
   if (!multiplier->uses_tensor_cores) return pack_fragments(threads, layout, 1, values);
   ElementType type = multiplier->types[operand];
   Scalar **factors = new_values(context, &layout);
-  for (int64_t i = 0; i < value_count(&layout); i++)
+  for (int64_t i = 0; i < tile_register_count(&layout); i++)
     factors[i] = type == TYPE_F32 ? round_for_tf32(context, values[i]) : values[i];
   return pack_fragments(threads, layout, (operand == MMA_A ? 4 : 2) * WORD_BYTES / type_bytes(type), factors);
 }
@@ -140,10 +138,9 @@ void fragments_assign(Threads *threads, const Fragments *fragments, Scalar *cons
 
 void fragments_copy(Threads *threads, const Fragments *target, const Fragments *source) {
   Context *context = threads->builder.context;
-  Expr *lane = expr_variable(context, LANE_VARIABLE, expr_constant(context, target->group));
+  Expr *lane = vector_lane(context, target->group);
   FOR_EACH (packed, source->registers) {
-    op_add_store(context, build_op(&threads->builder, OP_ASSIGN), target->registers.items[packed_index], lane,
-                 scalar_read(context, packed, &lane), NULL);
+    threads_assign(threads, target->registers.items[packed_index], lane, scalar_read(context, packed, &lane));
   }
 }
 
@@ -167,7 +164,7 @@ static void multiply_add(Threads *threads, const Multiplier *multiplier, Value *
   Expr *zero = expr_constant(context, 0);
   Scalar *next = scalar_fma(context, scalar_read(context, a, &zero), scalar_read(context, b, &zero),
                             scalar_read(context, sum, &zero));
-  op_add_store(context, build_op(&threads->builder, OP_ASSIGN), sum, zero, next, NULL);
+  threads_assign(threads, sum, zero, next);
 }
 
 void fragments_multiply(Threads *threads, const Multiplier *multiplier, const Fragments *sums, const Fragments *a,

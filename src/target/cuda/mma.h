@@ -27,8 +27,9 @@ typedef struct {
   ValueList registers;
 } Fragments;
 
-// These take one scalar for each register of the layout. NULL sums are zeros.
-Fragments fragments_of_sums(Threads *threads, const Multiplier *multiplier, Scalar *const *values);
+// Zeros.
+Fragments fragments_of_sums(Threads *threads, const Multiplier *multiplier);
+// Takes one scalar for each register of the layout.
 Fragments fragments_of_operand(Threads *threads, const Multiplier *multiplier, MmaOperand operand, int64_t depth,
                                Scalar *const *values);
 // Steps `first` to `first + depth` of a staged operand, whose reader is its multiplier_operand_layout.

@@ -1,6 +1,7 @@
 // Lets each kernel start while the one before it still runs. A launch takes about as long as a small kernel's work, and
 // this hides it, along with whatever the kernel does before it needs more than weights: addresses, and their fetch.
 #include "target/cuda/pipeline.h"
+#include "target/weights.h"
 #include "transform/generic.h"
 #include "transform/uses.h"
 
@@ -31,8 +32,7 @@ static void overlap_kernel(Context *context, Function *function, const Map *weig
   Map own = {0};
   note_results(context, &own, kernel);
   FOR_EACH (value, used) {
-    if (!map_get(weights, value) && !map_get(&own, value) && !value_is(value, OP_CONSTANT))
-      LIST_PUSH(&context->arena, &follow->operands, value);
+    if (!value_is_weight(weights, value) && !map_get(&own, value)) LIST_PUSH(&context->arena, &follow->operands, value);
   }
   if (!follow->operands.count) return;
   Block ops, *body = &kernel->body.items[kernel->body.count - 1]->body;

@@ -19,6 +19,9 @@ typedef struct {
   Fragments sums;
 } Walk;
 
+// Sets of operands.
+enum { ONLY_B = 1 << MMA_B, BOTH_OPERANDS = 1 << MMA_A | ONLY_B };
+
 typedef struct {
   Fetch operands[2];
 } Fetches;
@@ -44,8 +47,7 @@ static Threads if_step_exists(Threads threads, const Walk *walk, Expr *step) {
   return threads;
 }
 
-// Of the operands from `begin` to before `end`.
-static Fetches start_fetches(Threads *threads, const Walk *walk, Expr *step, int begin, int end) {
+static Fetches start_fetches(Threads *threads, const Walk *walk, Expr *step, unsigned operands) {
   Context *context = threads->builder.context;
   Fetches fetches = {0};
   if (expr_never_holds(context, expr_condition_less(context, step, walk->step_count))) return fetches;
@@ -53,13 +55,14 @@ static Fetches start_fetches(Threads *threads, const Walk *walk, Expr *step, int
       expr_scale(context, expr_add(context, walk->first_step, existing_step(context, walk, step)), walk->tiling->depth);
   Expr *origins[2][2] = {{walk->origin[0], first}, {first, walk->origin[1]}}, *slot = slot_of(context, walk, step);
   // Registers must outlive the branch, so the fetches that use them stay outside it.
-  for (int i = begin; i < end; i++) {
-    if (!walk->stages[i].fetching.is_asynchronous)
+  for (int i = 0; i < 2; i++) {
+    if (operands >> i & 1 && !walk->stages[i].fetching.is_asynchronous)
       fetches.operands[i] = stage_fetch(threads, &walk->stages[i], origins[i], slot);
   }
   Threads inside = if_step_exists(*threads, walk, step);
-  for (int i = begin; i < end; i++) {
-    if (walk->stages[i].fetching.is_asynchronous) stage_fetch(&inside, &walk->stages[i], origins[i], slot);
+  for (int i = 0; i < 2; i++) {
+    if (operands >> i & 1 && walk->stages[i].fetching.is_asynchronous)
+      stage_fetch(&inside, &walk->stages[i], origins[i], slot);
   }
   return fetches;
 }
@@ -94,7 +97,7 @@ static void take_step(Threads *threads, const Walk *walk, Expr *step, const Part
   Context *context = threads->builder.context;
   const Tiling *tiling = walk->tiling;
   int64_t depth = multiplier_depth(&tiling->multiplier);
-  Fetches fetches = start_fetches(threads, walk, expr_offset(context, step, tiling->slots - 1), 0, 2);
+  Fetches fetches = start_fetches(threads, walk, expr_offset(context, step, tiling->slots - 1), BOTH_OPERANDS);
   Part part = *carried;
   for (int64_t first = depth; first < tiling->depth; first += depth) {
     Part next = load_part(threads, walk, step, first);
@@ -115,18 +118,18 @@ static void take_step(Threads *threads, const Walk *walk, Expr *step, const Part
 // B is most often weights, which can be on their way before the kernel that makes A has ended.
 static void fill_pipeline(Threads *threads, const Walk *walk) {
   Context *context = threads->builder.context;
-  int first_early = walk->stages[MMA_B].fetching.is_asynchronous ? MMA_B : 2;
+  unsigned early = walk->stages[MMA_B].fetching.is_asynchronous ? ONLY_B : 0;
   for (int64_t step = 0; step < walk->tiling->slots - 1; step++)
-    start_fetches(threads, walk, expr_constant(context, step), first_early, 2);
+    start_fetches(threads, walk, expr_constant(context, step), early);
   for (int64_t step = 0; step < walk->tiling->slots - 1; step++) {
-    Fetches fetches = start_fetches(threads, walk, expr_constant(context, step), 0, first_early);
+    Fetches fetches = start_fetches(threads, walk, expr_constant(context, step), BOTH_OPERANDS & ~early);
     finish_fetches(threads, walk, &fetches);
   }
 }
 
 static void sum_products(Threads *threads, Walk *walk) {
   Context *context = threads->builder.context;
-  walk->sums = fragments_of_sums(threads, &walk->tiling->multiplier, NULL);
+  walk->sums = fragments_of_sums(threads, &walk->tiling->multiplier);
   await_oldest_step(threads, walk);
   Part carried = load_part(threads, walk, expr_constant(context, 0), 0);
   Threads inside = *threads;

@@ -8,6 +8,7 @@
 #include "support/integers.h"
 #include "target/cuda/pipeline.h"
 #include "target/cuda/product_form.h"
+#include "target/cuda/spread.h"
 #include "target/llvm/emit.h"
 #include "transform/codes.h"
 #include "transform/dead_ops.h"
@@ -209,8 +210,7 @@ static void pad_odd_sum(Context *context, Op *op) {
 }
 
 static bool lies_along(Context *context, const Scalar *part, int loop) {
-  Expr *stride = part->opcode == SCALAR_READ ? expr_stride(context, read_offset(context, part), loop) : NULL;
-  return stride && expr_is(stride, 1);
+  return part->opcode == SCALAR_READ && offset_is_contiguous(context, read_offset(context, part), loop);
 }
 
 static bool lies_along_sum(Context *context, const Op *op, const Scalar *part) {

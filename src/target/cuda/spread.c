@@ -95,9 +95,12 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
 
 static Spread choose_spread(Context *context, const Op *op, int threads, int64_t wanted_threads) {
   const Domain *domain = &op->domain;
-  Spread spread = {
-      op, -1,   1, loop_shape(op, 0, domain->parallel_count), loop_shape(op, domain->parallel_count, domain->count),
-      1,  false};
+  Spread spread = {.op = op,
+                   .vector_loop = -1,
+                   .lanes = 1,
+                   .items = loop_shape(op, 0, domain->parallel_count),
+                   .steps = loop_shape(op, domain->parallel_count, domain->count),
+                   .sharers = 1};
   choose_sharers(context, &spread, threads, wanted_threads);
   int loop = generic_vector_loop(op);
   if (spread.sharers > 1 || loop < 0) return spread;
@@ -166,7 +169,7 @@ static void do_own_item(Threads threads, const Spread *spread, Expr *item) {
     extents[i] = expr_constant(context, i == loop ? spread->lanes : 1);
     starts[i] = expr_multiply(context, indices[i], extents[i]);
   }
-  if (loop >= 0 && expr_possible_bits(op->domain.extents[loop]) & (uint64_t)(spread->lanes - 1)) {
+  if (loop >= 0 && !is_multiple(op->domain.extents[loop], spread->lanes)) {
     Expr *rest = expr_subtract(context, op->domain.extents[loop], starts[loop]), *whole = extents[loop];
     Threads tail = threads;
     threads_enter_if(&tail, expr_condition_less(context, rest, whole));
@@ -197,7 +200,7 @@ static Op *own_steps(const Threads *threads, const Spread *spread, Expr *item, E
   *last = expr_add(context, expr_multiply(context, *last, lanes), expr_modulo(context, element, lanes));
   Op *part = generic_over(spread->op, &domain, &rewriter);
   Scalar **update = &part->accumulators.items[0].update;
-  if (expr_possible_bits(count) & (uint64_t)(spread->sharers - 1))
+  if (!is_multiple(count, spread->sharers))
     *update =
         update_only_where(context, *update, generic_combiner(spread->op), expr_condition_less(context, step, count));
   return part;

@@ -60,9 +60,7 @@ Stage stage_create_in_parts(Threads *threads, const Matrix *matrix, Layout part,
 
 static int stage_width(const Stage *stage) { return stage->fetching.vectors.width; }
 
-static Expr *each_lane(Context *context, const Stage *stage) {
-  return expr_variable(context, LANE_VARIABLE, expr_constant(context, stage_width(stage)));
-}
+static Expr *each_lane(Context *context, const Stage *stage) { return vector_lane(context, stage_width(stage)); }
 
 static Scalar *vector_to_fetch(const Threads *threads, const Stage *stage, Expr *const origin[2], int64_t first) {
   Context *context = threads->builder.context;
@@ -101,7 +99,7 @@ Fetch stage_fetch(Threads *threads, const Stage *stage, Expr *const origin[2], E
   Context *context = threads->builder.context;
   Fetch fetch = {.slot = slot};
   ScalarList vectors = {0};
-  for (int64_t first = 0; first < layout_input_size(&stage->writer, LAYOUT_REGISTER); first += stage_width(stage))
+  for (int64_t first = 0; first < tile_register_count(&stage->writer); first += stage_width(stage))
     LIST_PUSH(&context->scratch, &vectors, vector_to_fetch(threads, stage, origin, first));
   if (stage->fetching.is_asynchronous) {
     fill_slot(*threads, stage, vectors, slot);

@@ -26,10 +26,14 @@ void threads_barrier(Threads *threads) {
   build_op(&threads->builder, threads->count > WARP_THREADS ? OP_BARRIER : OP_WARP_BARRIER);
 }
 
+void threads_assign(Threads *threads, Value *target, Expr *index, Scalar *value) {
+  op_add_store(threads->builder.context, build_op(&threads->builder, OP_ASSIGN), target, index, value, NULL);
+}
+
 Scalar *threads_keep(Threads *threads, Scalar *value) {
   Context *context = threads->builder.context;
   Value *kept = build_register(&threads->builder, value->type, 1);
   Expr *zero = expr_constant(context, 0);
-  op_add_store(context, build_op(&threads->builder, OP_ASSIGN), kept, zero, value, NULL);
+  threads_assign(threads, kept, zero, value);
   return scalar_read(context, kept, &zero);
 }

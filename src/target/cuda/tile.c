@@ -1,6 +1,6 @@
 #include "target/cuda/tile.h"
 
-enum { LANE_BITS = 5 };
+#include "layout/banks.h"
 
 // The exclusive or of the images of the set bits of `value`. Bits that move by the same distance move together.
 static Expr *apply_images(Context *context, const int64_t *images, int count, Expr *value) {
@@ -26,7 +26,7 @@ static int find_images(const Layout *layout, const char *input, const char *outp
 
 static int find_thread_images(const Layout *layout, const char *output, int64_t *images) {
   find_images(layout, LAYOUT_LANE, output, images);
-  return LANE_BITS + find_images(layout, LAYOUT_WARP, output, images + LANE_BITS);
+  return WARP_LANE_BITS + find_images(layout, LAYOUT_WARP, output, images + WARP_LANE_BITS);
 }
 
 Expr *tile_index(const Threads *threads, const Layout *layout, int64_t slot, const char *output) {

@@ -7,6 +7,8 @@
 #include "layout/encodings.h"
 #include "target/cuda/threads.h"
 
+static inline int64_t tile_register_count(const Layout *layout) { return layout_input_size(layout, LAYOUT_REGISTER); }
+
 // One output for this thread's register number `slot`.
 Expr *tile_index(const Threads *threads, const Layout *layout, int64_t slot, const char *output);
 // The bits of a thread's number that move `output`.

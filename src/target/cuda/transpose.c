@@ -143,22 +143,22 @@ static Expr *place_vector(const Threads *threads, const Side *side, int64_t slot
     inside[axis] = expr_condition_less(context, variables[loop], domain->extents[loop]);
   }
   Expr **along = variables + transposition->loops[side->axis];
-  *along = expr_add(context, *along, expr_variable(context, LANE_VARIABLE, expr_constant(context, side->width)));
+  *along = expr_add(context, *along, vector_lane(context, side->width));
   return expr_min(context, inside[ALONG_READS], inside[ALONG_STORE]);
 }
 
 static Scalar **read_in_layout(Threads *threads, const Transposition *transposition, Scalar *read, Layout target) {
   Context *context = threads->builder.context;
   Side side = choose_side(threads, transposition, ALONG_READS, &(Store){read->tensor, read->indices, NULL, read->expr});
-  int64_t count = layout_input_size(&side.layout, LAYOUT_REGISTER);
+  int64_t count = tile_register_count(&side.layout);
   Scalar **values = NEW_ARRAY(&context->scratch, Scalar *, count);
   for (int64_t slot = 0; slot < count; slot += side.width) {
     Rewriter rewriter = {.context = context};
     Expr *mask = place_vector(threads, &side, slot, &rewriter), *offset = rewrite_expr(&rewriter, read->indices[0]);
     if (read->expr) mask = expr_min(context, mask, rewrite_expr(&rewriter, read->expr));
     Value *vector = build_register(&threads->builder, read->type, side.width);
-    op_add_store(context, build_op(&threads->builder, OP_ASSIGN), vector, tile_lane(context, vector),
-                 scalar_masked_read(context, read->tensor, &offset, mask), NULL);
+    threads_assign(threads, vector, tile_lane(context, vector),
+                   scalar_masked_read(context, read->tensor, &offset, mask));
     tile_unpack(context, vector, values + slot);
   }
   return tile_convert(threads, side.layout, target, values);
@@ -176,8 +176,8 @@ static void store_vector(Threads threads, const Side *side, int64_t slot, Scalar
     Value *vector = tile_pack(&threads, tiles[read_index] + slot, side->width);
     map_put(&context->scratch, &rewriter.done, read, tile_vector(context, vector));
   }
-  op_add_store(context, build_op(&threads.builder, OP_ASSIGN), store->target,
-               rewrite_expr(&rewriter, store->indices[0]), rewrite_scalar(&rewriter, store->value), NULL);
+  threads_assign(&threads, store->target, rewrite_expr(&rewriter, store->indices[0]),
+                 rewrite_scalar(&rewriter, store->value));
 }
 
 bool transpose_over_grid(Context *context, Function *function, Op *kernel, const Op *op) {
@@ -194,7 +194,7 @@ bool transpose_over_grid(Context *context, Function *function, Op *kernel, const
   Side side = choose_side(&threads, &transposition, ALONG_STORE, &transposition.store);
   Scalar **tiles[MAX_TRANSPOSED_READS] = {0};
   FOR_EACH (read, transposition.reads) tiles[read_index] = read_in_layout(&threads, &transposition, read, side.layout);
-  for (int64_t slot = 0; slot < layout_input_size(&side.layout, LAYOUT_REGISTER); slot += side.width)
+  for (int64_t slot = 0; slot < tile_register_count(&side.layout); slot += side.width)
     store_vector(threads, &side, slot, tiles);
   return true;
 }

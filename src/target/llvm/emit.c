@@ -4,6 +4,8 @@
 #include "target/llvm/emitter.h"
 
 enum { MAX_VECTOR_BYTES = 128 };
+// The parameters of a CPU's kernel.
+enum { ARGUMENTS, SYMBOLS, SCRATCH, TASK, UPCOMING, CANCEL };
 
 static void emit_block(Emitter *emitter, const Block *block);
 
@@ -72,16 +74,29 @@ static LLVMValueRef hide_value(Emitter *emitter, LLVMValueRef value) {
   return call_uniform(emitter, "llvm.expect", 2, (LLVMValueRef[]){value, constant_like(emitter, value, 0)});
 }
 
-// The flag is the kernel's last parameter.
 static void return_if_cancelled(Emitter *emitter) {
   LLVMBuilderRef builder = emitter->builder;
-  LLVMValueRef flag = LLVMBuildLoad2(builder, element_type(emitter, TYPE_U8), LLVMGetLastParam(emitter->function), "");
+  LLVMValueRef flag =
+      LLVMBuildLoad2(builder, element_type(emitter, TYPE_U8), LLVMGetParam(emitter->function, CANCEL), "");
   LLVMSetOrdering(flag, LLVMAtomicOrderingMonotonic);
   LLVMBasicBlockRef going_on = new_block(emitter), cancelled = new_block(emitter);
   LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, flag, ""), going_on, cancelled);
   start_block(emitter, cancelled);
   LLVMBuildRetVoid(builder);
   start_block(emitter, going_on);
+}
+
+// Gives the registers their values after a loop that was entered from `before` and left from `last`.
+static void settle_carried(Emitter *emitter, CarriedList carried, bool may_skip, LLVMBasicBlockRef before,
+                           LLVMBasicBlockRef last) {
+  FOR_EACH (one, carried) {
+    LLVMValueRef final = map_get(&emitter->registers, one.target);
+    if (one.phi) LLVMAddIncoming(one.phi, &final, &last, 1);
+    if (!may_skip) continue;
+    LLVMValueRef merged = build_phi(emitter, one.initial, before);
+    LLVMAddIncoming(merged, &final, &last, 1);
+    map_put(&emitter->context->scratch, &emitter->registers, one.target, merged);
+  }
 }
 
 static void emit_for(Emitter *emitter, const Op *loop) {
@@ -126,19 +141,13 @@ static void emit_for(Emitter *emitter, const Op *loop) {
   }
   emitter->level = --emitter->depth;
   start_block(emitter, after);
-  FOR_EACH (one, carried) {
-    LLVMValueRef final = map_get(&emitter->registers, one.target);
-    if (repeats) LLVMAddIncoming(one.phi, &final, &last, 1);
-    if (!may_skip) continue;
-    LLVMValueRef merged = build_phi(emitter, one.initial, before);
-    LLVMAddIncoming(merged, &final, &last, 1);
-    map_put(&context->scratch, &emitter->registers, one.target, merged);
-  }
+  settle_carried(emitter, carried, may_skip, before, last);
 }
 
 static void emit_upcoming(Emitter *emitter, const Op *op) {
   Context *context = emitter->context;
-  LLVMValueRef own = emit_address(emitter, op->operands.items[0], op->expr), other = LLVMGetParam(emitter->function, 4);
+  LLVMValueRef own = emit_address(emitter, op->operands.items[0], op->expr),
+               other = LLVMGetParam(emitter->function, UPCOMING);
   if (op->operands.count > 1)
     other = emit_address(emitter, op->operands.items[1], expr_condition_not(context, op->expr));
   map_put(&context->scratch, &emitter->buffers, op->result,
@@ -178,11 +187,13 @@ static void bind_buffers(Emitter *emitter, const KernelFrame *frame) {
   Arena *scratch = &emitter->context->scratch;
   LLVMBuilderRef builder = emitter->builder;
   FOR_EACH (argument, frame->arguments)
-    map_put(scratch, &emitter->buffers, argument, load_parameter(emitter, 0, emitter->pointer_type, argument_index));
+    map_put(scratch, &emitter->buffers, argument,
+            load_parameter(emitter, ARGUMENTS, emitter->pointer_type, argument_index));
   FOR_EACH (slot, frame->scratch) {
     LLVMValueRef offset = emit_index(emitter, slot.offset_bytes);
     map_put(scratch, &emitter->buffers, slot.buffer,
-            LLVMBuildGEP2(builder, element_type(emitter, TYPE_U8), LLVMGetParam(emitter->function, 2), &offset, 1, ""));
+            LLVMBuildGEP2(builder, element_type(emitter, TYPE_U8), LLVMGetParam(emitter->function, SCRATCH), &offset, 1,
+                          ""));
   }
 }
 
@@ -222,9 +233,9 @@ static LLVMValueRef begin_cpu_kernel(Emitter *emitter, const char *name, const K
   emitter->sink = LLVMBuildAlloca(emitter->builder, vector_bytes, "");
   FOR_EACH (symbol, frame->symbols)
     map_put(&emitter->context->scratch, &emitter->symbols, symbol,
-            load_parameter(emitter, 1, emitter->index_type, symbol_index));
+            load_parameter(emitter, SYMBOLS, emitter->index_type, symbol_index));
   bind_buffers(emitter, frame);
-  return LLVMGetParam(emitter->function, 3);
+  return LLVMGetParam(emitter->function, TASK);
 }
 
 LLVMValueRef llvm_emit_kernel(Context *context, LLVMModuleRef module, const char *name, const Op *kernel,

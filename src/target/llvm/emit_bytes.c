@@ -40,22 +40,15 @@ static LLVMValueRef build_rounding(Emitter *emitter, const Quantizer *quantizer,
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef x = emit_scalar(emitter, quantizer->steps);
   unsigned lanes = lanes_of(x);
-  LLVMTypeRef real = element_type(emitter, TYPE_F32), word = element_type(emitter, TYPE_I32);
+  LLVMTypeRef real = element_type(emitter, TYPE_F32);
   if (is_signed) {
     x = build_select(emitter, LLVMBuildFCmp(builder, LLVMRealUNO, x, x, ""), LLVMConstReal(real, -quantizer->zero), x);
   }
   LLVMValueRef limit = splat(emitter, LLVMConstReal(real, INT16_MAX), lanes);
   x = build_select(emitter, LLVMBuildFCmp(builder, LLVMRealOLT, limit, x, ""), limit, x);
-  LLVMValueRef arguments[] = {x, LLVMConstNull(with_lanes(word, lanes)),
-                              LLVMConstAllOnes(element_type(emitter, TYPE_U16)),
-                              LLVMConstInt(word, CURRENT_DIRECTION, false)};
+  LLVMValueRef arguments[] = {x, splat(emitter, word(emitter, 0), lanes),
+                              LLVMConstAllOnes(element_type(emitter, TYPE_U16)), word(emitter, CURRENT_DIRECTION)};
   return call_with_casts(emitter, instructions_for(lanes)->rounds, lanes == MAX_LANES ? 4 : 1, arguments);
-}
-
-static LLVMValueRef take_lanes(Emitter *emitter, LLVMValueRef vector, unsigned count, const unsigned *positions) {
-  LLVMValueRef mask[MAX_LANES];
-  for (unsigned i = 0; i < count; i++) mask[i] = LLVMConstInt(element_type(emitter, TYPE_I32), positions[i], false);
-  return LLVMBuildShuffleVector(emitter->builder, vector, vector, LLVMConstVector(mask, count), "");
 }
 
 // Gives the bytes of the four vectors in turn. The packs work within blocks, so a permutation of words follows them.
@@ -71,9 +64,9 @@ static LLVMValueRef build_packs(Emitter *emitter, LLVMValueRef words[GROUP], int
   }
   LLVMValueRef bytes = call_with_casts(emitter, instructions->pack_bytes[is_signed], 2, halves);
   for (unsigned i = 0; i < lanes; i++) positions[i] = i % blocks * BLOCK_WORDS + i / blocks;
-  LLVMValueRef ordered =
-      take_lanes(emitter, LLVMBuildBitCast(emitter->builder, bytes, LLVMTypeOf(words[0]), ""), lanes, positions);
-  return LLVMBuildBitCast(emitter->builder, ordered, LLVMTypeOf(bytes), "");
+  LLVMValueRef packed = LLVMBuildBitCast(emitter->builder, bytes, LLVMTypeOf(words[0]), "");
+  return LLVMBuildBitCast(emitter->builder, pick_lanes(emitter, packed, packed, lanes, positions), LLVMTypeOf(bytes),
+                          "");
 }
 
 void emit_packed_codes(Emitter *emitter, const Store *stores, int count) {
@@ -92,7 +85,7 @@ void emit_packed_codes(Emitter *emitter, const Store *stores, int count) {
       !features_include(emitter->features, "+avx2"))
     return;
   emit_abreast(emitter, found, steps);
-  unsigned lanes = lanes_of(emit_scalar(emitter, steps[0])), positions[MAX_LANES];
+  unsigned lanes = lanes_of(emit_scalar(emitter, steps[0]));
   if (!instructions_for(lanes) || (lanes == MAX_LANES && !features_include(emitter->features, "+avx512bw"))) return;
   bool is_signed = type_is_signed(stores->value->type);
   LLVMValueRef words[GROUP];
@@ -100,9 +93,8 @@ void emit_packed_codes(Emitter *emitter, const Store *stores, int count) {
     words[i] = i < found ? build_rounding(emitter, &quantizers[i], is_signed) : words[i % found];
   LLVMValueRef bytes = build_packs(emitter, words, (int64_t)quantizers->zero, is_signed);
   for (int i = 0; i < found; i++) {
-    for (unsigned lane = 0; lane < lanes; lane++) positions[lane] = (unsigned)i * lanes + lane;
     map_put(&emitter->context->scratch, &emitter->scalars, stores[i].value,
-            take_lanes(emitter, bytes, lanes, positions));
+            pick_run(emitter, bytes, bytes, lanes, (unsigned)i * lanes));
   }
 }
 

@@ -78,11 +78,10 @@ LLVMValueRef build_widened_bytes(Emitter *emitter, ElementType type, LLVMValueRe
 // The first lanes of a value; more lanes than it has hold copies. 0 lanes is a scalar.
 static LLVMValueRef resize(Emitter *emitter, LLVMValueRef value, unsigned lanes) {
   if (lanes_of(value) == lanes || !lanes_of(value)) return splat(emitter, value, lanes);
-  LLVMTypeRef position = element_type(emitter, TYPE_I32);
-  if (!lanes) return LLVMBuildExtractElement(emitter->builder, value, LLVMConstNull(position), "");
-  LLVMValueRef positions[lanes];
-  for (unsigned i = 0; i < lanes; i++) positions[i] = LLVMConstInt(position, i % lanes_of(value), false);
-  return LLVMBuildShuffleVector(emitter->builder, value, value, LLVMConstVector(positions, lanes), "");
+  if (!lanes) return LLVMBuildExtractElement(emitter->builder, value, word(emitter, 0), "");
+  unsigned places[lanes];
+  for (unsigned i = 0; i < lanes; i++) places[i] = i % lanes_of(value);
+  return pick_lanes(emitter, value, value, lanes, places);
 }
 
 // Calls the intrinsic for 8 lanes, or else the one for 16, whose result has elements of `type`.

@@ -100,7 +100,7 @@ static LLVMValueRef build_masked_access(Emitter *emitter, Access access, LLVMVal
   if (value) arguments[count++] = value;
   arguments[count++] = access.address;
 #if LLVM_VERSION_MAJOR < 22
-  arguments[count++] = LLVMConstInt(element_type(emitter, TYPE_I32), access.alignment, false);
+  arguments[count++] = word(emitter, access.alignment);
 #endif
   arguments[count++] = access.mask;
   if (!value) arguments[count++] = LLVMConstNull(access.type);
@@ -163,11 +163,8 @@ static LLVMValueRef read_words(Emitter *emitter, const Value *source, Expr *inde
   if (held_type(emitter, source) == register_type(emitter, source) || lanes->kind != EXPR_VARIABLE) return NULL;
   int64_t in_word = 32 / type_bits(source->type), count = lanes->operands[0]->value;
   if (count % in_word || index->bounds.min % in_word) return NULL;
-  LLVMValueRef words = map_get(&emitter->registers, source), places[count];
-  for (int64_t i = 0; i < count / in_word; i++)
-    places[i] = LLVMConstInt(element_type(emitter, TYPE_I32), (uint64_t)(index->bounds.min / in_word + i), false);
-  words =
-      LLVMBuildShuffleVector(emitter->builder, words, words, LLVMConstVector(places, (unsigned)(count / in_word)), "");
+  LLVMValueRef words = map_get(&emitter->registers, source);
+  words = pick_run(emitter, words, words, (unsigned)(count / in_word), (unsigned)(index->bounds.min / in_word));
   return LLVMBuildBitCast(emitter->builder, words, with_lanes(element_type(emitter, source->type), (unsigned)count),
                           "");
 }
@@ -227,7 +224,6 @@ void emit_store(Emitter *emitter, const Store *store, LLVMValueRef value) {
 
 void emit_prefetch(Emitter *emitter, const Op *prefetch) {
   enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, INTO_FIRST_LEVEL = 3, AS_DATA = 1 };
-  LLVMTypeRef flag = element_type(emitter, TYPE_I32);
   Value *buffer = prefetch->operands.items[0];
   LLVMValueRef address;
   if (value_is(buffer, OP_UPCOMING)) {
@@ -238,9 +234,7 @@ void emit_prefetch(Emitter *emitter, const Op *prefetch) {
   } else {
     address = emit_address(emitter, buffer, prefetch->expr);
   }
-  LLVMValueRef arguments[] = {
-      address, LLVMConstInt(flag, FOR_READING, false),
-      LLVMConstInt(flag, value_is(buffer, OP_UPCOMING) ? INTO_SECOND_LEVEL : INTO_FIRST_LEVEL, false),
-      LLVMConstInt(flag, AS_DATA, false)};
+  int cache = value_is(buffer, OP_UPCOMING) ? INTO_SECOND_LEVEL : INTO_FIRST_LEVEL;
+  LLVMValueRef arguments[] = {address, word(emitter, FOR_READING), word(emitter, cache), word(emitter, AS_DATA)};
   call_intrinsic(emitter, "llvm.prefetch", 1, &emitter->pointer_type, COUNT_OF(arguments), arguments);
 }

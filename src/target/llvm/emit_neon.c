@@ -12,15 +12,12 @@ static LLVMValueRef build_fenced_cast(Emitter *emitter, LLVMValueRef vector, Ele
                           with_lanes(element_type(emitter, type), 4 * WORDS / (unsigned)type_bytes(type)), "");
 }
 
-static LLVMValueRef take_elements(Emitter *emitter, LLVMValueRef vector, unsigned count, const int *places) {
-  LLVMValueRef mask[2 * WORDS];
-  for (unsigned i = 0; i < count; i++) mask[i] = word(emitter, places[i]);
-  return LLVMBuildShuffleVector(emitter->builder, vector, LLVMGetPoison(LLVMTypeOf(vector)),
-                                LLVMConstVector(mask, count), "");
+static LLVMValueRef take_elements(Emitter *emitter, LLVMValueRef vector, unsigned count, const unsigned *places) {
+  return pick_lanes(emitter, vector, LLVMGetPoison(LLVMTypeOf(vector)), count, places);
 }
 
-static LLVMValueRef repeat_element(Emitter *emitter, LLVMValueRef vector, int place) {
-  return take_elements(emitter, vector, WORDS, (int[]){place, place, place, place});
+static LLVMValueRef repeat_element(Emitter *emitter, LLVMValueRef vector, unsigned place) {
+  return take_elements(emitter, vector, WORDS, (unsigned[]){place, place, place, place});
 }
 
 // If every lane of `value` is a copy of the first lane of a vector like it, that vector; else NULL.
@@ -47,13 +44,13 @@ LLVMValueRef build_neon_quads(Emitter *emitter, ScalarOpcode opcode, const char 
 
 // The low halves of the columns go to one end of a register and the high ones to the other, for smlal and smlal2.
 LLVMValueRef build_neon_pairs(Emitter *emitter, LLVMValueRef *operands) {
-  static const int apart[] = {0, 2, 4, 6, 1, 3, 5, 7}, ends[2][WORDS] = {{0, 1, 2, 3}, {4, 5, 6, 7}};
+  static const unsigned apart[] = {0, 2, 4, 6, 1, 3, 5, 7}, ends[2][WORDS] = {{0, 1, 2, 3}, {4, 5, 6, 7}};
   LLVMValueRef sum = operands[2], row = splat_source(operands[0]);
   if (!row) return NULL;
   row = build_fenced_cast(emitter, row, TYPE_I16);
   LLVMValueRef columns = LLVMBuildBitCast(emitter->builder, operands[1], LLVMTypeOf(row), "");
   columns = build_fenced_cast(emitter, take_elements(emitter, columns, 2 * WORDS, apart), TYPE_I16);
-  for (int half = 0; half < 2; half++) {
+  for (unsigned half = 0; half < 2; half++) {
     LLVMValueRef factors[] = {take_elements(emitter, columns, WORDS, ends[half]), repeat_element(emitter, row, half)};
     LLVMValueRef product =
         call_intrinsic(emitter, "llvm.aarch64.neon.smull", 1, (LLVMTypeRef[]){LLVMTypeOf(sum)}, 2, factors);

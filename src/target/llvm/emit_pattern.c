@@ -81,14 +81,14 @@ static LLVMValueRef load_and_shuffle(Emitter *emitter, Value *buffer, Expr *star
   Context *context = emitter->context;
   int64_t piece = pattern->piece, gap = pattern->span - piece;
   Expr *offset = expr_add(context, start, expr_variable(context, LANE_VARIABLE, expr_constant(context, piece)));
-  LLVMValueRef low = emit_load(emitter, buffer, offset, pattern->condition), places[MAX_LANES];
+  LLVMValueRef low = emit_load(emitter, buffer, offset, pattern->condition);
   LLVMValueRef high = gap ? emit_load(emitter, buffer, expr_offset(context, offset, gap), pattern->condition) : low;
+  unsigned places[MAX_LANES];
   for (unsigned lane = 0; lane < pattern->lanes; lane++) {
     int64_t place = max_of(pattern->places[lane], 0);
-    places[lane] =
-        LLVMConstInt(element_type(emitter, TYPE_I32), (uint64_t)(place < piece ? place : place - gap + piece), false);
+    places[lane] = (unsigned)(place < piece ? place : place - gap + piece);
   }
-  return LLVMBuildShuffleVector(emitter->builder, low, high, LLVMConstVector(places, pattern->lanes), "");
+  return pick_lanes(emitter, low, high, pattern->lanes, places);
 }
 
 LLVMValueRef emit_pattern_read(Emitter *emitter, const Scalar *read) {

@@ -213,14 +213,11 @@ static LLVMValueRef build_bitcast(Emitter *emitter, ElementType to, ElementType 
 }
 
 static LLVMValueRef build_across_lanes(Emitter *emitter, ScalarOpcode combiner, ElementType type, LLVMValueRef value) {
-  LLVMTypeRef position = element_type(emitter, TYPE_I32);
   for (unsigned count = lanes_of(value) / 2; count > 0; count /= 2) {
-    LLVMValueRef positions[2 * count], halves[3] = {0};
-    for (unsigned i = 0; i < 2 * count; i++) positions[i] = LLVMConstInt(position, i, false);
-    for (size_t i = 0; i < 2; i++) {
-      halves[i] = LLVMBuildShuffleVector(emitter->builder, value, LLVMGetPoison(LLVMTypeOf(value)),
-                                         LLVMConstVector(positions + i * count, count), "");
-      if (count == 1) halves[i] = LLVMBuildExtractElement(emitter->builder, value, positions[i], "");
+    LLVMValueRef halves[3] = {0};
+    for (unsigned i = 0; i < 2; i++) {
+      halves[i] = count == 1 ? LLVMBuildExtractElement(emitter->builder, value, word(emitter, i), "")
+                             : pick_run(emitter, value, LLVMGetPoison(LLVMTypeOf(value)), count, i * count);
     }
     value = build_op(emitter, combiner, type, halves, false);
   }
@@ -228,8 +225,8 @@ static LLVMValueRef build_across_lanes(Emitter *emitter, ScalarOpcode combiner, 
 }
 
 static LLVMValueRef build_scalar(Emitter *emitter, const Scalar *scalar) {
-  LLVMValueRef word = scalar->opcode == SCALAR_OR ? emit_joined_reads(emitter, scalar) : NULL;
-  if (word) return word;
+  LLVMValueRef joined = scalar->opcode == SCALAR_OR ? emit_joined_reads(emitter, scalar) : NULL;
+  if (joined) return joined;
   int count = scalar_operand_count(scalar);
   LLVMValueRef operands[3] = {0};
   for (int i = 0; i < count; i++) operands[i] = emit_scalar(emitter, scalar->operands[i]);

@@ -7,13 +7,6 @@
 
 enum { BLOCK = 4, MAX_TRANSPOSED_LANES = 16 };
 
-static LLVMValueRef shuffle(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, unsigned count,
-                            const unsigned *positions) {
-  LLVMValueRef mask[MAX_TRANSPOSED_LANES];
-  for (unsigned i = 0; i < count; i++) mask[i] = LLVMConstInt(element_type(emitter, TYPE_I32), positions[i], false);
-  return LLVMBuildShuffleVector(emitter->builder, left, right, LLVMConstVector(mask, count), "");
-}
-
 // The blocks of lanes first, first + BLOCK, ..., end to end.
 static LLVMValueRef load_blocks(Emitter *emitter, const Scalar *read, unsigned first, unsigned count) {
   Context *context = emitter->context;
@@ -25,11 +18,8 @@ static LLVMValueRef load_blocks(Emitter *emitter, const Scalar *read, unsigned f
                      expr_add(context, offset, expr_variable(context, LANE_VARIABLE, expr_constant(context, BLOCK))),
                      condition);
   }
-  unsigned positions[MAX_TRANSPOSED_LANES];
-  for (unsigned i = 0; i < MAX_TRANSPOSED_LANES; i++) positions[i] = i;
   LLVMValueRef low = load_blocks(emitter, read, first, count / 2);
-  return shuffle(emitter, low, load_blocks(emitter, read, first + count / 2 * BLOCK, count / 2), count * BLOCK,
-                 positions);
+  return pick_run(emitter, low, load_blocks(emitter, read, first + count / 2 * BLOCK, count / 2), count * BLOCK, 0);
 }
 
 // Within each block, takes runs of `run` elements in turn from the low or the high halves of the two vectors.
@@ -39,7 +29,7 @@ static LLVMValueRef interleave(Emitter *emitter, LLVMValueRef left, LLVMValueRef
     unsigned within = i % BLOCK;
     positions[i] = i - within + 2 * half + within / (2 * run) * run + within % run + within / run % 2 * lanes;
   }
-  return shuffle(emitter, left, right, lanes, positions);
+  return pick_lanes(emitter, left, right, lanes, positions);
 }
 
 static void transpose(Emitter *emitter, Scalar *const *reads, unsigned lanes) {
@@ -75,7 +65,7 @@ static void deinterleave(Emitter *emitter, Scalar *const *reads, unsigned count,
   for (unsigned i = 0; i < count; i++) {
     unsigned positions[MAX_TRANSPOSED_LANES];
     for (unsigned j = 0; j < lanes; j++) positions[j] = j * count + i;
-    map_put(&context->scratch, &emitter->scalars, reads[i], shuffle(emitter, all, all, lanes, positions));
+    map_put(&context->scratch, &emitter->scalars, reads[i], pick_lanes(emitter, all, all, lanes, positions));
   }
 }
 

@@ -1,4 +1,4 @@
-// LLVM's types, splats and intrinsics.
+// LLVM's types, registers, shuffles, intrinsics and blocks.
 #include <string.h>
 
 #include "target/llvm/emitter.h"
@@ -54,6 +54,19 @@ void match_lanes(Emitter *emitter, int count, LLVMValueRef *values) {
   unsigned lanes = 0;
   for (int i = 0; i < count && !lanes; i++) lanes = lanes_of(values[i]);
   for (int i = 0; i < count; i++) values[i] = splat(emitter, values[i], lanes);
+}
+
+LLVMValueRef pick_lanes(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, unsigned count,
+                        const unsigned *places) {
+  LLVMValueRef mask[count];
+  for (unsigned i = 0; i < count; i++) mask[i] = word(emitter, places[i]);
+  return LLVMBuildShuffleVector(emitter->builder, left, right, LLVMConstVector(mask, count), "");
+}
+
+LLVMValueRef pick_run(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, unsigned count, unsigned first) {
+  unsigned places[count];
+  for (unsigned i = 0; i < count; i++) places[i] = first + i;
+  return pick_lanes(emitter, left, right, count, places);
 }
 
 LLVMValueRef constant_like(Emitter *emitter, LLVMValueRef like, int64_t value) {

@@ -55,6 +55,11 @@ LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
 LLVMValueRef splat(Emitter *emitter, LLVMValueRef value, unsigned lanes);
 // Splats the values to the lanes of the widest.
 void match_lanes(Emitter *emitter, int count, LLVMValueRef *values);
+// `count` of the lanes of the two vectors, which are numbered on from one to the other.
+LLVMValueRef pick_lanes(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, unsigned count,
+                        const unsigned *places);
+// The same for the lanes from `first` on.
+LLVMValueRef pick_run(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, unsigned count, unsigned first);
 // An integer of the type and lanes of `like`.
 LLVMValueRef constant_like(Emitter *emitter, LLVMValueRef like, int64_t value);
 LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, int type_count, LLVMTypeRef *types, int count,

@@ -1,4 +1,4 @@
-// Lays out the buffers of a kernel in its thread's scratch area.
+// What a launch needs to know of a kernel: its threads, and where its buffers lie in the scratch area.
 #include "target/buffer_layout.h"
 #include "target/llvm/emit.h"
 

@@ -31,7 +31,7 @@ static void add_kernel(Context *context, KernelTable *table, const Op *op) {
   } else {
     int number = table->distinct.count;
     *kernel = (Kernel){op, kernel_frame(context, op), number, arena_format(arena, KERNEL_NAME_FORMAT, number)};
-    map_put_named(arena, &table->by_text, arena_format(arena, "%s", text_string(&text)), kernel);
+    map_put_named(arena, &table->by_text, arena_copy_text(arena, text_string(&text)), kernel);
     LIST_PUSH(arena, &table->distinct, kernel);
     table->text_bytes += text.length;
   }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "support/integers.h"
+#include "target/pim/heap.h"
 
 typedef struct {
   double key;
@@ -15,24 +16,12 @@ typedef LIST(Entry) Heap;
 
 static bool precedes(Entry a, Entry b) { return a.key != b.key ? a.key < b.key : a.value < b.value; }
 
-static void heap_push(Arena *arena, Heap *heap, Entry entry) {
-  LIST_PUSH(arena, heap, entry);
-  int place = heap->count - 1;
-  for (; place && precedes(entry, heap->items[(place - 1) / 2]); place = (place - 1) / 2)
-    heap->items[place] = heap->items[(place - 1) / 2];
-  heap->items[place] = entry;
-}
+static void heap_push(Arena *arena, Heap *heap, Entry entry) { HEAP_PUSH(arena, heap, precedes, entry); }
 
 static Entry heap_pop(Heap *heap) {
-  Entry top = heap->items[0], last = heap->items[--heap->count];
-  int place = 0;
-  for (int child = 1; child < heap->count; place = child, child = 2 * child + 1) {
-    child += child + 1 < heap->count && precedes(heap->items[child + 1], heap->items[child]);
-    if (!precedes(heap->items[child], last)) break;
-    heap->items[place] = heap->items[child];
-  }
-  heap->items[place] = last;
-  return top;
+  Entry first = heap->items[0];
+  HEAP_REMOVE_FIRST(heap, precedes);
+  return first;
 }
 
 // The slots behind the passes are for the loads and additions that go with them.
