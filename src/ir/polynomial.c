@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "support/integers.h"
+
 static int64_t wrapping_add(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
 static int64_t wrapping_multiply(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
 
@@ -107,13 +109,8 @@ bool term_divide(Context *context, Term term, Term divisor, Term *quotient) {
 }
 
 Term term_common_factor(Context *context, Term left, Term right) {
-  int64_t a = right.coefficient, b = left.coefficient % a;
-  while (b) {
-    int64_t remainder = a % b;
-    a = b;
-    b = remainder;
-  }
-  return (Term){llabs(a), filter_factors(context, left, right, true)};
+  return (Term){greatest_common_divisor(left.coefficient, right.coefficient),
+                filter_factors(context, left, right, true)};
 }
 
 Expr *expr_divisible_part(Context *context, Expr *expr, Term divisor) {

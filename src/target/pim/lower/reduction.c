@@ -131,14 +131,12 @@ static void order_outputs(const Reducer *reducer) {
   frame->points = points;
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
-
 static WindowAxis enclose_sites(const Reducer *reducer, Axis axis) {
   int64_t first = INT64_MAX, last = INT64_MIN, dilation = 0;
   for (const Bundle *bundle = reducer->bundles; bundle < reducer->bundles + reducer->bundle_count; bundle++) {
     for (const Site *site = bundle->sites; site < bundle->sites + reducer->term_count; site++) {
       if (!site->source.image) continue;
-      if (first <= last) dilation = greatest_common_divisor(dilation, llabs(site->at[axis] - first));
+      if (first <= last) dilation = greatest_common_divisor(dilation, site->at[axis] - first);
       first = min_of(first, site->at[axis]);
       last = max_of(last, site->at[axis]);
     }
