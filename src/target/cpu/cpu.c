@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/cores.h"
 #include "support/text.h"
 #include "target/cpu/architecture.h"
 #include "target/llvm/features.h"
@@ -47,7 +48,7 @@ static Machine machine_with(const char *features, bool is_foreign) {
                          (features_include(features, "+sse4a") || !features_include(features, "+avx512fp16")),
   };
   if (is_foreign) return machine;
-  machine.cores = (int)system_value(_SC_NPROCESSORS_ONLN, 1);
+  machine.cores = cores_available();
   machine.l1_bytes = system_value(_SC_LEVEL1_DCACHE_SIZE, machine.l1_bytes);
   machine.l2_bytes = system_value(_SC_LEVEL2_CACHE_SIZE, machine.l2_bytes);
   return machine;
