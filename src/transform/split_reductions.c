@@ -80,7 +80,12 @@ static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
   }
   bool is_along_memory = typical_stride(context, read_offset(context, read), generic_last_step_loop(op)) == 1;
   int64_t terms = is_along_memory ? CHUNK_TERMS * ACCUMULATORS_ALONG_MEMORY : CHUNK_TERMS;
-  if (expr_estimate(steps) <= 4 * terms) return NULL;
+  // A symbol may be far above its estimate. Rows along memory can afford that, and products are not worth a second
+  // kernel for it.
+  bool is_total = expr_is(domain_size(context, domain, 0, domain->parallel_count), 1);
+  bool plans_for_longest = is_total || (!is_along_memory && !match_contraction(op, (Scalar *[2]){0}));
+  if ((plans_for_longest ? steps->bounds.max : expr_estimate(steps)) <= 4 * terms) return NULL;
+
   Expr *chunks = expr_ceil_divide(context, steps, expr_constant(context, terms));
   // A symbolic sum has its second kernel at every size, so a small one may as well gain from it.
   if (steps->is_dynamic && !is_along_memory) {
@@ -189,24 +194,29 @@ static void split_by_channel(Builder *builder, Op *op, Channels channels) {
   reduce_partial_results(context, op, partial, indices);
 }
 
-static void split_reduction(Builder *builder, Op *op, const void *is_by_channel) {
-  // An outer product has its own way of filling the registers, which short sums would not pay for.
-  if (generic_combiner(op) == SCALAR_CONSTANT || match_outer_product(op, &(OuterProduct){0}) ||
-      op->domain.parallel_count == MAX_RANK || op->domain.count == MAX_LOOPS)
-    return;
+// An outer product has its own way of filling the registers, which short sums would not pay for.
+static bool can_split(const Op *op) {
+  return generic_combiner(op) != SCALAR_CONSTANT && !match_outer_product(op, &(OuterProduct){0}) &&
+         op->domain.parallel_count < MAX_RANK && op->domain.count < MAX_LOOPS;
+}
+
+static void split_channels(Builder *builder, Op *op, const void *state) {
+  (void)state;
   Channels channels;
-  if (!*(const bool *)is_by_channel) {
-    split_into_chunks(builder, op);
-    split_by_rows(builder, op);
-  } else if (match_channels(builder->context, op, &channels)) {
-    split_by_channel(builder, op, channels);
-  }
+  if (can_split(op) && match_channels(builder->context, op, &channels)) split_by_channel(builder, op, channels);
+}
+
+static void split_steps(Builder *builder, Op *op, const void *state) {
+  (void)state;
+  if (!can_split(op)) return;
+  split_into_chunks(builder, op);
+  split_by_rows(builder, op);
 }
 
 static void split_reductions(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  visit_generics(context, function, split_reduction, &(bool){true});
-  visit_generics(context, function, split_reduction, &(bool){false});
+  visit_generics(context, function, split_channels, NULL);
+  visit_generics(context, function, split_steps, NULL);
 }
 
 const Pass split_reductions_pass = {"split-reductions", LEVEL_GRAPH, split_reductions};

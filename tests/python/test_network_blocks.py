@@ -3,7 +3,9 @@
 TEGULA_BLOCK_SEEDS=FIRST:END chooses the seeds.
 """
 
+import contextlib
 import os
+
 from pathlib import Path
 
 import numpy as np
@@ -198,6 +200,25 @@ def test_block_agrees_with_the_same_bits_at_any_thread_count(build, seed):
         assert one.tobytes() == three.tobytes()
 
 
+@contextlib.contextmanager
+def one_core():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.parametrize("build", [inverted_bottleneck, group_normalization, attention, feed_forward])
+def test_code_for_fewer_cores_gives_the_same_bits(build):
+    block = Block(0)
+    build(block)
+    with one_core():
+        confined = block.session("cpu")
+    assert confined.run(None, block.feeds)[0].tobytes() == block.session("cpu").run(None, block.feeds)[0].tobytes()
+
+
 @pytest.mark.parametrize("target", ["cpu", "cuda-emulated"])
 @pytest.mark.parametrize("sides", [["h", "w"], [700, 601]])
 def test_the_statistics_of_a_large_flat_image_are_accurate(sides, target):
@@ -217,6 +238,17 @@ def test_the_mean_of_a_small_symbolic_image_is_accurate():
     graph, colour = Graph(), np.linspace(1, 2, 8, dtype=np.float32)
     graph.add("ReduceMean", graph.input(np.tile(colour, (30, 33, 1)), ["h", "w", 8]), [0, 1], keepdims=0)
     np.testing.assert_allclose(graph.session("cpu").run(None, graph.feeds)[0], colour, rtol=2e-6)
+
+
+@pytest.mark.parametrize("row", [(), (2,), (40,)], ids=str)
+def test_a_sum_along_one_symbolic_axis_is_accurate_at_any_length(row):
+    graph = Graph()
+    x = graph.input(np.zeros((1, *row), np.float32), ["n", *row])
+    graph.add("ReduceSum", x, [0], keepdims=0)
+    session = graph.session("cpu")
+    for length in (0, 1, 127, 1001, 4_000_003 // max(row, default=1)):
+        [found] = session.run(None, {x: np.full((length, *row), 0.1, np.float32)})
+        np.testing.assert_allclose(found, np.full(row, 0.1 * length), rtol=5e-5)
 
 
 @pytest.mark.parametrize("length", [19, 150])
