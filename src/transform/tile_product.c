@@ -72,6 +72,7 @@ static Blocking measure(Context *context, const CostModel *model) {
                        .tile_rows = register_tile_rows(model->machine, model->vectors),
                        .rows = expr_estimate(outer_product_row_count(context, op, product)),
                        .columns = 1,
+                       .steps = 1,
                        .cached_elements = cache_elements * 2 / 5};
   for (int loop = 0; loop < op->domain.parallel_count; loop++) {
     Role role = outer_product_role(op, product, loop);
@@ -79,8 +80,9 @@ static Blocking measure(Context *context, const CostModel *model) {
     if (role == ROLE_COLUMN)
       blocking.columns = saturating_multiply(blocking.columns, expr_estimate(op->domain.extents[loop]));
   }
-  blocking.steps =
-      max_of(expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)), 1);
+  // Loop by loop, as `strip_sum` takes them: a cropped extent may be estimated below 0, and two such multiply to many.
+  for (int loop = op->domain.parallel_count; loop < op->domain.count; loop++)
+    blocking.steps = saturating_multiply(blocking.steps, max_of(expr_estimate(op->domain.extents[loop]), 1));
   int64_t panel_bytes =
       waits_for_weights(context, &blocking) ? model->machine->l1_bytes / 2 : model->machine->l2_bytes / PANELS_IN_CACHE;
   int64_t longest = max_of(panel_bytes / type_bytes(product->columns->type) / blocking.panel, 1);
@@ -182,7 +184,7 @@ static Chunk strip_sum(LoopNest *nest, const Blocking *blocking) {
   int64_t steps = blocking->steps;
   for (int loop = nest->generic->domain.parallel_count; steps > blocking->chunk_steps; loop++) {
     Expr *extent = nest->generic->domain.extents[loop];
-    steps /= max_of(expr_estimate(extent), 1);
+    steps = max_of(steps / max_of(expr_estimate(extent), 1), 1);
     Expr *strip = nest_strip(nest, loop, even_strip(extent, blocking->chunk_steps / steps, 1));
     if (expr_is_constant(strip)) continue;
     chunk.is_first = expr_subtract(context, chunk.is_first, strip);

@@ -86,3 +86,12 @@ def test_the_padding_of_an_image_that_is_kept_as_tokens(on_graph, stride, dilati
     product = text[text.rindex(" reduce ") :]
     leaves_gaps = stride > 3 or (stride > 1 and dilation > 1)
     assert ("guard" in product) == leaves_gaps
+
+
+def test_a_sum_over_an_image_that_loses_more_than_a_typical_size():
+    graph, image = Graph(), floats(17, 2, 135, 137)
+    cropped = graph.add("Pad", graph.input(image, [17, 2, "h", "w"]), [0, 0, -128, -128, 0, 0, 0, 0])
+    graph.add("Einsum", cropped, graph.add("Relu", cropped), equation="achw,bchw->ab")
+    kept = image[..., 128:, 128:].astype(np.float64)
+    expected = np.einsum("achw,bchw->ab", kept, np.maximum(kept, 0))
+    assert_near(graph.session("cpu").run(None, graph.feeds)[0], expected)
