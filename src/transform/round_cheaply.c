@@ -34,26 +34,33 @@ static Scalar *remember(Rounder *rounder, Scalar *node, Rounded rounded) {
   return node;
 }
 
+typedef struct {
+  const Rounder *rounder;
+  double step;
+} Divider;
+
 // x / step, if that is known when the model is loaded; or NULL.
-static Scalar *constant_in_steps(const Rounder *rounder, Scalar *x, double step) {
+static Scalar *constant_in_steps(const Divider *divider, Scalar *x) {
+  const Rounder *rounder = divider->rounder;
   Math m = {rounder->builder->context, TYPE_F32};
   if (x->is_dynamic || x->has_accumulator || !is_fixed_along_sum(m.context, rounder->op, x)) return NULL;
-  x = divide(m, x, number(m, step));
+  x = divide(m, x, number(m, divider->step));
   return x->has_read ? outline(rounder->builder, rounder->op, x, 0) : x;
 }
 
 // x / step, with as few more operations as the form of x allows.
-static Scalar *in_steps(const Rounder *rounder, Scalar *x, double step) {
-  Math m = {rounder->builder->context, TYPE_F32};
-  Scalar *constant = constant_in_steps(rounder, x, step);
+static Scalar *in_steps(Rewriter *rewriter, Scalar *x) {
+  const Divider *divider = rewriter->state;
+  Math m = {rewriter->context, TYPE_F32};
+  Scalar *constant = constant_in_steps(divider, x);
   if (constant) return constant;
   bool scales = x->opcode == SCALAR_MULTIPLY || x->opcode == SCALAR_FMA;
-  Scalar *factor = scales ? constant_in_steps(rounder, x->operands[1], step) : NULL;
+  Scalar *factor = scales ? constant_in_steps(divider, x->operands[1]) : NULL;
   if (factor && x->opcode == SCALAR_MULTIPLY) return multiply(m, x->operands[0], factor);
-  if (factor) return multiply_add(m, x->operands[0], factor, in_steps(rounder, x->operands[2], step));
+  if (factor) return multiply_add(m, x->operands[0], factor, rewrite_scalar(rewriter, x->operands[2]));
   bool clamps = (x->opcode == SCALAR_MIN || x->opcode == SCALAR_MAX) && x->operands[1]->opcode == SCALAR_CONSTANT;
-  if (!clamps && x->opcode != SCALAR_ADD) return times(m, x, 1 / step);
-  Scalar *left = in_steps(rounder, x->operands[0], step), *right = in_steps(rounder, x->operands[1], step);
+  if (!clamps && x->opcode != SCALAR_ADD) return times(m, x, 1 / divider->step);
+  Scalar *left = rewrite_scalar(rewriter, x->operands[0]), *right = rewrite_scalar(rewriter, x->operands[1]);
   if (clamps || left->opcode != SCALAR_MULTIPLY) return binary(m, x->opcode, left, right);
   return multiply_add(m, left->operands[0], left->operands[1], right);
 }
@@ -61,8 +68,9 @@ static Scalar *in_steps(const Rounder *rounder, Scalar *x, double step) {
 static Quantizer fold_step(const Rounder *rounder, Quantizer quantizer) {
   if (quantizer.step == 1 || !quantizer.operand->has_accumulator || !match_contraction(rounder->op, (Scalar *[2]){0}))
     return quantizer;
-  return (Quantizer){
-      .operand = in_steps(rounder, quantizer.operand, quantizer.step), .step = 1, .zero = quantizer.zero};
+  Divider divider = {rounder, quantizer.step};
+  Rewriter rewriter = {.context = rounder->builder->context, .before = in_steps, .state = &divider};
+  return (Quantizer){.operand = rewrite_scalar(&rewriter, quantizer.operand), .step = 1, .zero = quantizer.zero};
 }
 
 static Scalar *quantize(Rounder *rounder, ElementType type, Quantizer quantizer) {

@@ -125,3 +125,12 @@ def test_other_steps_fold_too_and_move_few_codes(after):
     assert np.abs(found.astype(int) - expected).max() <= 1
     assert np.mean(found != expected) < 0.01
     assert "f32(-0.13)" not in after(graph, "round-cheaply")
+
+
+def test_a_step_folds_into_a_long_chain_of_diamonds():
+    graph = Graph()
+    y = graph.add("MatMul", integers(4, 8, dtype=np.float32), Weight(integers(8, 16, dtype=np.float32)))
+    for _ in range(30):
+        y = graph.add("Add", y, graph.add("Min", y, Weight(np.float32(0.5))))
+    graph.add("QuantizeLinear", y, *parameters(2, 128, np.uint8))
+    check_exactly(graph)
