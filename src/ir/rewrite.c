@@ -104,10 +104,14 @@ ScalarList scalars_with_opcode(Context *context, ScalarList nodes, ScalarOpcode 
   return matching;
 }
 
-ScalarList scalar_reads(Context *context, Scalar *root) {
+ScalarList scalar_nodes(Context *context, Scalar *root) {
   ScalarWalk walk = {0};
   walk_scalar(context, &walk, root);
-  return scalars_with_opcode(context, walk.nodes, SCALAR_READ);
+  return walk.nodes;
+}
+
+ScalarList scalar_reads(Context *context, Scalar *root) {
+  return scalars_with_opcode(context, scalar_nodes(context, root), SCALAR_READ);
 }
 
 static void add_symbols(Context *context, ScalarWalk *walk, Expr *expr, ExprList *symbols) {

@@ -33,7 +33,8 @@ typedef struct {
 void walk_scalar(Context *context, ScalarWalk *walk, Scalar *root);
 void walk_expr(Context *context, ScalarWalk *walk, Expr *root);
 ScalarList scalars_with_opcode(Context *context, ScalarList nodes, ScalarOpcode opcode);
-// The distinct reads under `root`.
+// The distinct nodes under `root`, operands first, and the reads among them.
+ScalarList scalar_nodes(Context *context, Scalar *root);
 ScalarList scalar_reads(Context *context, Scalar *root);
 // The distinct symbols of `root`, other than those within the scalar of an EXPR_DATA.
 ExprList expr_symbols(Context *context, Expr *root);

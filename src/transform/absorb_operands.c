@@ -45,11 +45,8 @@ static bool factor(Context *context, const Op *op, Scalar *operand, Factored *fa
 // Whether the data meets each of its elements so often, in a sum so long, that Winograd's algorithm is sure to pay.
 static bool suits_winograd(Context *context, const Op *op, Scalar *data) {
   const Scalar *read = largest_plain_read(context, data);
-  return read &&
-         outlined_size(op, read) / WINOGRAD_OVERLAP >=
-             expr_estimate(shape_element_count(context, &read->tensor->shape)) &&
-         expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)) >=
-             WINOGRAD_STEPS;
+  return read && outlined_size(op, read) / WINOGRAD_OVERLAP >= typical_size(context, read->tensor) &&
+         expr_estimate(generic_step_count(context, op)) >= WINOGRAD_STEPS;
 }
 
 // Integers only gain where the weights have a loop to themselves, which a depthwise convolution's have not. A CPU that
@@ -60,7 +57,7 @@ static bool gains_from_integers(Context *context, const Machine *machine, const 
     return false;
   return operands[0]->is_dynamic != operands[1]->is_dynamic &&
          operands[weights]->variables & ~operands[!weights]->variables &&
-         domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)->bounds.max <= MAX_EXACT_STEPS;
+         generic_step_count(context, op)->bounds.max <= MAX_EXACT_STEPS;
 }
 
 typedef struct {
@@ -121,10 +118,9 @@ static void absorb_into(Builder *builder, Op *op, const void *machine) {
   Context *context = builder->context;
   Scalar *operands[2];
   if (!match_contraction(op, operands)) return;
-  Scalar *initial = op->accumulators.items[0].initial;
   Factored factors[2];
-  bool wants_integers = initial->type == TYPE_I32 || (initial == scalar_bits(context, TYPE_F32, 0) &&
-                                                      gains_from_integers(context, machine, op, operands));
+  bool wants_integers = op->accumulators.items[0].initial->type == TYPE_I32 ||
+                        (generic_starts_at_f32_zero(op) && gains_from_integers(context, machine, op, operands));
   if (wants_integers && factor(context, op, operands[0], &factors[0]) &&
       factor(context, op, operands[1], &factors[1])) {
     sum_integers(builder, op, factors);

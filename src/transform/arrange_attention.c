@@ -50,10 +50,10 @@ static Scalar *copy_part(const Arrangement *arrangement, Scalar *part, int last,
 
 static Scalar *arrange_rows(const Arrangement *arrangement, Scalar *operand, int loop) {
   Context *context = arrangement->builder->context;
-  Expr *offset = operand->opcode == SCALAR_READ && !operand->depth ? read_offset(context, operand) : NULL;
-  Expr *stride = offset ? expr_stride(context, offset, loop) : NULL,
-       *row_stride = offset ? expr_stride(context, offset, online_key_loop(arrangement->op)) : NULL;
-  bool is_ready = stride && expr_is(stride, 1) && row_stride && expr_is_constant(row_stride);
+  bool has_rows = !operand->depth && read_lies_along(context, operand, loop);
+  Expr *row_stride =
+      has_rows ? expr_stride(context, read_offset(context, operand), online_key_loop(arrangement->op)) : NULL;
+  bool is_ready = row_stride && expr_is_constant(row_stride);
   // Rows that lie far apart compete for the same sets of a cache.
   const Expr *queries = arrangement->op->domain.extents[arrangement->tiles.query_loop];
   if (is_ready && expr_estimate(queries) >= TILES_WORTH_A_COPY * arrangement->tiles.queries)

@@ -70,7 +70,7 @@ static int64_t count_sharing(Context *context, const Machine *machine, const Con
   const Axis *axis = &convolution->axes[convolution->axis_count - 1];
   const Expr *channels = domain->extents[convolution->product.vector_loop];
   if (!expr_is_constant(channels) || channels->value < 1 || axis->dilation > 1 ||
-      domain_size(context, domain, domain->parallel_count, domain->count)->value < MIN_SHARED_STEPS)
+      generic_step_count(context, convolution->op)->value < MIN_SHARED_STEPS)
     return 1;
   int64_t count = machine_lanes(machine, TYPE_F32) / channels->value;
   bool pays = count > 1 && expr_estimate(domain->extents[axis->output]) >= 2 * count &&
@@ -118,7 +118,7 @@ static void share_windows(Builder *builder, Op *op, const void *machine) {
                expr_multiply(context, expr_modulo(context, *output, sharing), op->domain.extents[column]));
   *output = expr_divide(context, *output, sharing);
   Scalar *sum = scalar_read(context, build_shared_windows(builder, &convolution, count), indices);
-  generic_become(op, scalar_replace(context, generic_store(op)->value, scalar_accumulator(context, TYPE_F32, 0), sum));
+  generic_become_epilogue(context, op, sum);
 }
 
 static void arrange_windows(Context *context, Function *function, const Machine *machine) {

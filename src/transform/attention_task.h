@@ -43,7 +43,7 @@ static inline Expr *constant(const Tiler *tiler, int64_t value) { return expr_co
 static inline Expr *extent_of(const Tiler *tiler, int loop) { return tiler->op->domain.extents[loop]; }
 
 // attention_task.c
-// Without `rows` or `second`, a buffer has one dimension.
+// A buffer without `rows` has one dimension, and its accesses have no `second` index.
 Value *task_scratch(Place *place, ElementType type, Expr *rows, Expr *columns);
 Scalar *task_read(const Tiler *tiler, Value *buffer, Expr *first, Expr *second);
 Expr *task_enter_loop(Place *place, Expr *count);

@@ -1,8 +1,7 @@
 #include "transform/attention_tiles.h"
 
 #include "support/integers.h"
-#include "transform/contraction.h"
-#include "transform/loop_nest.h"
+#include "transform/cost.h"
 
 enum {
   MAX_FEATURES = 1024,

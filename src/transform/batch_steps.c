@@ -31,10 +31,6 @@ static bool mentions(int count, Expr *const *exprs, const Expr *symbol) {
   return false;
 }
 
-static int64_t typical_size(Context *context, const Value *tensor) {
-  return expr_estimate(shape_element_count(context, &tensor->shape));
-}
-
 static Independent *independence_of(const Analysis *analysis, const Value *tensor) {
   return tensor->op ? map_get(&analysis->independent, tensor->op) : NULL;
 }

@@ -1,5 +1,26 @@
 #include "transform/bounder.h"
 
+#include "support/integers.h"
+
+static bool find_border_along(Context *context, Expr *condition, int variable, Border *border) {
+  Expr *stride = expr_stride(context, condition, variable);
+  if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return false;
+  Expr *at_zero = expr_substitute(context, condition, variable, expr_constant(context, 0));
+  bool rises = stride->value > 0;
+  *border = (Border){variable, rises ? expr_scale(context, at_zero, -1) : expr_offset(context, at_zero, 1), rises};
+  return true;
+}
+
+bool find_border(Context *context, Expr *condition, Border *border) {
+  return !condition->has_data && __builtin_popcountll(condition->variables) == 1 &&
+         find_border_along(context, condition, lowest_bit(condition->variables), border);
+}
+
+Stretch stretch_within(Context *context, Stretch values, Border border) {
+  return border.rises ? (Stretch){expr_max(context, values.first, border.place), values.end}
+                      : (Stretch){values.first, expr_min(context, values.end, border.place)};
+}
+
 Expr *bounder_bound(Bounder *bounder, Expr *expr, bool is_upper) {
   Context *context = bounder->others.context;
   if (!(expr->variables & bounder->variables)) return expr->has_data ? NULL : rewrite_expr(&bounder->others, expr);
@@ -23,12 +44,10 @@ Stretch bounder_narrow(Bounder *bounder, Expr *condition, int variable, Stretch 
   if (condition->kind == EXPR_MIN)
     return bounder_narrow(bounder, condition->operands[1], variable,
                           bounder_narrow(bounder, condition->operands[0], variable, values));
-  Expr *stride = expr_stride(context, condition, variable);
-  if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return values;
-  Expr *slack = bounder_bound(bounder, expr_substitute(context, condition, variable, expr_constant(context, 0)), true);
-  if (slack && stride->value < 0) values.end = expr_min(context, values.end, expr_offset(context, slack, 1));
-  if (slack && stride->value > 0) values.first = expr_max(context, values.first, expr_scale(context, slack, -1));
-  return values;
+  Border border;
+  if (!find_border_along(context, condition, variable, &border)) return values;
+  border.place = bounder_bound(bounder, border.place, !border.rises);
+  return border.place ? stretch_within(context, values, border) : values;
 }
 
 void bounder_add(Bounder *bounder, int variable, Expr *least, Expr *greatest) {

@@ -14,6 +14,18 @@ typedef struct {
   Expr *first, *end;
 } Stretch;
 
+// Where a condition changes as one variable rises: it holds from `place` on if it `rises`, and otherwise before.
+typedef struct {
+  int variable;
+  Expr *place;
+  bool rises;
+} Border;
+
+// False unless the condition has one variable, which moves it by 1 or -1, and no data.
+bool find_border(Context *context, Expr *condition, Border *border);
+// Those values for which the condition holds. The end may come before the first.
+Stretch stretch_within(Context *context, Stretch values, Border border);
+
 void bounder_add(Bounder *bounder, int variable, Expr *least, Expr *greatest);
 // A lower or an upper bound, or NULL.
 Expr *bounder_bound(Bounder *bounder, Expr *expr, bool is_upper);

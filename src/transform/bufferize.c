@@ -16,9 +16,8 @@ static void build_kernel(Placement *placement, Builder *builder, Op *op) {
   Context *context = builder->context;
   op_rewrite(op, &(Rewriter){.context = context, .after = read_from_place, .state = &placement->places});
   Op *kernel = build_op(builder, OP_KERNEL);
-  Expr *points = domain_size(context, &op->domain, 0, op->domain.count);
-  kernel->expr =
-      expr_scale(context, points, match_contraction(op, (Scalar *[2]){0}) ? 2 * contraction_products(op) : 1);
+  Expr *points = generic_point_count(context, op);
+  kernel->expr = expr_scale(context, points, is_contraction(op) ? 2 * contraction_products(op) : 1);
   LIST_PUSH(&context->arena, &kernel->body, op);
 }
 
@@ -47,8 +46,7 @@ static void bufferize_update(Placement *placement, Builder *builder, const Op *u
     store->indices = place_locate(builder->context, &place, store->target->shape.rank, store->indices);
     store->target = place.buffer;
   }
-  if (!expr_is(domain_size(builder->context, &update->domain, 0, update->domain.count), 0))
-    build_kernel(placement, builder, lowered);
+  if (!expr_is(generic_point_count(builder->context, update), 0)) build_kernel(placement, builder, lowered);
 }
 
 // Where a loop's or an update's `result` is while it has `shape`.

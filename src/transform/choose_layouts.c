@@ -23,10 +23,10 @@ typedef struct {
 
 static Scalar *largest_read(Context *context, const Op *op, ScalarList reads) {
   Scalar *largest = NULL;
-  int64_t largest_size = 0;
+  double largest_size = 0;
   FOR_EACH (read, reads) {
     // Among equals, a computed tensor has the layout that was chosen for a reason.
-    int64_t size = read->is_dynamic ? 2 * outlined_size(op, read) + (read->tensor->op != NULL) : 0;
+    double size = read->is_dynamic ? 2 * (double)outlined_size(op, read) + (read->tensor->op != NULL) : 0;
     if (size > largest_size && !read_offset(context, read)->has_data) {
       largest = read;
       largest_size = size;
@@ -51,8 +51,7 @@ static Scalar *leading_read(Context *context, const Op *op) {
   int best = -1, *loops = NEW_ARRAY(&context->scratch, int, reads.count);
   FOR_EACH (read, reads) {
     int loop = loops[read_index] = contiguous_loop(context, op, read);
-    int64_t size =
-        loop >= 0 && read->is_dynamic ? expr_estimate(shape_element_count(context, &read->tensor->shape)) : 0;
+    int64_t size = loop >= 0 && read->is_dynamic ? typical_size(context, read->tensor) : 0;
     // A computed tensor has the layout that was chosen for a reason.
     votes[loop + 1] = saturating_add(votes[loop + 1], read->tensor->op ? saturating_multiply(size, 2) : size);
     if (votes[loop + 1] > votes[best + 1]) best = loop;
@@ -82,7 +81,7 @@ static void follow_read(Context *context, const Scalar *read, int first, int end
 // Whether the operand meets its elements more than once, as the windows of a convolution do.
 static bool is_windowed(Context *context, const Op *op, Scalar *operand) {
   const Scalar *read = largest_read(context, op, scalar_reads(context, operand));
-  return read && outlined_size(op, read) > expr_estimate(shape_element_count(context, &read->tensor->shape));
+  return read && outlined_size(op, read) > typical_size(context, read->tensor);
 }
 
 // Which operand is best laid out for the contraction, or -1 if neither stands out.
@@ -145,8 +144,7 @@ static void order_by_cost(Context *context, const Machine *machine, const Op *op
                           Order *order) {
   const Domain *domain = &op->domain;
   int wanted = last_loop(op, order), best = -1, lanes = machine_lanes(machine, operands[0]->type);
-  double best_cycles = INFINITY,
-         results = (double)expr_estimate(domain_size(context, domain, 0, domain->parallel_count));
+  double best_cycles = INFINITY, results = (double)expr_estimate(generic_result_count(context, op));
   for (int loop = 0; loop < domain->parallel_count; loop++) {
     if (!uses_loop(operands[0]->variables ^ operands[1]->variables, op, loop)) continue;
     OuterProduct product = {.columns = operands[uses_loop(operands[1]->variables, op, loop)]};
@@ -207,7 +205,7 @@ static Order choose_order(Context *context, const Machine *machine, const Op *op
     order_by_cost(context, machine, op, operands, &order);
     weights = last_loop(op, &order) < 0 || uses_loop(operands[1]->variables, op, last_loop(op, &order));
   }
-  if (expr_estimate(domain_size(context, domain, domain->parallel_count, domain->count)) > MAX_SHORT_SUM) {
+  if (expr_estimate(generic_step_count(context, op)) > MAX_SHORT_SUM) {
     const Scalar *data = largest_read(context, op, scalar_reads(context, operands[!weights]));
     follow_read(context, data, domain->parallel_count, domain->count, &order);
   }

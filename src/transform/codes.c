@@ -5,9 +5,8 @@
 enum { NIBBLE_BITS = 4 };
 
 Scalar *find_codes(Context *context, Scalar *operand) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, operand);
-  FOR_EACH (node, walk.nodes) {
+  ScalarList nodes = scalar_nodes(context, operand);
+  FOR_EACH (node, nodes) {
     if (node->opcode == SCALAR_GUARD || node->opcode == SCALAR_INDEX) return NULL;
   }
   Scalar *codes = largest_plain_read(context, operand);
@@ -85,9 +84,8 @@ Scalar *arrange_codes(Context *context, Op *generic, OuterProduct *product) {
                                   type_is_signed(codes->type));
   // What converts a code converts the i32 instead: vectors of 4-bit integers make poor code.
   Rewriter rewriter = {.context = context};
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, product->columns);
-  FOR_EACH (node, walk.nodes) {
+  ScalarList nodes = scalar_nodes(context, product->columns);
+  FOR_EACH (node, nodes) {
     if (node == codes || (node->opcode == SCALAR_CONVERT && node->operands[0] == codes))
       map_put(&context->scratch, &rewriter.done, node, scalar_convert(context, node->type, nibble));
   }

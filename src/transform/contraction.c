@@ -18,10 +18,6 @@ enum {
 
 static int max_tile_vectors(const Machine *machine) { return machine->vector_registers / 4; }
 
-static int64_t element_count(Context *context, const Scalar *read) {
-  return expr_estimate(shape_element_count(context, &read->tensor->shape));
-}
-
 bool match_contraction(const Op *generic, Scalar *operands[2]) {
   if (generic->accumulators.count != 1) return false;
   Scalar *update = generic->accumulators.items[0].update;
@@ -32,6 +28,19 @@ bool match_contraction(const Op *generic, Scalar *operands[2]) {
   operands[0] = update->operands[0];
   operands[1] = update->operands[1];
   return !operands[0]->has_accumulator && !operands[1]->has_accumulator;
+}
+
+bool match_weighted_sum(const Op *generic, Scalar **data, Scalar **weights) {
+  Scalar *operands[2];
+  if (!match_contraction(generic, operands) || operands[0]->is_dynamic == operands[1]->is_dynamic) return false;
+  *data = operands[operands[1]->is_dynamic];
+  *weights = operands[operands[0]->is_dynamic];
+  return true;
+}
+
+ScalarOpcode generic_combiner(const Op *generic) {
+  if (is_contraction(generic)) return SCALAR_ADD;
+  return generic_combined_term(generic) ? generic->accumulators.items[0].update->opcode : SCALAR_CONSTANT;
 }
 
 int64_t contraction_products(const Op *contraction) {
@@ -63,7 +72,8 @@ Scalar *largest_plain_read(Context *context, Scalar *operand) {
   Scalar *largest = NULL;
   ScalarList reads = scalar_reads(context, operand);
   FOR_EACH (read, reads) {
-    if (!read->depth && (!largest || element_count(context, read) > element_count(context, largest))) largest = read;
+    if (!read->depth && (!largest || typical_size(context, read->tensor) > typical_size(context, largest->tensor)))
+      largest = read;
   }
   return largest;
 }

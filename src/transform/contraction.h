@@ -10,7 +10,11 @@ enum { CODES_PER_WORD = 8 };
 
 // Whether the generic is a contraction; if so, gives its two operands.
 bool match_contraction(const Op *generic, Scalar *operands[2]);
-
+static inline bool is_contraction(const Op *generic) { return match_contraction(generic, (Scalar *[2]){0}); }
+// Whether it is a contraction of which just one operand is constant; if so, gives the two.
+bool match_weighted_sum(const Op *generic, Scalar **data, Scalar **weights);
+// The op that merges two partial results of the generic's one accumulator; SCALAR_CONSTANT if there is none.
+ScalarOpcode generic_combiner(const Op *generic);
 // How many products each step of a contraction adds.
 int64_t contraction_products(const Op *contraction);
 

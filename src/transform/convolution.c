@@ -55,10 +55,9 @@ static bool find_axis(Context *context, const Convolution *convolution, ExprList
 
 // The indices, and then the conditions.
 static ExprList exprs_under(Context *context, Scalar *root) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, root);
+  ScalarList nodes = scalar_nodes(context, root);
   ExprList exprs = {0};
-  FOR_EACH (node, walk.nodes) {
+  FOR_EACH (node, nodes) {
     for (int i = 0; node->tensor && i < node->tensor->shape.rank; i++)
       LIST_PUSH(&context->scratch, &exprs, node->indices[i]);
     if (node->expr) LIST_PUSH(&context->scratch, &exprs, node->expr);
@@ -72,7 +71,7 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution) {
   OuterProduct *product = &convolution->product;
   if (!match_outer_product(op, product) || product->columns->is_dynamic || product->columns->type != TYPE_F32 ||
       op->accumulators.items[0].update->opcode != SCALAR_FMA || product->vector_loop != domain->parallel_count - 1 ||
-      op->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0))
+      !generic_starts_at_f32_zero(op))
     return false;
   ExprList exprs = exprs_under(context, product->rows);
   for (int loop = domain->parallel_count; loop < domain->count; loop++) {
@@ -88,7 +87,7 @@ bool match_convolution(Context *context, Op *op, Convolution *convolution) {
     }
   }
   return convolution->axis_count > 0 && convolution->channel >= 0 &&
-         domain_size(context, domain, domain->parallel_count, domain->count)->value > MAX_SHORT_SUM;
+         generic_step_count(context, op)->value > MAX_SHORT_SUM;
 }
 
 // Only meaningful if there is a window.

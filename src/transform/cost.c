@@ -16,10 +16,9 @@ bool comes_from_memory(const Machine *machine, const Scalar *read) {
 }
 
 double scalar_cycles(Context *context, Scalar *root) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, root);
+  ScalarList nodes = scalar_nodes(context, root);
   double cycles = 0;
-  FOR_EACH (node, walk.nodes) cycles += node_cycles(node);
+  FOR_EACH (node, nodes) cycles += node_cycles(node);
   return cycles;
 }
 
@@ -94,4 +93,16 @@ double cost_total_cycles(const CostModel *model) {
 
 double overlapped_cycles(double arithmetic, double memory) {
   return fmax(arithmetic, memory) + 0.4 * fmin(arithmetic, memory);
+}
+
+int64_t even_strip(const Expr *extent, int64_t limit, int64_t multiple) {
+  limit = max_of(limit, multiple);
+  if (!expr_is_constant(extent)) return limit / multiple * multiple;
+  if (extent->value <= limit) return limit;
+  int64_t fewest = ceil_divide(extent->value, limit);
+  for (int64_t count = fewest; count <= min_of(fewest + fewest / 2 + 1, fewest + 64); count++) {
+    int64_t size = extent->value / count;
+    if (extent->value % count == 0 && (size % multiple == 0 || size >= 4 * multiple)) return size;
+  }
+  return round_up(ceil_divide(extent->value, fewest), multiple);
 }

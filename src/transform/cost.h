@@ -10,6 +10,8 @@ enum {
   TRANSPOSE_CYCLES = 6,     // For one vector.
 };
 
+enum { CACHE_LINE_BYTES = 64 };
+
 // For a byte of a tensor that the last kernel left in a core's cache, and for one from beyond the cores.
 #define NEAR_BYTE_CYCLES (1.0 / 16)
 #define FAR_BYTE_CYCLES (1.0 / 5)
@@ -37,3 +39,6 @@ double cost_cycles(const CostModel *model, const int64_t *extents);
 double cost_total_cycles(const CostModel *model);
 // Arithmetic hides most of the time that its data takes to arrive, and the reverse.
 double overlapped_cycles(double arithmetic, double memory);
+
+// A strip size of at most about `limit`, and a multiple of `multiple` or a divisor, that makes even strips.
+int64_t even_strip(const Expr *extent, int64_t limit, int64_t multiple);

@@ -30,7 +30,7 @@ static void raise_estimate(Expr *symbol, const Expr *extent, int64_t least) {
 static void note_convolution(Builder *builder, Op *op, const void *state) {
   (void)builder;
   (void)state;
-  if (!match_contraction(op, (Scalar *[2]){0})) return;
+  if (!is_contraction(op)) return;
   Expr *symbols[MAX_LOOPS];
   int count = 0;
   for (int loop = 0; loop < op->domain.parallel_count; loop++) {

@@ -13,18 +13,16 @@ typedef struct {
 } Filler;
 
 static int count_functions(Context *context, Scalar *part) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, part);
+  ScalarList nodes = scalar_nodes(context, part);
   int count = 0;
-  FOR_EACH (node, walk.nodes) count += (scalar_info[node->opcode].traits & SPECIAL) != 0;
+  FOR_EACH (node, nodes) count += (scalar_info[node->opcode].traits & SPECIAL) != 0;
   return count;
 }
 
 static bool runs_on(const Filler *filler, Scalar *part) {
   Context *context = filler->builder->context;
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, part);
-  FOR_EACH (node, walk.nodes) {
+  ScalarList nodes = scalar_nodes(context, part);
+  FOR_EACH (node, nodes) {
     Expr *index = node->tensor ? read_offset(context, node) : node->expr;
     if (!index) continue;
     Expr *outer = expr_stride(context, index, filler->rows), *inner = expr_stride(context, index, filler->vector);

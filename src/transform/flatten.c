@@ -102,7 +102,7 @@ static Expr *choose_split(const Flattener *flattener, const Op *op, ExprList exp
     if (!size || size == op->domain.extents[loop]) continue;
     int lanes = machine_lanes(flattener->machine, generic_store(op)->target->type);
     // A contraction keeps its vectors whole across groups of channels.
-    bool holds_groups = expr_is_constant(size) && lanes % size->value == 0 && match_contraction(op, (Scalar *[2]){0});
+    bool holds_groups = expr_is_constant(size) && lanes % size->value == 0 && is_contraction(op);
     if (loop == generic_vector_loop(op) && (size->bounds.max < lanes / 2 || holds_groups)) continue;
     bool is_selector =
         is_parallel && !generic_reduces(op) && expr_is_constant(size) && size->value <= MAX_SELECTOR_EXTENT;

@@ -4,7 +4,6 @@
 //   sum((x * g) * w)  ->  sum(x * (g * w))
 #include "transform/codes.h"
 #include "transform/contraction.h"
-#include "transform/dead_ops.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
@@ -13,12 +12,10 @@
 enum { MIN_SIZE_RATIO = 4 };
 
 // What a tensor that has no other reader holds at `read`, if that is a product of two reads; or NULL.
-static Scalar *product_behind(Context *context, const Map *all_uses, const Scalar *read) {
-  const Uses *uses = read->tensor && !read->depth ? map_get(all_uses, read->tensor) : NULL;
-  if (!uses || uses->is_pinned || uses->readers.count != 1 || !value_is(read->tensor, OP_GENERIC) ||
-      generic_reduces(read->tensor->op))
-    return NULL;
-  Scalar *value = generic_value_at(context, read->tensor->op, read->indices);
+static Scalar *product_behind(Context *context, const Map *uses, const Scalar *read) {
+  const Op *producer = read->depth ? NULL : unshared_producer(uses, read);
+  if (!producer || generic_reduces(producer)) return NULL;
+  Scalar *value = generic_value_at(context, producer, read->indices);
   return value->opcode == SCALAR_MULTIPLY && value->depth == 1 && value->operands[0]->tensor &&
                  value->operands[1]->tensor
              ? value
@@ -45,9 +42,7 @@ static void fold_gate(Builder *builder, Op *op, const void *uses) {
 
 static void fold_gates(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  Map uses = find_uses(context, function);
-  visit_generics(context, function, fold_gate, &uses);
-  remove_dead_ops(context, function);
+  absorb_producers(context, function, fold_gate);
 }
 
 const Pass fold_gates_pass = {"fold-gates", LEVEL_GRAPH, fold_gates};

@@ -39,18 +39,16 @@ static bool extend(Context *context, ScalarList nodes, const Scalar *weights, Af
 static void fold_into_weights(Builder *builder, Op *op, const void *state) {
   (void)state;
   Context *context = builder->context;
-  Scalar *operands[2];
-  if (!match_contraction(op, operands) || operands[0]->is_dynamic == operands[1]->is_dynamic) return;
-  Scalar *data = operands[operands[1]->is_dynamic], *weights = operands[operands[0]->is_dynamic];
+  Scalar *data, *weights;
+  if (!match_weighted_sum(op, &data, &weights)) return;
   if (!type_is_float(data->type) || op->accumulators.items[0].initial != scalar_bits(context, data->type, 0)) return;
   // Packed weights are decoded as they are used, and every factor would be too.
   if (find_codes(context, weights)) return;
   Store *store = generic_store(op);
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, store->value);
+  ScalarList nodes = scalar_nodes(context, store->value);
   Scalar *sum = scalar_accumulator(context, data->type, 0);
   Affine affine = {.node = sum};
-  while (extend(context, walk.nodes, weights, &affine)) continue;
+  while (extend(context, nodes, weights, &affine)) continue;
   if (affine.scale)
     set_contraction_operands(context, op, data, scalar_binary(context, SCALAR_MULTIPLY, weights, affine.scale));
   if (affine.shift && scalar_operand_count(affine.shift)) affine.shift = outline(builder, op, affine.shift, 0);

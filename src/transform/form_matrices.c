@@ -27,7 +27,7 @@ typedef struct {
 // A plain read that meets no element twice.
 static bool is_matrix(Context *context, const Op *op, const Scalar *read) {
   return read->tensor && !read->depth && !read->expr && read->type == TYPE_F32 &&
-         outlined_size(op, read) <= expr_estimate(shape_element_count(context, &read->tensor->shape));
+         outlined_size(op, read) <= typical_size(context, read->tensor);
 }
 
 static Shape column_shape(const Op *op, const OuterProduct *product) {
@@ -98,8 +98,7 @@ static void merge_columns(Builder *builder, Op *op, const OuterProduct *product)
     if (loop != vector) domain.extents[loop] = expr_constant(context, 1);
   }
   indices[vector] = shape_linearize(context, &columns, places);
-  Expr *offset = rewrite_expr(&rewriter, read_offset(context, product->columns));
-  if (expr_stride(context, offset, vector) != expr_constant(context, 1))
+  if (!has_unit_stride(context, rewrite_expr(&rewriter, read_offset(context, product->columns)), vector))
     set_contraction_operands(context, op, product->rows, copy_columns(builder, op, product));
   generic_become(op, scalar_read(context, build_generic_over(builder, op, &domain, &rewriter), indices));
 }
@@ -115,7 +114,7 @@ static void form_product(Builder *builder, Op *op, const void *state) {
     return;
   Shape columns = column_shape(op, &product);
   if (expr_estimate(shape_element_count(context, &columns)) < MANY_COLUMNS ||
-      expr_estimate(domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)) < LONG_SUM)
+      expr_estimate(generic_step_count(context, op)) < LONG_SUM)
     return;
   if (has_scattered_sums(context, op, product.rows)) {
     product.rows = outline_along_sum(builder, op, product.rows);

@@ -41,9 +41,8 @@ typedef struct {
 } Chain;
 
 static bool is_matrix_product(const Op *op) {
-  return op->opcode == OP_GENERIC && op->domain.count == op->domain.parallel_count + 1 &&
-         match_contraction(op, (Scalar *[2]){0}) && op->accumulators.items[0].update->type == TYPE_F32 &&
-         op->accumulators.items[0].initial->opcode == SCALAR_CONSTANT && !op->accumulators.items[0].initial->bits;
+  return op->opcode == OP_GENERIC && op->domain.count == op->domain.parallel_count + 1 && is_contraction(op) &&
+         generic_starts_at_f32_zero(op);
 }
 
 static bool gather_members(Chain *chain, const Map *all_uses, const Op *member) {
@@ -53,7 +52,7 @@ static bool gather_members(Chain *chain, const Map *all_uses, const Op *member) 
   map_put(&chain->context->scratch, &chain->members, member->result, member->result);
   FOR_EACH (reader, uses->readers) {
     if (reader->opcode != OP_GENERIC) return false;
-    if (!match_contraction(reader, (Scalar *[2]){0})) {
+    if (!is_contraction(reader)) {
       if (!gather_members(chain, all_uses, reader)) return false;
     } else if (chain->second && chain->second != reader) {
       return false;
@@ -210,17 +209,15 @@ static Scalar *finish_reduction(Rewriter *rewriter, Scalar *read) {
   if (!is_member(chain, read)) return read;
   const Op *reduction = read->tensor->op;
   const Domain *loops = &reduction->domain, *outer = &chain->second->domain;
-  if (chain->has_failed || reduction->accumulators.count != 1 || loops->count != loops->parallel_count + 1 ||
+  Scalar *term = generic_combined_term(reduction);
+  if (chain->has_failed || !term || loops->count != loops->parallel_count + 1 ||
       loops->extents[loops->parallel_count] != outer->extents[outer->parallel_count])
     return fail(chain, read);
   Accumulator own = reduction->accumulators.items[0];
   ScalarOpcode combiner = own.update->opcode;
   Scalar *variable = scalar_accumulator(context, own.update->type, 0);
-  if (!(scalar_info[combiner].traits & COMBINER)) return fail(chain, read);
-  int side = own.update->operands[0] == variable;
-  if (own.update->operands[!side] != variable || own.update->operands[side]->has_accumulator) return fail(chain, read);
   Expr *key = domain_variable(context, outer, outer->parallel_count);
-  Scalar *reduced = reduce_over_keys(chain, combiner, part_at(chain, read, own.update->operands[side], key));
+  Scalar *reduced = reduce_over_keys(chain, combiner, part_at(chain, read, term, key));
   if (!reduced) return fail(chain, read);
   reduced = scalar_convert(context, variable->type, reduced);
   if (own.initial != scalar_identity(context, combiner, variable->type))
@@ -249,12 +246,6 @@ static Scalar *take_out_factors(Context *context, Scalar *operand, Scalar **prod
   return operand;
 }
 
-static int node_count(Context *context, Scalar *root) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, root);
-  return walk.nodes.count;
-}
-
 static Scalar *expand_mask(Rewriter *rewriter, Scalar *read) {
   if (read->opcode != SCALAR_READ || read->expr || read->depth || !value_is(read->tensor, OP_GENERIC)) return read;
   const Op *producer = read->tensor->op;
@@ -265,10 +256,10 @@ static Scalar *expand_mask(Rewriter *rewriter, Scalar *read) {
 // A mask is a tensor of its own once an index condition has met one from data. Its formula shows which keys to skip.
 static void uncover_index_conditions(Context *context, OnlineAttention *attention) {
   OnlineAttention deeper = *attention;
-  int most = node_count(context, attention->score) + MAX_MASK_NODES;
+  int most = scalar_nodes(context, attention->score).count + MAX_MASK_NODES;
   for (int level = 0; level < MAX_MASK_DEPTH && !online_visibility(context, attention)->variables; level++) {
     deeper.score = rewrite_scalar(&(Rewriter){.context = context, .after = expand_mask}, deeper.score);
-    if (node_count(context, deeper.score) > most) return;
+    if (scalar_nodes(context, deeper.score).count > most) return;
     if (online_visibility(context, &deeper)->variables) *attention = deeper;
   }
 }
@@ -293,7 +284,7 @@ static bool find_product(Chain *chain, OnlineAttention *attention) {
   attention->key = operands[!follows[0]];
   attention->score = scalar_convert(context, TYPE_F32, scalar_replace(context, chain->score, read, product));
   return !(follows[0] && follows[1]) && attention->score->has_accumulator &&
-         node_count(context, attention->score) <= MAX_SCORE_NODES;
+         scalar_nodes(context, attention->score).count <= MAX_SCORE_NODES;
 }
 
 // Gives the weighted sum of the values, or NULL.

@@ -49,15 +49,13 @@ static bool is_read_in_reduction(Context *context, const Op *reader, Scalar *rea
 
 static Op *inline_producer(const Fuser *fuser, const Op *producer, Op *reader, Scalar *read) {
   Context *context = fuser->context;
-  Scalar *operands[2];
   bool in_reduction = is_read_in_reduction(context, reader, read);
   if (fuser->only_epilogues &&
       (in_reduction || read_offset(context, read)->has_data || !read_is_in_range(context, read)))
     return NULL;
-  if (in_reduction && match_contraction(reader, operands)) return NULL;
-  Expr *evaluations =
-      domain_size(context, &reader->domain, 0, in_reduction ? reader->domain.count : reader->domain.parallel_count);
-  if (expr_estimate(evaluations) > expr_estimate(shape_element_count(context, &producer->result->shape))) return NULL;
+  if (in_reduction && is_contraction(reader)) return NULL;
+  Expr *evaluations = in_reduction ? generic_point_count(context, reader) : generic_result_count(context, reader);
+  if (expr_estimate(evaluations) > typical_size(context, producer->result)) return NULL;
   Scalar *value = generic_value_at(context, producer, read->indices);
   ScalarList reads = scalar_reads(context, value);
   FOR_EACH (inlined, reads) {
@@ -83,7 +81,7 @@ static bool invert_read(Context *context, const Op *reader, const Scalar *read, 
     loop = -1;
   }
   if (!expr_is(offset, 0) || stride != shape_element_count(context, shape) ||
-      stride != domain_size(context, &reader->domain, 0, rank)) {
+      stride != generic_result_count(context, reader)) {
     return false;
   }
   Shape visited = {0};
@@ -103,11 +101,9 @@ static Op *absorb_reader(Fuser *fuser, const Op *reduction, Op *reader, Scalar *
     return NULL;
   map_put(&context->scratch, &rewriter.done, read, generic_store(reduction)->value);
   Builder builder = {context, fuser->function, &(Block){0}, reader->location};
-  const Domain *domain = &reduction->domain;
   Value *fused =
-      build_reduction(&builder, &reduction->result->shape, domain->count - domain->parallel_count,
-                      domain->extents + domain->parallel_count, reduction->accumulators.count,
-                      reduction->accumulators.items, rewrite_scalar(&rewriter, generic_store(reader)->value));
+      build_over_domain(&builder, &reduction->domain, reduction->accumulators.count, reduction->accumulators.items,
+                        rewrite_scalar(&rewriter, generic_store(reader)->value));
   generic_become(reader, scalar_read(context, fused, read->indices));
   map_put(&context->arena, &fuser->merged, reader, fused->op);
   return fused->op;

@@ -69,7 +69,7 @@ static void price_transform(Context *context, Model *model) {
 
 static int64_t group_width(Context *context, const CostModel *cost) {
   int vector = generic_vector_loop(cost->generic);
-  if (cost->is_outer_product || vector < 0 || !match_contraction(cost->generic, (Scalar *[2]){0})) return 1;
+  if (cost->is_outer_product || vector < 0 || !is_contraction(cost->generic)) return 1;
   int64_t width = 1;
   ScalarList reads = scalar_reads(context, cost->generic->accumulators.items[0].update);
   FOR_EACH (read, reads) width = max_of(width, quotient_period(read_offset(context, read), vector));
@@ -146,8 +146,7 @@ static double member_cycles(Estimator *estimator, const Op *generic, const Range
 }
 
 double estimate_alone(Estimator *estimator, const Op *generic) {
-  double points =
-      (double)estimate_size(estimator, domain_size(estimator->context, &generic->domain, 0, generic->domain.count));
+  double points = (double)estimate_size(estimator, generic_point_count(estimator->context, generic));
   double memory = 0;
   ValueList tensors = op_used_values(estimator->context, generic);
   FOR_EACH (tensor, tensors) {

@@ -24,8 +24,7 @@ static int row_axis(Context *context, const Op *generic, const Scalar *read, int
   if (expr_estimate(generic->domain.extents[loop]) < MIN_ROW) return -1;
   for (int i = 0; i < read->tensor->shape.rank; i++) {
     if (!expr_uses(read->indices[i], loop)) continue;
-    Expr *stride = read->indices[i]->has_data ? NULL : expr_stride(context, read->indices[i], loop);
-    if (axis >= 0 || !stride || !expr_is(stride, 1)) return -1;
+    if (axis >= 0 || read->indices[i]->has_data || !has_unit_stride(context, read->indices[i], loop)) return -1;
     axis = i;
   }
   return axis;
@@ -35,7 +34,7 @@ static int row_axis(Context *context, const Op *generic, const Scalar *read, int
 static bool is_worth_a_copy(Context *context, const Op *generic, const Scalar *read, int tap_count) {
   int placed = 0;
   for (int i = 0; i < read->tensor->shape.rank; i++) placed += read->indices[i]->has_data;
-  int64_t copied = expr_estimate(shape_element_count(context, &read->tensor->shape));
+  int64_t copied = typical_size(context, read->tensor);
   return placed >= 2 && tap_count >= MIN_TAPS_WORTH_A_COPY &&
          outlined_size(generic, read) >= copied / COPIES_PER_GATHER / tap_count;
 }
@@ -53,8 +52,7 @@ int gather_row_loop(Context *context, const Op *generic) {
 
 bool gather_enlarges(Context *context, const Op *generic) {
   const Scalar *read = largest_gather(context, generic, &(int){0});
-  return read && outlined_size(generic, read) / MIN_ENLARGEMENT >=
-                     expr_estimate(shape_element_count(context, &read->tensor->shape));
+  return read && outlined_size(generic, read) / MIN_ENLARGEMENT >= typical_size(context, read->tensor);
 }
 
 typedef struct {
@@ -63,19 +61,12 @@ typedef struct {
   int axis;
 } Transposition;
 
-// Moves entry `axis` of `rank` to the end.
-static void move_last(Expr **entries, int rank, int axis) {
-  Expr *moved = entries[axis];
-  for (int i = axis; i < rank - 1; i++) entries[i] = entries[i + 1];
-  entries[rank - 1] = moved;
-}
-
 static Scalar *read_copy(Rewriter *rewriter, Scalar *node) {
   const Transposition *transposition = rewriter->state;
   if (node->opcode != SCALAR_READ || node->tensor != transposition->original) return node;
-  int rank = node->tensor->shape.rank;
-  Expr **indices = COPY_ARRAY(&rewriter->context->scratch, Expr *, node->indices, rank);
-  move_last(indices, rank, transposition->axis);
+  int rank = node->tensor->shape.rank, axis = transposition->axis;
+  Expr *indices[MAX_RANK];
+  for (int i = 0; i < rank; i++) indices[i == axis ? rank - 1 : i - (i > axis)] = node->indices[i];
   return scalar_read(rewriter->context, transposition->copy, indices);
 }
 
@@ -84,13 +75,11 @@ void gather_from_rows(Builder *builder, Op *generic) {
   int tap_count, vector = generic_vector_loop(generic);
   Scalar *read = vector < 0 ? NULL : largest_gather(context, generic, &tap_count);
   if (!read || !(is_worth_a_copy(context, generic, read, tap_count) || gather_enlarges(context, generic))) return;
-  int axis = row_axis(context, generic, read, vector), rank = read->tensor->shape.rank;
+  int axis = row_axis(context, generic, read, vector);
   if (axis < 0 || typical_stride(context, read_offset(context, read), vector) == 1) return;
-  Shape shape = read->tensor->shape;
-  move_last(shape.extents, rank, axis);
-  Expr **variables = shape_variables(context, &shape), *at[MAX_RANK];
-  for (int i = 0; i < rank; i++) at[i] = variables[i == axis ? rank - 1 : i - (i > axis)];
-  Transposition transposition = {read->tensor, build_map(builder, &shape, scalar_read(context, read->tensor, at)),
-                                 axis};
+  Expr **variables = shape_variables(context, &read->tensor->shape);
+  Scalar *element = scalar_read(context, read->tensor, variables);
+  Transposition transposition = {
+      read->tensor, build_with_last(builder, &read->tensor->shape, axis, element, variables)->tensor, axis};
   op_rewrite(generic, &(Rewriter){.context = context, .after = read_copy, .state = &transposition});
 }

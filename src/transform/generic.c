@@ -33,6 +33,42 @@ Expr *domain_size(Context *context, const Domain *domain, int first, int end) {
   return expr_product(context, end - first, domain->extents + first);
 }
 
+Expr *generic_result_count(Context *context, const Op *generic) {
+  return domain_size(context, &generic->domain, 0, generic->domain.parallel_count);
+}
+
+Expr *generic_step_count(Context *context, const Op *generic) {
+  return domain_size(context, &generic->domain, generic->domain.parallel_count, generic->domain.count);
+}
+
+Expr *generic_point_count(Context *context, const Op *generic) {
+  return domain_size(context, &generic->domain, 0, generic->domain.count);
+}
+
+Shape domain_shape(const Domain *domain) {
+  Shape shape = {.rank = domain->parallel_count};
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
+  return shape;
+}
+
+int64_t typical_size(Context *context, const Value *tensor) {
+  return expr_estimate(shape_element_count(context, &tensor->shape));
+}
+
+Scalar *generic_combined_term(const Op *generic) {
+  if (generic->accumulators.count != 1) return NULL;
+  const Scalar *update = generic->accumulators.items[0].update;
+  if (!(scalar_info[update->opcode].traits & COMBINER)) return NULL;
+  int side = update->operands[0]->opcode == SCALAR_ACCUMULATOR;
+  Scalar *term = update->operands[side];
+  return update->operands[!side]->opcode == SCALAR_ACCUMULATOR && !term->has_accumulator ? term : NULL;
+}
+
+bool generic_starts_at_f32_zero(const Op *generic) {
+  const Scalar *initial = generic->accumulators.items[0].initial;
+  return initial->opcode == SCALAR_CONSTANT && initial->type == TYPE_F32 && !initial->bits;
+}
+
 void op_rewrite(Op *op, Rewriter *rewriter) {
   for (int i = 0; i < op->accumulators.count; i++) {
     Accumulator *accumulator = &op->accumulators.items[i];
@@ -49,6 +85,19 @@ void op_rewrite(Op *op, Rewriter *rewriter) {
   }
 }
 
+static void rewrite_block(Block block, const Rewriter *rewriter) {
+  FOR_EACH (op, block) {
+    Rewriter own = *rewriter;
+    op_rewrite(op, &own);
+    rewrite_block(op->body, rewriter);
+  }
+}
+
+void function_rewrite(Function *function, const Rewriter *rewriter) {
+  rewrite_block(function->setup, rewriter);
+  rewrite_block(function->body, rewriter);
+}
+
 Op *generic_over(const Op *generic, const Domain *domain, Rewriter *rewriter) {
   Arena *arena = &rewriter->context->arena;
   Op *copy = NEW(arena, Op);
@@ -59,22 +108,22 @@ Op *generic_over(const Op *generic, const Domain *domain, Rewriter *rewriter) {
   return copy;
 }
 
-static Value *build_over(Builder *builder, const Domain *domain, int count, const Accumulator *accumulators,
+Value *build_over_domain(Builder *builder, const Domain *domain, int accumulator_count, const Accumulator *accumulators,
                          Scalar *value) {
-  Shape shape = {.rank = domain->parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
-  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, count, accumulators,
-                         value);
+  Shape shape = domain_shape(domain);
+  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, accumulator_count,
+                         accumulators, value);
 }
 
 Value *build_generic_over(Builder *builder, const Op *generic, const Domain *domain, Rewriter *rewriter) {
   Op *copy = generic_over(generic, domain, rewriter);
-  return build_over(builder, domain, copy->accumulators.count, copy->accumulators.items, generic_store(copy)->value);
+  return build_over_domain(builder, domain, copy->accumulators.count, copy->accumulators.items,
+                           generic_store(copy)->value);
 }
 
 Value *build_accumulation(Builder *builder, const Domain *domain, Scalar *initial, Scalar *update) {
-  return build_over(builder, domain, 1, &(Accumulator){initial, update},
-                    scalar_accumulator(builder->context, update->type, 0));
+  return build_over_domain(builder, domain, 1, &(Accumulator){initial, update},
+                           scalar_accumulator(builder->context, update->type, 0));
 }
 
 Op *generic_slice(Context *context, const Op *generic, int first, Expr *const *starts, Expr *const *extents) {
@@ -119,10 +168,30 @@ int64_t typical_stride(Context *context, Expr *offset, int variable) {
   return stride < 0 ? -stride : stride;
 }
 
+bool has_unit_stride(Context *context, Expr *index, int variable) {
+  Expr *stride = expr_stride(context, index, variable);
+  return stride && expr_is(stride, 1);
+}
+
+bool read_lies_along(Context *context, const Scalar *scalar, int variable) {
+  return scalar->opcode == SCALAR_READ && has_unit_stride(context, read_offset(context, scalar), variable);
+}
+
+bool index_is_within(Context *context, Expr *index, Expr *extent) {
+  return expr_always_holds(context, index) && expr_always_holds(context, expr_condition_less(context, index, extent));
+}
+
 bool read_is_in_range(Context *context, const Scalar *read) {
   for (int i = 0; i < read->tensor->shape.rank; i++) {
-    Expr *index = read->indices[i], *below = expr_condition_less(context, index, read->tensor->shape.extents[i]);
-    if (!expr_always_holds(context, index) || !expr_always_holds(context, below)) return false;
+    if (!index_is_within(context, read->indices[i], read->tensor->shape.extents[i])) return false;
+  }
+  return true;
+}
+
+bool reads_are_in_range(Context *context, Scalar *root) {
+  ScalarList reads = scalar_reads(context, root);
+  FOR_EACH (read, reads) {
+    if (!read_is_in_range(context, read)) return false;
   }
   return true;
 }
@@ -172,6 +241,12 @@ Scalar *build_with_last(Builder *builder, const Shape *shape, int last, Scalar *
     moved[place] = indices[i];
   }
   return scalar_read(context, build_map(builder, &stored, rewrite_scalar(&rewriter, value)), moved);
+}
+
+void build_prefetch(Builder *builder, Value *buffer, Expr *offset) {
+  Op *prefetch = build_op(builder, OP_PREFETCH);
+  LIST_PUSH(&builder->context->arena, &prefetch->operands, buffer);
+  prefetch->expr = offset;
 }
 
 bool op_has_special_function(Context *context, const Op *op) {

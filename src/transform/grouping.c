@@ -84,8 +84,8 @@ static Scalar *stay_within(Rewriter *rewriter, Scalar *original) {
 // Whether `write_out`, which copies a whole tensor, would copy mostly elements that go unread.
 static bool skips_most(const Grouping *grouping, Scalar *rows) {
   const Scalar *read = largest_plain_read(grouping->context, rows);
-  return read != rows && (!read || outlined_size(grouping->op, read) * 2 * grouping->size <=
-                                       expr_estimate(shape_element_count(grouping->context, &read->tensor->shape)));
+  return read != rows && (!read || outlined_size(grouping->op, read) <=
+                                       typical_size(grouping->context, read->tensor) / 2 / grouping->size);
 }
 
 // Drops the copy that was just made for `read` if its block has the same one already.

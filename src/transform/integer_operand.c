@@ -4,12 +4,7 @@
 #include "transform/outline.h"
 
 bool is_fixed_along_sum(Context *context, const Op *generic, Scalar *part) {
-  if (part->variables >> generic->domain.parallel_count) return false;
-  ScalarList reads = scalar_reads(context, part);
-  FOR_EACH (read, reads) {
-    if (!read_is_in_range(context, read)) return false;
-  }
-  return true;
+  return !(part->variables >> generic->domain.parallel_count) && reads_are_in_range(context, part);
 }
 
 static Scalar *code_within(Scalar *widened) {

@@ -121,7 +121,7 @@ static void interleave(Builder *builder, Op *op, const void *state) {
   const Domain *domain = &op->domain;
   const Expr *columns = domain->extents[product.vector_loop];
   if (product.vector_loop != domain->parallel_count - 1 || domain->count >= MAX_RANK - 1 ||
-      !expr_is_constant(columns) || op->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0) ||
+      !expr_is_constant(columns) || !generic_starts_at_f32_zero(op) ||
       !has_fixed_weights(interleaver, builder->block, product.columns))
     return;
   Gates gates = {.product = op, .units = count_units(context, op, uses->readers)};

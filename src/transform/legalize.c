@@ -48,7 +48,7 @@ static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
   if (traits & STRUCTURAL || node->opcode == SCALAR_BITCAST || node->opcode == SCALAR_SELECT) return node;
   if (node->opcode == SCALAR_CONVERT) return legalize_conversion(rewriter, node->type, node->operands[0]);
   if (!is_narrow(node->operands[0]->type)) return traits & SPECIAL ? expand_special(context, node) : node;
-  if (is_native(rewriter->state, node)) return node;
+  if (is_native(machine, node)) return node;
   Scalar *operands[3] = {0};
   for (int i = 0; i < scalar_operand_count(node); i++) operands[i] = narrow_float_decode(context, node->operands[i]);
   return legalize_conversion(
@@ -56,18 +56,10 @@ static Scalar *legalize_node(Rewriter *rewriter, Scalar *node) {
       legalize_node(rewriter, scalar_apply(context, node->opcode, type_computed_in(node->type), operands)));
 }
 
-static void legalize_block(Context *context, const Machine *machine, const Block *block) {
-  FOR_EACH (op, *block) {
-    op_rewrite(
-        op,
-        &(Rewriter){.context = context, .before = expand_activation, .after = legalize_node, .state = (void *)machine});
-    legalize_block(context, machine, &op->body);
-  }
-}
-
 static void legalize(Context *context, Function *function, const Machine *machine) {
-  legalize_block(context, machine, &function->setup);
-  legalize_block(context, machine, &function->body);
+  Rewriter rewriter = {
+      .context = context, .before = expand_activation, .after = legalize_node, .state = (void *)machine};
+  function_rewrite(function, &rewriter);
 }
 
 const Pass legalize_pass = {"legalize", LEVEL_VECTOR, legalize};

@@ -132,9 +132,7 @@ static void look_ahead_in_kernels(const Planner *planner, Block block) {
     if (!first.tensor) continue;
     Block ops;
     Builder builder = rebuild_block(context, planner->function, &op->body, &ops);
-    Op *opening = build_op(&builder, OP_PREFETCH);
-    LIST_PUSH(&context->arena, &opening->operands, first.tensor);
-    opening->expr = first.offset;
+    build_prefetch(&builder, first.tensor, first.offset);
     look_ahead_in(planner, &builder, ops, NULL);
   }
 }

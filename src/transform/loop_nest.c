@@ -1,7 +1,5 @@
 #include "transform/loop_nest.h"
 
-#include "support/integers.h"
-
 // Adds a loop of `count` iterations, or a dimension of the tasks, and gives its variable.
 static Expr *add_loop(LoopNest *nest, Expr *count) {
   int number = nest->generic->domain.first;
@@ -61,15 +59,3 @@ LoopNest nest_if(const LoopNest *nest, Expr *condition, Expr *const *extents) {
 }
 
 void nest_add(LoopNest *nest, Op *generic) { LIST_PUSH(&nest->builder.context->arena, nest->builder.block, generic); }
-
-int64_t even_strip(const Expr *extent, int64_t limit, int64_t multiple) {
-  limit = max_of(limit, multiple);
-  if (!expr_is_constant(extent)) return limit / multiple * multiple;
-  if (extent->value <= limit) return limit;
-  int64_t fewest = ceil_divide(extent->value, limit);
-  for (int64_t count = fewest; count <= min_of(fewest + fewest / 2 + 1, fewest + 64); count++) {
-    int64_t size = extent->value / count;
-    if (extent->value % count == 0 && (size % multiple == 0 || size >= 4 * multiple)) return size;
-  }
-  return round_up(ceil_divide(extent->value, fewest), multiple);
-}

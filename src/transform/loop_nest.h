@@ -18,5 +18,3 @@ void nest_split(LoopNest *nest, int loop, Expr *count, int64_t longest);
 LoopNest nest_if(const LoopNest *nest, Expr *condition, Expr *const *extents);
 // Appends a generic to the innermost block.
 void nest_add(LoopNest *nest, Op *generic);
-// A strip size of at most about `limit`, and a multiple of `multiple` or a divisor, that makes even strips.
-int64_t even_strip(const Expr *extent, int64_t limit, int64_t multiple);

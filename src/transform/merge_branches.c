@@ -5,7 +5,6 @@
 #include "transform/affine.h"
 #include "transform/codes.h"
 #include "transform/contraction.h"
-#include "transform/dead_ops.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
 
@@ -27,11 +26,9 @@ typedef struct {
 } Sum;
 
 static bool match_branch(Context *context, const Op *op, Branch *branch) {
-  Scalar *operands[2];
-  if (!match_contraction(op, operands) || operands[0]->is_dynamic == operands[1]->is_dynamic) return false;
-  *branch = (Branch){op, operands[operands[1]->is_dynamic], operands[operands[0]->is_dynamic]};
-  return op->accumulators.items[0].initial == scalar_bits(context, TYPE_F32, 0) && branch->data->type == TYPE_F32 &&
-         !find_codes(context, branch->weights);
+  branch->op = op;
+  return match_weighted_sum(op, &branch->data, &branch->weights) && generic_starts_at_f32_zero(op) &&
+         branch->data->type == TYPE_F32 && !find_codes(context, branch->weights);
 }
 
 // The condition on the wide branch's loops under which it reads what the narrow one does; NULL if it never does.
@@ -63,12 +60,11 @@ static bool is_affine(Context *context, const Branch *branch, const Scalar *node
 // Whether the node reads, in its own place, a branch that can join the sum.
 static bool admit_branch(Sum *sum, const Scalar *node, Branch *branch) {
   Context *context = sum->context;
-  const Uses *uses = node->tensor ? map_get(sum->uses, node->tensor) : NULL;
+  const Op *producer = unshared_producer(sum->uses, node);
   const Shape *shape = &sum->widest.op->result->shape;
-  if (!uses || uses->is_pinned || uses->readers.count != 1 || !value_is(node->tensor, OP_GENERIC) ||
-      !shape_equal(&node->tensor->shape, shape) ||
+  if (!producer || !shape_equal(&node->tensor->shape, shape) ||
       node != scalar_read(context, node->tensor, shape_variables(context, shape)) ||
-      !match_branch(context, node->tensor->op, branch) || !is_affine(context, branch, generic_store(branch->op)->value))
+      !match_branch(context, producer, branch) || !is_affine(context, branch, generic_store(branch->op)->value))
     return false;
   if ((branch->weights->variables ^ sum->widest.weights->variables) & (variable_bit(shape->rank) - 1)) return false;
   if (find_overlap(context, branch, &sum->widest)) return true;
@@ -105,9 +101,8 @@ static void add_terms(Sum *sum, Branch branch, Scalar *node, Scalar *factor) {
 // The largest affine part of the epilogue, if nothing else there uses the sum; otherwise NULL.
 static Scalar *find_affine_part(Context *context, const Branch *branch) {
   Scalar *value = generic_store(branch->op)->value, *part = NULL;
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, value);
-  FOR_EACH (node, walk.nodes) part = is_affine(context, branch, node) ? node : part;
+  ScalarList nodes = scalar_nodes(context, value);
+  FOR_EACH (node, nodes) part = is_affine(context, branch, node) ? node : part;
   return part && !scalar_replace(context, value, part, scalar_bits(context, TYPE_F32, 0))->has_accumulator ? part
                                                                                                            : NULL;
 }
@@ -136,9 +131,7 @@ static void merge(Builder *builder, Op *op, const void *uses) {
 
 static void merge_branches(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  Map uses = find_uses(context, function);
-  visit_generics(context, function, merge, &uses);
-  remove_dead_ops(context, function);
+  absorb_producers(context, function, merge);
 }
 
 const Pass merge_branches_pass = {"merge-branches", LEVEL_GRAPH, merge_branches};

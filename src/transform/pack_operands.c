@@ -37,11 +37,6 @@ static Scalar *outline_once(Builder *builder, const Packer *packer, const Op *op
   return read;
 }
 
-static bool has_unit_stride(Context *context, const Scalar *operand, int loop) {
-  Expr *stride = operand->opcode == SCALAR_READ ? expr_stride(context, read_offset(context, operand), loop) : NULL;
-  return stride && expr_is(stride, 1);
-}
-
 // Whether the steps of the sum lie so far apart that they compete for the same sets of a cache.
 static bool is_spread_out(Context *context, const Op *op, const Scalar *read) {
   int last = generic_last_step_loop(op);
@@ -57,7 +52,7 @@ static void move_ahead(Context *context, Block *block) {
   ScalarList reads = op_reads(context, copy);
   for (int place = block->count - 1, products = 0; place > 0 && place > block->count - MAX_OPS_PASSED; place--) {
     Op *before = block->items[place - 1];
-    if (before->opcode != OP_GENERIC || (products += match_contraction(before, (Scalar *[2]){0})) > 1) return;
+    if (before->opcode != OP_GENERIC || (products += is_contraction(before)) > 1) return;
     FOR_EACH (read, reads) {
       if (read->tensor == before->result) return;
     }
@@ -112,7 +107,7 @@ static Scalar *pack_columns(Builder *builder, const Packer *packer, const Op *op
         (type_is_float(columns->type) && find_resident_operand(context, op, (Scalar *[]){product->rows, columns}) == 1))
       return columns;
     bool is_reused = expr_estimate(rows) >= ROWS_WORTH_A_COPY;
-    if (has_unit_stride(context, columns, product->vector_loop) && !(is_reused && is_spread_out(context, op, columns)))
+    if (read_lies_along(context, columns, product->vector_loop) && !(is_reused && is_spread_out(context, op, columns)))
       return columns;
   }
   Scalar *packed = outline_once(builder, packer, op, columns, panel_for(context, packer, op, product));
@@ -122,14 +117,14 @@ static Scalar *pack_columns(Builder *builder, const Packer *packer, const Op *op
 }
 
 static bool is_worth_aligning(Context *context, const Op *op, Scalar *read, int vector) {
-  if (!uses_loop(read->variables, op, vector) || has_unit_stride(context, read, vector) ||
+  if (!uses_loop(read->variables, op, vector) || read_lies_along(context, read, vector) ||
       read_offset(context, read)->has_data || !read_is_in_range(context, read))
     return false;
   int64_t size = outlined_size(op, read);
-  if (!read->is_dynamic && size <= expr_estimate(shape_element_count(context, &read->tensor->shape))) return true;
+  if (!read->is_dynamic && size <= typical_size(context, read->tensor)) return true;
   // One value for each group of channels, say.
-  return find_divisor(read_offset(context, read), vector) && !match_contraction(op, (Scalar *[2]){0}) &&
-         size <= expr_estimate(domain_size(context, &op->domain, 0, op->domain.count)) / USES_WORTH_A_COPY;
+  return find_divisor(read_offset(context, read), vector) && !is_contraction(op) &&
+         size <= expr_estimate(generic_point_count(context, op)) / USES_WORTH_A_COPY;
 }
 
 // A convolution to one channel, of an image that has its channels last, sums across the lanes.
@@ -138,7 +133,7 @@ static bool has_one_filter(Context *context, const Op *op, const OuterProduct *p
   const Scalar *data = largest_plain_read(context, product->columns);
   return data && last > op->domain.parallel_count && !product->rows->is_dynamic && product->columns->is_dynamic &&
          product->rows->type == TYPE_F32 && expr_is(outer_product_row_count(context, op, product), 1) &&
-         has_unit_stride(context, data, last);
+         read_lies_along(context, data, last);
 }
 
 static void pack(Builder *builder, Op *op, const void *state) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "ir/requirements.h"
-#include "support/integers.h"
+#include "transform/bounder.h"
 #include "transform/views.h"
 
 // Positions in a block. A value that the block does not define is defined at -1.
@@ -122,21 +122,17 @@ static Op *generic_over_range(Context *context, const Op *op, int loop, Expr *fi
 static void split_into_pieces(Context *context, Op *op, bool is_forced, Block *pieces) {
   Scalar *guard = generic_store(op)->value;
   bool is_choice = is_forced ? guard->opcode == SCALAR_GUARD && !generic_reduces(op) : op_is_concatenation(op);
-  VariableSet variables = is_choice && !guard->expr->has_data ? guard->expr->variables : 0;
-  int loop = __builtin_popcountll(variables) == 1 ? lowest_bit(variables) : -1;
-  Expr *stride = loop >= 0 ? expr_stride(context, guard->expr, loop) : NULL, *zero = expr_constant(context, 0);
-  if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) {
-    if (!expr_is(domain_size(context, &op->domain, 0, op->domain.parallel_count), 0))
-      LIST_PUSH(&context->scratch, pieces, op);
+  Border border;
+  if (!is_choice || !find_border(context, guard->expr, &border)) {
+    if (!expr_is(generic_result_count(context, op), 0)) LIST_PUSH(&context->scratch, pieces, op);
     return;
   }
-  bool rises = expr_is(stride, 1);
-  Expr *at_zero = expr_substitute(context, guard->expr, loop, zero), *extent = op->domain.extents[loop];
-  Expr *border =
-      expr_clamp(context, rises ? expr_scale(context, at_zero, -1) : expr_offset(context, at_zero, 1), zero, extent);
-  split_into_pieces(context, generic_over_range(context, op, loop, zero, border, guard->operands[rises]), false,
+  int loop = border.variable;
+  Expr *zero = expr_constant(context, 0), *extent = op->domain.extents[loop],
+       *cut = expr_clamp(context, border.place, zero, extent);
+  split_into_pieces(context, generic_over_range(context, op, loop, zero, cut, guard->operands[border.rises]), false,
                     pieces);
-  split_into_pieces(context, generic_over_range(context, op, loop, border, extent, guard->operands[!rises]), false,
+  split_into_pieces(context, generic_over_range(context, op, loop, cut, extent, guard->operands[!border.rises]), false,
                     pieces);
 }
 
@@ -146,8 +142,7 @@ static bool place_source(Placer *placer, const Op *piece, Place place) {
   const Store *store = generic_store(piece);
   const Value *source = store->value->tensor;
   if (!source || generic_reduces(piece)) return false;
-  Shape shape = {.rank = piece->domain.count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = piece->domain.extents[i];
+  Shape shape = domain_shape(&piece->domain);
   if (shape_element_count(context, &shape) != shape_element_count(context, &source->shape) ||
       read_offset(context, store->value) != shape_linearize(context, &shape, shape_variables(context, &shape))) {
     return false;
@@ -229,8 +224,7 @@ static bool appends_to(Context *context, const Value *yield, const Value *argume
   if (pieces.count < 2) return false;
   const Op *first = pieces.items[0];
   const Store *store = generic_store(first);
-  Shape shape = {.rank = first->domain.count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = first->domain.extents[i];
+  Shape shape = domain_shape(&first->domain);
   Expr *offset = shape_linearize(context, &shape, shape_variables(context, &shape));
   return store->value->tensor == argument && shape_equal(&shape, &argument->shape) &&
          read_offset(context, store->value) == offset && store_offset(context, store) == offset;

@@ -3,7 +3,6 @@
 //
 //   sum_r (sum_k x[r, k] * w[k] + b)  ->  sum_k (sum_r x[r, k]) * w[k] + count * b
 #include "transform/contraction.h"
-#include "transform/dead_ops.h"
 #include "transform/outline.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
@@ -15,16 +14,6 @@ typedef struct {
   Scalar *data, *weights, *bias;
 } PooledProduct;
 
-// What an f32 sum from 0 adds at each step, or NULL.
-static Scalar *summand(Context *context, const Op *op) {
-  if (op->accumulators.count != 1 || op->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0))
-    return NULL;
-  const Scalar *update = op->accumulators.items[0].update;
-  if (update->opcode != SCALAR_ADD) return NULL;
-  int other = update->operands[0]->opcode == SCALAR_ACCUMULATOR;
-  return update->operands[!other]->opcode == SCALAR_ACCUMULATOR ? update->operands[other] : NULL;
-}
-
 // False unless the product stores its sum, plus at most a bias.
 static bool match_bias(const Op *product, Scalar **bias) {
   const Scalar *value = generic_store(product)->value;
@@ -35,17 +24,14 @@ static bool match_bias(const Op *product, Scalar **bias) {
   return value->operands[!other]->opcode == SCALAR_ACCUMULATOR && !(*bias)->has_accumulator;
 }
 
-static bool match_pooled_product(Context *context, const Map *all_uses, Op *sum, PooledProduct *pooled) {
-  const Scalar *read = summand(context, sum);
-  const Uses *uses = read && read->tensor && !read->depth ? map_get(all_uses, read->tensor) : NULL;
-  if (!uses || uses->is_pinned || uses->readers.count != 1 || !value_is(read->tensor, OP_GENERIC)) return false;
-  const Op *product = read->tensor->op;
+static bool match_pooled_product(Context *context, const Map *uses, Op *sum, PooledProduct *pooled) {
+  const Scalar *read = generic_combined_term(sum);
+  const Op *product = read && !read->depth ? unshared_producer(uses, read) : NULL;
+  if (!product || generic_combiner(sum) != SCALAR_ADD || !generic_starts_at_f32_zero(sum)) return false;
   const Domain *loops = &product->domain;
-  Scalar *operands[2];
   *pooled = (PooledProduct){.sum = sum, .product = product};
-  if (!match_contraction(product, operands) || operands[0]->type != TYPE_F32 ||
-      operands[0]->is_dynamic == operands[1]->is_dynamic || !match_bias(product, &pooled->bias) ||
-      product->accumulators.items[0].initial != scalar_bits(context, TYPE_F32, 0) ||
+  if (!match_weighted_sum(product, &pooled->data, &pooled->weights) || pooled->data->type != TYPE_F32 ||
+      !match_bias(product, &pooled->bias) || !generic_starts_at_f32_zero(product) ||
       sum->domain.count + loops->count - loops->parallel_count > MAX_RANK)
     return false;
   Rewriter rewriter = {.context = context};
@@ -55,8 +41,8 @@ static bool match_pooled_product(Context *context, const Map *all_uses, Op *sum,
             ? read->indices[i]
             : expr_variable(context, sum->domain.count + i - loops->parallel_count, loops->extents[i]);
   }
-  pooled->data = rewrite_scalar(&rewriter, operands[operands[1]->is_dynamic]);
-  pooled->weights = rewrite_scalar(&rewriter, operands[operands[0]->is_dynamic]);
+  pooled->data = rewrite_scalar(&rewriter, pooled->data);
+  pooled->weights = rewrite_scalar(&rewriter, pooled->weights);
   if (pooled->bias) pooled->bias = rewrite_scalar(&rewriter, pooled->bias);
   VariableSet window = variable_bit(sum->domain.count) - variable_bit(sum->domain.parallel_count);
   return !((pooled->weights->variables | (pooled->bias ? pooled->bias->variables : 0)) & window);
@@ -88,8 +74,8 @@ static void move_sum(Builder *builder, Op *sum, const void *uses) {
   Scalar *data;
   Op *first = sum_of_data(context, &pooled, &data);
   Domain *domain = &sum->domain;
-  double before = (double)expr_estimate(domain_size(context, &pooled.product->domain, 0, pooled.product->domain.count)),
-         after = (double)expr_estimate(domain_size(context, &first->domain, 0, first->domain.parallel_count));
+  double before = (double)expr_estimate(generic_point_count(context, pooled.product)),
+         after = (double)expr_estimate(generic_result_count(context, first));
   if (MIN_GAIN * (after + SUM_STEP_COST * (double)outlined_size(first, data)) > before) return;
 
   Rewriter rewriter = {.context = context};
@@ -99,8 +85,7 @@ static void move_sum(Builder *builder, Op *sum, const void *uses) {
   sum->accumulators.items[0].update =
       scalar_fma(context, outline_sum(builder, first, data), rewrite_scalar(&rewriter, pooled.weights), total);
   if (pooled.bias) {
-    Scalar *count = scalar_convert(
-        context, TYPE_F32, scalar_index(context, domain_size(context, domain, domain->parallel_count, domain->count)));
+    Scalar *count = scalar_convert(context, TYPE_F32, scalar_index(context, generic_step_count(context, sum)));
     Store *store = generic_store(sum);
     store->value = scalar_replace(context, store->value, total, scalar_fma(context, pooled.bias, count, total));
   }
@@ -111,9 +96,7 @@ static void move_sum(Builder *builder, Op *sum, const void *uses) {
 
 static void pool_first(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  Map uses = find_uses(context, function);
-  visit_generics(context, function, move_sum, &uses);
-  remove_dead_ops(context, function);
+  absorb_producers(context, function, move_sum);
 }
 
 const Pass pool_first_pass = {"pool-first", LEVEL_GRAPH, pool_first};

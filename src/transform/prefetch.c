@@ -6,7 +6,6 @@
 #include "transform/cost.h"
 
 enum {
-  CACHE_LINE_BYTES = 64,
   MIN_RUN_STEPS = 8,
   MIN_UNROLLED_SUM = 128,
   STEPS_AT_ONCE = 4,
@@ -22,10 +21,6 @@ static int64_t line_elements(ElementType type) { return CACHE_LINE_BYTES / type_
 static int64_t tile_width(const Schedule *schedule) {
   return (int64_t)schedule->unroll[schedule->vector_loop] * schedule->lanes;
 }
-static Expr *step_count(Context *context, const Op *op) {
-  return domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count);
-}
-
 // 0 if it is not a constant.
 static int64_t stride_along(Context *context, const Op *op, Expr *offset, int loop) {
   Expr *stride = offset->has_data ? NULL : expr_stride(context, offset, op->domain.first + loop);
@@ -53,7 +48,7 @@ static void find_passing_rows(Context *context, const Machine *machine, Prefetch
                  ? first_loop_of(context, op, length / step)
                  : -1;
   int64_t panels = expr_estimate(schedule->panels->tensor->shape.extents[0]) /
-                   max_of(expr_estimate(step_count(context, op)), 1) / tile_width(schedule);
+                   max_of(expr_estimate(generic_step_count(context, op)), 1) / tile_width(schedule);
   bool cores_share_rows = !(rows->variables & (variable_bit(op->domain.first) - 1));
   if (loop < 0 || panels > (int64_t)MAX_PANELS_FOR_ROWS * (cores_share_rows ? machine->cores : 1)) return;
   prefetches->rows = rows;
@@ -80,7 +75,7 @@ static int64_t choose_run(Context *context, const Op *op, const Schedule *schedu
   int last = op->domain.count - 1;
   const Expr *extent = op->domain.extents[last];
   if (op->domain.count == MAX_LOOPS || !expr_is_constant(extent) ||
-      step_count(context, op)->bounds.max > MAX_STEPS_FOR_RESULTS)
+      generic_step_count(context, op)->bounds.max > MAX_STEPS_FOR_RESULTS)
     return 0;
   for (int64_t run = 2 * (int64_t)MIN_RUN_STEPS; run >= MIN_RUN_STEPS; run--) {
     if (extent->value % run == 0 && extent->value > run && run % schedule->unroll[last] == 0) return run;
@@ -133,7 +128,8 @@ static void read_in_streams(Context *context, const Machine *machine, Prefetches
 static void unroll_steps(Context *context, const Machine *machine, const Op *op, Schedule *schedule) {
   int last = op->domain.count - 1;
   const Expr *extent = op->domain.extents[last];
-  if (schedule->unroll[last] > 1 || !expr_is_constant(extent) || step_count(context, op)->bounds.max < MIN_UNROLLED_SUM)
+  if (schedule->unroll[last] > 1 || !expr_is_constant(extent) ||
+      generic_step_count(context, op)->bounds.max < MIN_UNROLLED_SUM)
     return;
   // LLVM would regroup the additions of several such steps, and then spill the sums.
   if (op->accumulators.items[0].update->opcode == SCALAR_FMA_PAIRS) return;
@@ -164,11 +160,8 @@ Prefetches plan_prefetches(Context *context, const Machine *machine, const Op *o
 }
 
 static void prefetch_lines(Builder *builder, Value *buffer, Expr *offset, int64_t elements) {
-  for (int64_t i = 0; i < elements; i += line_elements(buffer->type)) {
-    Op *prefetch = build_op(builder, OP_PREFETCH);
-    LIST_PUSH(&builder->context->arena, &prefetch->operands, buffer);
-    prefetch->expr = expr_offset(builder->context, offset, i);
-  }
+  for (int64_t i = 0; i < elements; i += line_elements(buffer->type))
+    build_prefetch(builder, buffer, expr_offset(builder->context, offset, i));
 }
 
 typedef struct {

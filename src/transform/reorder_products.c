@@ -2,7 +2,6 @@
 // are multiplied at load; and attention with one query projects that query, and its result, in place of every key and
 // value. A factor and a bias between the products come along. Results change by rounding.
 #include "transform/contraction.h"
-#include "transform/dead_ops.h"
 #include "transform/passes.h"
 #include "transform/uses.h"
 #include "transform/views.h"
@@ -29,18 +28,17 @@ static bool is_plain_read(Context *context, const Scalar *operand) {
 }
 
 static bool match_plain_product(Context *context, const Op *op, Scalar *operands[2]) {
-  Scalar *zero = scalar_bits(context, TYPE_F32, 0);
-  return op->opcode == OP_GENERIC && match_contraction(op, operands) && op->accumulators.items[0].initial == zero &&
-         is_plain_read(context, operands[0]) && is_plain_read(context, operands[1]);
+  return match_contraction(op, operands) && generic_starts_at_f32_zero(op) && is_plain_read(context, operands[0]) &&
+         is_plain_read(context, operands[1]);
 }
 
-// Whether one op reads the tensor, once.
-static bool is_read_once(const Chain *chain, const Value *tensor) {
-  const Uses *uses = map_get(chain->uses, tensor);
-  if (!uses || uses->is_pinned || uses->readers.count != 1) return false;
+// Whether this is the only read of a generic's result.
+static bool is_only_read(const Chain *chain, const Scalar *read) {
+  if (!unshared_producer(chain->uses, read)) return false;
+  const Uses *uses = map_get(chain->uses, read->tensor);
   int count = 0;
   ScalarList reads = op_reads(chain->context, uses->readers.items[0]);
-  FOR_EACH (read, reads) count += read->tensor == tensor;
+  FOR_EACH (other, reads) count += other->tensor == read->tensor;
   return count == 1;
 }
 
@@ -49,8 +47,7 @@ static bool match_affine(const Chain *chain, Scalar *value, int steps, Affine *a
   Context *context = chain->context;
   if (!steps || value->type != TYPE_F32 || !value->is_dynamic) return false;
   if (value->opcode == SCALAR_READ) {
-    if (!value_is(value->tensor, OP_GENERIC) || !is_plain_read(context, value) || !is_read_once(chain, value->tensor))
-      return false;
+    if (!is_plain_read(context, value) || !is_only_read(chain, value)) return false;
     Scalar *stored = generic_value_at(context, value->tensor->op, value->indices);
     if (!generic_reduces(value->tensor->op)) return match_affine(chain, stored, steps - 1, affine);
     *affine = (Affine){value, scalar_number(context, TYPE_F32, 1), NULL};
@@ -183,9 +180,7 @@ static void visit_product(Builder *builder, Op *op, const void *uses) {
 
 static void reorder_products(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  Map uses = find_uses(context, function);
-  visit_generics(context, function, visit_product, &uses);
-  remove_dead_ops(context, function);
+  absorb_producers(context, function, visit_product);
 }
 
 const Pass reorder_products_pass = {"reorder-products", LEVEL_GRAPH, reorder_products};

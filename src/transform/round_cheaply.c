@@ -66,8 +66,7 @@ static Scalar *in_steps(Rewriter *rewriter, Scalar *x) {
 }
 
 static Quantizer fold_step(const Rounder *rounder, Quantizer quantizer) {
-  if (quantizer.step == 1 || !quantizer.operand->has_accumulator || !match_contraction(rounder->op, (Scalar *[2]){0}))
-    return quantizer;
+  if (quantizer.step == 1 || !quantizer.operand->has_accumulator || !is_contraction(rounder->op)) return quantizer;
   Divider divider = {rounder, quantizer.step};
   Rewriter rewriter = {.context = rounder->builder->context, .before = in_steps, .state = &divider};
   return (Quantizer){.operand = rewrite_scalar(&rewriter, quantizer.operand), .step = 1, .zero = quantizer.zero};

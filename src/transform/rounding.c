@@ -58,7 +58,7 @@ bool gains_from_pairs(Context *context, const Op *generic, OuterProduct *product
   // Too much of a short odd sum would be padding. It is often an image's first layer, whose error grows the most.
   const Expr *steps = generic->domain.extents[step];
   if ((expr_is_constant(steps) && steps->value % 2 && steps->value <= SHORT_SUM) ||
-      domain_size(context, &generic->domain, 0, generic->domain.count)->bounds.max <= NEGLIGIBLE_PRODUCTS)
+      generic_point_count(context, generic)->bounds.max <= NEGLIGIBLE_PRODUCTS)
     return false;
   // Quantised weights are smaller as they are.
   const Scalar *codes = find_codes(context, product->columns);
@@ -89,7 +89,7 @@ static bool is_gathered(Context *context, const Op *reader, Scalar *read) {
 }
 
 static void note_needs(Context *context, const Op *reader, const Value *tensor, Needs *needs) {
-  bool tolerates = needs->rule == ROUND_SHORTCUTS && match_contraction(reader, (Scalar *[2]){0});
+  bool tolerates = needs->rule == ROUND_SHORTCUTS && is_contraction(reader);
   ScalarList nodes = op_scalars(context, reader);
   FOR_EACH (node, nodes) {
     if (node->tensor == tensor && needs->rule == KEEP_GATHERED)

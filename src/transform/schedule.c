@@ -18,16 +18,6 @@ enum {
   VECTORS_PER_INDEX = 4,
 };
 
-ScalarOpcode generic_combiner(const Op *generic) {
-  if (match_contraction(generic, (Scalar *[2]){0})) return SCALAR_ADD;
-  if (generic->accumulators.count != 1) return SCALAR_CONSTANT;
-  const Scalar *update = generic->accumulators.items[0].update;
-  if (!(scalar_info[update->opcode].traits & COMBINER)) return SCALAR_CONSTANT;
-  int other = update->operands[0]->opcode == SCALAR_ACCUMULATOR;
-  bool combines = update->operands[!other]->opcode == SCALAR_ACCUMULATOR && !update->operands[other]->has_accumulator;
-  return combines ? update->opcode : SCALAR_CONSTANT;
-}
-
 // How many reads under `root` would be gathers if the loop ran across the lanes. Panels count as contiguous.
 static int count_gathers(Context *context, const Op *generic, Scalar *root, int loop) {
   int gathers = 0;
@@ -134,7 +124,7 @@ static bool reduces_short_rows(Context *context, const Op *generic, int vector, 
   FOR_EACH (read, reads) {
     Expr *offset = read_offset(context, read);
     if (expr_stride(context, offset, generic->domain.first + vector) == steps &&
-        expr_stride(context, offset, generic->domain.first + last) == expr_constant(context, 1))
+        has_unit_stride(context, offset, generic->domain.first + last))
       return true;
   }
   return false;
@@ -152,12 +142,12 @@ static void schedule_window(Context *context, const Machine *machine, const Op *
   unroll_last_reduction(generic, MAX_UNROLLED_WINDOW, schedule);
   // A long sum shares nothing between rows, and does better to read whole lines at each step.
   int last = generic->domain.count - 1;
-  bool is_long = schedule->unroll[last] == 1 && !match_contraction(generic, (Scalar *[2]){0});
+  bool is_long = schedule->unroll[last] == 1 && !is_contraction(generic);
   if (!is_long || generic->domain.extents[schedule->vector_loop]->bounds.max < 3 * schedule->lanes) {
     schedule->row_loop = next_outer_loop(generic, schedule->vector_loop, 0);
   }
   int points = (int)max_of(min_of(8, machine->vector_registers * 3 / 8) / generic->accumulators.count, 1);
-  if (schedule->row_loop >= 0 && schedule->unroll[last] > 1 && match_contraction(generic, (Scalar *[2]){0}))
+  if (schedule->row_loop >= 0 && schedule->unroll[last] > 1 && is_contraction(generic))
     points = count_windows(machine, schedule->unroll[last]);
   schedule->unroll[schedule->row_loop >= 0 ? schedule->row_loop : schedule->vector_loop] = points;
 }
@@ -196,8 +186,8 @@ static void schedule_map(Context *context, const Op *generic, Schedule *schedule
 static bool moves_rows_by_data(Context *context, const Op *generic, int vector) {
   ExprList exprs = op_exprs(context, generic);
   FOR_EACH (expr, exprs) {
-    Expr *stride = expr->has_data ? expr_stride(context, expr, generic->domain.first + vector) : NULL;
-    if (stride && expr_is(stride, 1)) return scalar_cycles(context, generic_store(generic)->value) < 32;
+    if (expr->has_data && has_unit_stride(context, expr, generic->domain.first + vector))
+      return scalar_cycles(context, generic_store(generic)->value) < 32;
   }
   return false;
 }

@@ -18,8 +18,6 @@ typedef struct {
 Schedule choose_schedule(Context *context, const Machine *machine, const Op *generic);
 // Whether a register tile would load its columns as whole vectors, or has nothing better to do.
 bool columns_are_vectors(Context *context, const Op *generic, const OuterProduct *product);
-// The op that merges two partial results of the generic's one accumulator; SCALAR_CONSTANT if there is none.
-ScalarOpcode generic_combiner(const Op *generic);
 
 // One iteration of the loops built so far.
 typedef struct {

@@ -16,9 +16,9 @@ static Scalar *take_initial(Rewriter *rewriter, Scalar *node) {
 // An empty result needs no operands, and an empty reduction leaves its accumulators as they began.
 static void remove_empty_loops(Context *context, Op *op) {
   Scalar *value = generic_store(op)->value;
-  if (expr_is(domain_size(context, &op->domain, 0, op->domain.parallel_count), 0)) {
+  if (expr_is(generic_result_count(context, op), 0)) {
     generic_become(op, scalar_bits(context, value->type, 0));
-  } else if (!value->has_accumulator || expr_is(domain_size(context, &op->domain, 0, op->domain.count), 0)) {
+  } else if (!value->has_accumulator || expr_is(generic_point_count(context, op), 0)) {
     generic_become(op, rewrite_scalar(&(Rewriter){.context = context, .before = take_initial, .state = op}, value));
   }
 }
@@ -43,7 +43,7 @@ static bool is_passed_check(const Op *op) {
 }
 
 static void simplify_generic(Context *context, Map *seen, Op *op, bool keeps_contractions) {
-  bool is_kept = keeps_contractions && match_contraction(op, (Scalar *[2]){0});
+  bool is_kept = keeps_contractions && is_contraction(op);
   if (!is_kept) inline_views(context, op);
   remove_empty_loops(context, op);
   if (is_kept || op_is_view(op)) return;

@@ -1,6 +1,6 @@
 // Where most of a convolution's taps fall on padding, as widely dilated ones do, gives each tap a product of its own
 // over just the results that it reaches, and adds those up.
-#include "support/integers.h"
+#include "transform/bounder.h"
 #include "transform/contraction.h"
 #include "transform/passes.h"
 #include "transform/views.h"
@@ -14,7 +14,7 @@ typedef struct {
   OuterProduct product;  // Its rows are without their padding.
   ExprList conditions;
   Shape taps;  // For each reduction loop: its extent, if a condition follows it, and else 1.
-} Convolution;
+} PaddedConvolution;
 
 // The results that one tap reaches.
 typedef struct {
@@ -23,9 +23,9 @@ typedef struct {
   Shape shape;
 } Reach;
 
-static bool match_convolution(Context *context, const Op *op, Convolution *convolution) {
+static bool match_padded(Context *context, const Op *op, PaddedConvolution *convolution) {
   const Domain *domain = &op->domain;
-  *convolution = (Convolution){.op = op, .taps.rank = domain->count - domain->parallel_count};
+  *convolution = (PaddedConvolution){.op = op, .taps.rank = domain->count - domain->parallel_count};
   OuterProduct *product = &convolution->product;
   if (convolution->taps.rank > MAX_RANK || !match_outer_product(op, product) || product->rows->type != TYPE_F32)
     return false;
@@ -42,11 +42,10 @@ static bool match_convolution(Context *context, const Op *op, Convolution *convo
   }
   Expr *taps = shape_element_count(context, &convolution->taps);
   return expr_is_constant(taps) && taps->value > 1 && taps->value <= MOST_TAPS &&
-         domain_size(context, domain, domain->parallel_count, domain->count)->bounds.min >=
-             FEWEST_CHANNELS * taps->value;
+         generic_step_count(context, op)->bounds.min >= FEWEST_CHANNELS * taps->value;
 }
 
-static Rewriter at_tap(Context *context, const Convolution *convolution, Expr *const *position) {
+static Rewriter at_tap(Context *context, const PaddedConvolution *convolution, Expr *const *position) {
   Rewriter rewriter = {.context = context};
   for (int i = 0; i < convolution->taps.rank; i++) {
     if (!expr_is(convolution->taps.extents[i], 1))
@@ -56,29 +55,27 @@ static Rewriter at_tap(Context *context, const Convolution *convolution, Expr *c
 }
 
 // False unless each condition cuts one end off one loop.
-static bool find_reach(Context *context, const Convolution *convolution, int tap, Reach *reach) {
-  Expr *zero = expr_constant(context, 0), **ends = reach->shape.extents;
+static bool find_reach(Context *context, const PaddedConvolution *convolution, int tap, Reach *reach) {
+  Expr *zero = expr_constant(context, 0);
   reach->position = shape_delinearize(context, &convolution->taps, expr_constant(context, tap));
   reach->shape = convolution->op->result->shape;
-  for (int i = 0; i < reach->shape.rank; i++) reach->starts[i] = zero;
+  Stretch reached[MAX_RANK] = {0};
+  for (int i = 0; i < reach->shape.rank; i++) reached[i] = (Stretch){zero, reach->shape.extents[i]};
   Rewriter rewriter = at_tap(context, convolution, reach->position);
-  FOR_EACH (general, convolution->conditions) {
-    Expr *condition = rewrite_expr(&rewriter, general);
-    if (condition->has_data || __builtin_popcountll(condition->variables) != 1) return false;
-    int loop = lowest_bit(condition->variables);
-    Expr *stride = expr_stride(context, condition, loop), *at_zero = expr_substitute(context, condition, loop, zero);
-    if (!stride || (!expr_is(stride, 1) && !expr_is(stride, -1))) return false;
-    if (expr_is(stride, 1))
-      reach->starts[loop] = expr_max(context, reach->starts[loop], expr_scale(context, at_zero, -1));
-    if (expr_is(stride, -1)) ends[loop] = expr_min(context, ends[loop], expr_offset(context, at_zero, 1));
+  FOR_EACH (condition, convolution->conditions) {
+    Border border;
+    if (!find_border(context, rewrite_expr(&rewriter, condition), &border)) return false;
+    reached[border.variable] = stretch_within(context, reached[border.variable], border);
   }
-  for (int i = 0; i < reach->shape.rank; i++)
-    ends[i] = expr_max(context, expr_subtract(context, ends[i], reach->starts[i]), zero);
+  for (int i = 0; i < reach->shape.rank; i++) {
+    reach->starts[i] = reached[i].first;
+    reach->shape.extents[i] = expr_max(context, expr_subtract(context, reached[i].end, reached[i].first), zero);
+  }
   return true;
 }
 
 // The tap's part of the sum, in the convolution's variables.
-static Scalar *build_tap(Builder *builder, const Convolution *convolution, const Reach *reach) {
+static Scalar *build_tap(Builder *builder, const PaddedConvolution *convolution, const Reach *reach) {
   Context *context = builder->context;
   const Domain *domain = &convolution->op->domain;
   int rank = domain->parallel_count;
@@ -103,8 +100,8 @@ static Scalar *build_tap(Builder *builder, const Convolution *convolution, const
 static void split_convolution(Builder *builder, Op *op, const void *state) {
   (void)state;
   Context *context = builder->context;
-  Convolution convolution;
-  if (!match_convolution(context, op, &convolution)) return;
+  PaddedConvolution convolution;
+  if (!match_padded(context, op, &convolution)) return;
   int count = (int)shape_element_count(context, &convolution.taps)->value;
   Reach reaches[MOST_TAPS] = {0};
   double reached = 0;
@@ -112,14 +109,13 @@ static void split_convolution(Builder *builder, Op *op, const void *state) {
     if (!find_reach(context, &convolution, tap, &reaches[tap])) return;
     reached += (double)expr_estimate(shape_element_count(context, &reaches[tap].shape));
   }
-  if (reached >= MOST_WORK_KEPT * count * (double)expr_estimate(shape_element_count(context, &op->result->shape)))
-    return;
+  if (reached >= MOST_WORK_KEPT * count * (double)typical_size(context, op->result)) return;
   Scalar *sum = op->accumulators.items[0].initial;
   for (int tap = 0; tap < count; tap++) {
     if (!expr_is(shape_element_count(context, &reaches[tap].shape), 0))
       sum = scalar_binary(context, SCALAR_ADD, sum, build_tap(builder, &convolution, &reaches[tap]));
   }
-  generic_become(op, scalar_replace(context, generic_store(op)->value, scalar_accumulator(context, TYPE_F32, 0), sum));
+  generic_become_epilogue(context, op, sum);
 }
 
 static void split_taps(Context *context, Function *function, const Machine *machine) {

@@ -43,9 +43,8 @@ static Scalar *merge_anew(Stacker *stacker, Scalar *const *nodes) {
   const Scalar *first = nodes[0];
   if (!have_one_form(stacker->count, nodes)) {
     Scalar *chosen = scalar_choose(context, stacker->member, stacker->count, nodes);
-    bool is_stored = chosen->has_read && !chosen->is_dynamic && !chosen->has_accumulator;
-    ScalarList reads = scalar_reads(context, chosen);
-    FOR_EACH (read, reads) is_stored &= read_is_in_range(context, read);
+    bool is_stored =
+        chosen->has_read && !chosen->is_dynamic && !chosen->has_accumulator && reads_are_in_range(context, chosen);
     return is_stored ? outline_along_sum(&stacker->setup, stacker->stacked, chosen) : chosen;
   }
   Scalar *operands[3] = {0}, *parts[MAX_STACKED] = {0};
@@ -111,21 +110,15 @@ static Value *build_stacked(Builder *builder, Block members) {
                      {0}};
   Accumulator accumulator = {merge(&stacker, parts[0]), NULL};
   accumulator.update = merge(&stacker, parts[1]);
-  Shape shape = {.rank = domain->parallel_count};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[i];
-  return build_reduction(builder, &shape, domain->count - shape.rank, domain->extents + shape.rank, 1, &accumulator,
-                         merge(&stacker, parts[2]));
+  return build_over_domain(builder, domain, 1, &accumulator, merge(&stacker, parts[2]));
 }
 
 // The data that the op multiplies by weights, if it may be stacked. A result that would be computed in its place within
 // another tensor stays on its own.
 static Scalar *shared_data(const Map *all_uses, const Op *op) {
-  Scalar *operands[2];
-  if (op->opcode != OP_GENERIC || !match_contraction(op, operands) ||
-      operands[0]->is_dynamic == operands[1]->is_dynamic)
-    return NULL;
+  Scalar *data, *weights;
+  if (op->opcode != OP_GENERIC || !match_weighted_sum(op, &data, &weights)) return NULL;
   int rank = op->domain.parallel_count;
-  Scalar *data = operands[operands[1]->is_dynamic];
   const Uses *uses = map_get(all_uses, op->result);
   if (!rank || op->domain.count >= MAX_RANK || uses_loop(data->variables, op, rank - 1) || uses->is_pinned) return NULL;
   FOR_EACH (reader, uses->readers) {

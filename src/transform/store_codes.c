@@ -134,10 +134,10 @@ static bool takes_codes(Context *context, const Op *reader, const Value *tensor)
     ScalarList reads = scalar_reads(context, accumulator.update);
     FOR_EACH (read, reads) loops = read->tensor == tensor ? reader->domain.count : loops;
   }
-  if (loops > reader->domain.parallel_count && match_contraction(reader, (Scalar *[2]){0})) return false;
+  if (loops > reader->domain.parallel_count && is_contraction(reader)) return false;
   bool joins_pieces = !generic_reduces(reader) && generic_store(reader)->value->opcode == SCALAR_GUARD;
-  return joins_pieces || expr_estimate(domain_size(context, &reader->domain, 0, loops)) <=
-                             expr_estimate(shape_element_count(context, &tensor->shape));
+  return joins_pieces ||
+         expr_estimate(domain_size(context, &reader->domain, 0, loops)) <= typical_size(context, tensor);
 }
 
 static void dequantize_late(Context *context, Op *op, Block readers) {

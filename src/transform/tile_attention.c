@@ -33,9 +33,8 @@ static void build_fill(const Tiler *tiler, const Place *place, Value *buffer, do
 // score(c * product) -> score(product), with c * query for the query
 static void move_factors_to_queries(Context *context, OnlineAttention *attention) {
   Scalar *product = online_accumulator(context, ONLINE_PRODUCT), *stand_in = online_accumulator(context, ONLINE_SUM);
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, attention->score);
-  FOR_EACH (node, walk.nodes) {
+  ScalarList nodes = scalar_nodes(context, attention->score);
+  FOR_EACH (node, nodes) {
     if ((node->opcode != SCALAR_MULTIPLY && node->opcode != SCALAR_DIVIDE) || node->operands[0] != product) continue;
     Scalar *factor = node->operands[1], *rest = scalar_replace(context, attention->score, node, stand_in);
     if (factor->variables || factor->has_accumulator || scalar_replace(context, rest, product, stand_in) != rest)
@@ -130,10 +129,9 @@ static Scalar *compute_by_query(Rewriter *rewriter, Scalar *node) {
   int queries = tiler->tiles.query_loop;
   if (!node->has_accumulator) return NULL;
   Scalar *sum = online_accumulator(context, ONLINE_SUM);
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, node);
+  ScalarList nodes = scalar_nodes(context, node);
   bool is_safe = true;
-  FOR_EACH (part, walk.nodes) is_safe &= part != sum && (!part->tensor || read_is_in_range(context, part));
+  FOR_EACH (part, nodes) is_safe &= part != sum && (!part->tensor || read_is_in_range(context, part));
   if (!is_safe || uses_loop(node->variables, tiler->op, tiler->tiles.feature_loop)) return NULL;
   Step step;
   step_start(tiler, finisher->place, &step, 1, 1, &(Span){queries, tiler->query_count});

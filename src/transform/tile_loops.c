@@ -67,8 +67,7 @@ static void tile_kernel(Context *context, Function *function, const Machine *mac
     tile_nested(context, function, machine, &op->body);
     if (op->stores.count) {
       CostModel model = cost_model(context, machine, op);
-      bool is_small = !domain_size(context, &op->domain, 0, op->domain.count)->is_dynamic &&
-                      cost_total_cycles(&model) < PARALLEL_CYCLES;
+      bool is_small = !generic_point_count(context, op)->is_dynamic && cost_total_cycles(&model) < PARALLEL_CYCLES;
       if (ops.count == 1 && !is_small) nest.kernel = kernel;
       if (is_done_in_panels(context, &model)) {
         tile_product(&nest, &model);

@@ -3,12 +3,12 @@
 //
 // Every task reads all of the hidden state, so that gets two copies, which the steps write in turn.
 #include "support/integers.h"
-#include "transform/contraction.h"
+#include "transform/cost.h"
 #include "transform/fusion_group.h"
 #include "transform/passes.h"
 #include "transform/quotients.h"
 
-enum { MAX_MAPS = 12, LINE_BYTES = 64 };
+enum { MAX_MAPS = 12 };
 
 typedef struct {
   Context *context;
@@ -104,9 +104,7 @@ static bool covers_reads(Context *context, const Op *map, const Op *reader) {
     if (first->variables) return false;
     FOR_EACH (read, reads) {
       if (read->tensor != store->target || count == store->target->shape.extents[i]) continue;
-      Expr *place = expr_subtract(context, read->indices[i], first);
-      if (!expr_always_holds(context, place) || !expr_always_holds(context, expr_condition_less(context, place, count)))
-        return false;
+      if (!index_is_within(context, expr_subtract(context, read->indices[i], first), count)) return false;
     }
   }
   return true;
@@ -119,7 +117,7 @@ static bool can_alternate(const Run *run, const Op *map) {
   const Value *state = store->target;
   if (run->writer >= 0 || run->loop->is_conditional || store->condition || buffer_storage(state) != state ||
       state->shape.rank == MAX_RANK || store_offset(run->context, store)->is_late ||
-      domain_size(run->context, &map->domain, 0, map->domain.count)->is_late)
+      generic_point_count(run->context, map)->is_late)
     return false;
   FOR_EACH (op, run->loop->body) {
     if (op->result == state) return false;
@@ -211,23 +209,21 @@ static void add_slice(const Run *run, Op *kernel, const Op *generic, int loop, E
 }
 
 // Prefetches all that `read` takes, where its `last` loop goes along a line.
-static void build_prefetch(const Builder *builder, const Op *generic, Scalar *read, int last) {
+static void prefetch_read(const Builder *builder, const Op *generic, Scalar *read, int last) {
   Context *context = builder->context;
-  Expr *offset = read_offset(context, read), *stride = expr_stride(context, offset, generic->domain.first + last);
-  if (offset->has_data || !stride || !expr_is(stride, 1)) return;
+  Expr *offset = read_offset(context, read);
+  if (offset->has_data || !has_unit_stride(context, offset, generic->domain.first + last)) return;
   Builder inner = *builder;
   Rewriter rewriter = {.context = context};
   for (int loop = 0, depth = generic->domain.first; loop < generic->domain.count; loop++) {
     if (!uses_loop(offset->variables, generic, loop)) continue;
-    Expr *step = expr_constant(context, loop == last ? LINE_BYTES / type_bytes(read->type) : 1),
+    Expr *step = expr_constant(context, loop == last ? CACHE_LINE_BYTES / type_bytes(read->type) : 1),
          *count = expr_ceil_divide(context, generic->domain.extents[loop], step);
     rewriter.variables[generic->domain.first + loop] =
         expr_multiply(context, expr_variable(context, depth, count), step);
     inner = build_for(&inner, depth++, count);
   }
-  Op *prefetch = build_op(&inner, OP_PREFETCH);
-  LIST_PUSH(&context->arena, &prefetch->operands, read->tensor);
-  prefetch->expr = rewrite_expr(&rewriter, offset);
+  build_prefetch(&inner, read->tensor, rewrite_expr(&rewriter, offset));
 }
 
 // What changes from step to step was last with another core, or in memory. Asked for at once, it arrives at once.
@@ -239,7 +235,7 @@ static void prefetch_operands(const Run *run, Op *kernel) {
     FOR_EACH (read, reads) {
       bool is_new = expr_mentions(read_offset(run->context, read), run->loop->counter);
       FOR_EACH (other, ops) is_new &= !op_index || generic_store(other)->target != read->tensor;
-      if (is_new) build_prefetch(&builder, op, read, op_index ? run->unit_loop : op->domain.count - 1);
+      if (is_new) prefetch_read(&builder, op, read, op_index ? run->unit_loop : op->domain.count - 1);
     }
   }
   FOR_EACH (op, ops) LIST_PUSH(&run->context->arena, &kernel->body, op);

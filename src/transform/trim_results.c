@@ -52,9 +52,7 @@ static Progression places_of(Context *context, Expr *index, Expr *extent) {
     return span(context, zero, extent);
   Expr *end = expr_add(context, range.first, range.count);
   Progression places = span(context, expr_max(context, range.first, zero), expr_min(context, end, extent));
-  if (__builtin_popcountll(index->variables) > 1 || !expr_always_holds(context, index) ||
-      !expr_always_holds(context, expr_condition_less(context, index, extent)))
-    return places;
+  if (__builtin_popcountll(index->variables) > 1 || !index_is_within(context, index, extent)) return places;
   if (!index->variables) return (Progression){index, range.count, range.count};
   Expr *stride = expr_stride(context, index, lowest_bit(index->variables));
   if (!stride || stride->is_late || !expr_always_holds(context, expr_offset(context, stride, -1))) return places;

@@ -1,5 +1,7 @@
 #include "transform/uses.h"
 
+#include "transform/dead_ops.h"
+
 static void pin(const Map *all, const Value *value) {
   Uses *uses = map_get(all, value);
   if (uses) uses->is_pinned = true;
@@ -46,6 +48,17 @@ Map find_uses(Context *context, Function *function) {
   return all;
 }
 
+const Op *unshared_producer(const Map *uses, const Scalar *node) {
+  const Uses *own = node->tensor && value_is(node->tensor, OP_GENERIC) ? map_get(uses, node->tensor) : NULL;
+  return own && !own->is_pinned && own->readers.count == 1 ? node->tensor->op : NULL;
+}
+
+void absorb_producers(Context *context, Function *function, GenericVisitor *visit) {
+  Map uses = find_uses(context, function);
+  visit_generics(context, function, visit, &uses);
+  remove_dead_ops(context, function);
+}
+
 Map find_weights(Context *context, const Function *function) {
   Map weights = {0};
   FOR_EACH (op, function->setup) {
@@ -58,8 +71,7 @@ double weight_bytes(Context *context, const Map *weights, const Op *op) {
   double bytes = 0;
   ValueList values = op_used_values(context, op);
   FOR_EACH (value, values) {
-    if (map_get(weights, value))
-      bytes += (double)expr_estimate(shape_element_count(context, &value->shape)) * type_bytes(value->type);
+    if (map_get(weights, value)) bytes += (double)typical_size(context, value) * type_bytes(value->type);
   }
   return bytes;
 }

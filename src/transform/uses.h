@@ -1,7 +1,7 @@
 // Who uses each value. A snapshot, in the scratch arena.
 #pragma once
 
-#include "ir/op.h"
+#include "transform/generic.h"
 
 typedef struct {
   Block *block;            // Where the value is defined.
@@ -11,6 +11,12 @@ typedef struct {
 
 // Maps every value that an op defines as its `result` to its Uses.
 Map find_uses(Context *context, Function *function);
+// The generic whose result the node reads, if only one op uses that result; otherwise NULL.
+const Op *unshared_producer(const Map *uses, const Scalar *node);
+// For a pass that has generics take over the work of their producers: visits each with the function's uses as the
+// state, and then removes what is dead.
+void absorb_producers(Context *context, Function *function, GenericVisitor *visit);
+
 // The set of values that are fixed once a model is loaded.
 Map find_weights(Context *context, const Function *function);
 // The estimated size of those that an op uses.

@@ -60,3 +60,8 @@ void generic_become(Op *generic, Scalar *value) {
   generic->accumulators.count = 0;
   generic_store(generic)->value = value;
 }
+
+void generic_become_epilogue(Context *context, Op *generic, Scalar *sum) {
+  generic_become(
+      generic, scalar_replace(context, generic_store(generic)->value, scalar_accumulator(context, sum->type, 0), sum));
+}

@@ -15,3 +15,6 @@ bool op_is_concatenation(const Op *op);
 void inline_views(Context *context, Op *op);
 // Makes a graph-level generic store `value`, a function of its parallel variables, and nothing more.
 void generic_become(Op *generic, Scalar *value);
+
+// Leaves a generic with one accumulator only its epilogue, which is applied to `sum` instead.
+void generic_become_epilogue(Context *context, Op *generic, Scalar *sum);

@@ -24,7 +24,7 @@ static double row_cycles(Context *context, const Machine *machine, const Op *op,
 }
 
 static bool gains_from_widening(Context *context, const Machine *machine, const Op *op, const OuterProduct *product) {
-  Expr *steps = domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count);
+  Expr *steps = generic_step_count(context, op);
   const Expr *columns = op->domain.extents[product->vector_loop];
   int64_t rows = expr_estimate(outer_product_row_count(context, op, product));
   if (!expr_is_constant(steps) || steps->value < MIN_STEPS || !expr_is_constant(columns) || columns->value < 1 ||
@@ -37,8 +37,7 @@ static bool gains_from_widening(Context *context, const Machine *machine, const 
 
 static bool is_plain_f32_product(Context *context, const Op *op, OuterProduct *product) {
   return match_outer_product(op, product) && op->accumulators.items[0].update->opcode == SCALAR_FMA &&
-         op->accumulators.items[0].initial == scalar_bits(context, TYPE_F32, 0) && product->rows->is_dynamic &&
-         !find_codes(context, product->columns);
+         generic_starts_at_f32_zero(op) && product->rows->is_dynamic && !find_codes(context, product->columns);
 }
 
 static void widen_product(Builder *builder, Op *op, const void *machine) {

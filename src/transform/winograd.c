@@ -258,7 +258,7 @@ static void rewrite_convolution(Builder *builder, Op *op, const void *state) {
     if (plan_filters_axis(&winograd.plan, i)) winograd.filtered[winograd.filtered_count++] = i;
   }
   Scalar *sum = transform_back(&winograd, build_products(&winograd));
-  generic_become(op, scalar_replace(context, generic_store(op)->value, scalar_accumulator(context, TYPE_F32, 0), sum));
+  generic_become_epilogue(context, op, sum);
 }
 
 static void winograd(Context *context, Function *function, const Machine *machine) {

@@ -58,7 +58,8 @@ static Scalar *operand_at_positions(Context *context, const Path *path, Scalar *
                    : scalar_apply(context, operand->opcode, operand->type, operands);
 }
 
-// The terms of a remainder have far wider ranges than it has.
+// The terms of a remainder have far wider ranges than it has. No proof puts it below a divisor that may be 0, and none
+// may: a guard around an empty tensor would pass for needless. Here the copy is then empty too.
 static bool is_remainder(Context *context, Expr *index, Expr *divisor) {
   for (int i = 0; i < expr_term_count(index); i++) {
     Term term = expr_term(index, i);
@@ -89,9 +90,7 @@ Scalar *write_out(Builder *builder, Scalar *operand) {
   for (int i = 0; i < shape.rank; i++) {
     Expr *index = read->indices[i];
     Range range = {expr_constant(context, 0), shape.extents[i]};
-    bool is_inside = expr_always_holds(context, index) &&
-                     expr_always_holds(context, expr_condition_less(context, index, range.count));
-    if (!is_inside && !is_remainder(context, index, range.count) &&
+    if (!index_is_within(context, index, range.count) && !is_remainder(context, index, range.count) &&
         !index_range(context, index, ~(VariableSet)0, &range))
       return operand;
     shape.extents[i] = expr_max(context, range.count, expr_constant(context, 0));
@@ -133,9 +132,7 @@ static int64_t relative_stride(Context *context, Expr *condition, int loop, int 
 
 Scalar *write_out_windows(Builder *builder, const Op *generic, Scalar *operand) {
   Context *context = builder->context;
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, operand);
-  ScalarList guards = scalars_with_opcode(context, walk.nodes, SCALAR_GUARD);
+  ScalarList guards = scalars_with_opcode(context, scalar_nodes(context, operand), SCALAR_GUARD);
   Op copy = *generic;
   Rewriter back = {.context = context};
   Scalar *merged = operand;
