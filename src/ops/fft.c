@@ -14,7 +14,8 @@
 #include "ops/view.h"
 
 enum {
-  MAX_LENGTH = 1 << 26,  // Tables of about this size are made at compile time.
+  MAX_LENGTH = 1 << 26,  // The square of an index fits an i64 with room to spare.
+  MAX_LISTED_TABLE = 1 << 14,
   MAX_COMPOSITE_RADIX = 16,
   MAX_PRIME_RADIX = 127,
 };
@@ -27,31 +28,46 @@ static ComplexTensor reshape(Builder *builder, ComplexTensor tensor, Shape shape
   return complex_tensor_recast(builder, tensor, tensor.real->type, &shape);
 }
 
-// exp(2 pi i turns / period). Reducing to an octant first keeps the error under one unit, and quarter turns exact.
-static void root_of_unity(int64_t turns, int64_t period, double parts[2]) {
-  turns = (turns % period + period) % period;
-  int64_t quarters = (8 * turns + period) / (2 * period);
-  double angle = (double)(M_PI_2l * (long double)(4 * turns - quarters * period) / (long double)period);
-  double cosine = cos(angle), sine = sin(angle), cycle[] = {cosine, 0 - sine, 0 - cosine, sine};
-  parts[0] = cycle[quarters % 4];
-  parts[1] = cycle[(quarters + 3) % 4];
+// The sines of `steps` times `unit`, as a constant.
+static Value *list_sines(Builder *builder, ElementType type, const Shape *shape, Expr *steps, long double unit) {
+  int64_t columns = shape->extents[1]->value, count = shape->extents[0]->value * columns;
+  void *data = arena_allocate(&builder->context->arena, (size_t)count, (size_t)type_bytes(type));
+  for (int64_t i = 0; i < count; i++) {
+    int64_t step = expr_evaluate(steps, &(ExprBindings){.variables = (int64_t[]){i / columns, i % columns}});
+    bits_store(type, data, i, bits_from_double(type, (double)sinl(unit * (long double)step)));
+  }
+  return build_constant(builder, type, shape, data);
 }
 
-// The element at [j, k] is exp(2 pi i sign j k / period). A chirp has one row, with k k in place of j k.
-static ComplexTensor build_roots(Builder *builder, ElementType type, int64_t rows, int64_t columns, int sign,
-                                 int64_t period, bool is_chirp) {
+// The same as a generic. The unit is taken in two parts, so that each angle is rounded only once.
+static Value *compute_sines(Builder *builder, ElementType type, const Shape *shape, Expr *steps, long double unit) {
   Context *context = builder->context;
-  Shape shape = {2, {expr_constant(context, rows), expr_constant(context, columns)}};
-  void *data[2];
-  for (int part = 0; part < 2; part++)
-    data[part] = arena_allocate(&context->arena, (size_t)(rows * columns), (size_t)type_bytes(type));
-  for (int64_t i = 0; i < rows * columns; i++) {
-    double parts[2];
-    root_of_unity(sign * (is_chirp ? i * i : i / columns * (i % columns)), period, parts);
-    for (int part = 0; part < 2; part++) bits_store(type, data[part], i, bits_from_double(type, parts[part]));
-  }
-  Value *real = build_constant(builder, type, &shape, data[0]);
-  return (ComplexTensor){real, build_constant(builder, type, &shape, data[1])};
+  Scalar *step = scalar_convert(context, TYPE_F64, scalar_index(context, steps));
+  Scalar *high = scalar_number(context, TYPE_F64, (double)unit);
+  Scalar *low = scalar_number(context, TYPE_F64, (double)(unit - (double)unit));
+  Scalar *angle = scalar_fma(context, step, high, scalar_binary(context, SCALAR_MULTIPLY, step, low));
+  return build_map(builder, shape, scalar_convert(context, type, scalar_unary(context, SCALAR_SIN, angle)));
+}
+
+// The matrix of cos(2 pi turns / period), where `turns` is over its variables. Integers reduce that to a sine of at
+// most a quarter turn, so the error stays under one unit and quarter turns are exact. A small table is cheaper to list
+// than to compile; a large one is left to the budget on constants.
+static Value *build_cosines(Builder *builder, ElementType type, const Shape *shape, Expr *turns, int64_t period) {
+  Context *context = builder->context;
+  Expr *within = expr_modulo(context, turns, expr_constant(context, period));
+  Expr *past_half = expr_offset(context, expr_scale(context, within, 4), -2 * period);
+  Expr *steps = expr_offset(context, expr_max(context, past_half, expr_scale(context, past_half, -1)), -period);
+  bool is_small = shape_element_count(context, shape)->value <= MAX_LISTED_TABLE;
+  return (is_small ? list_sines : compute_sines)(builder, type, shape, steps, M_PI_2l / (long double)period);
+}
+
+// The matrix of exp(2 pi i sign turns / period). A sine is the cosine of a quarter turn earlier.
+static ComplexTensor build_roots(Builder *builder, ElementType type, const Shape *shape, Expr *turns, int sign,
+                                 int64_t period) {
+  Context *context = builder->context;
+  Expr *earlier = expr_offset(context, expr_scale(context, turns, 4), (2 + sign) * period);
+  Value *real = build_cosines(builder, type, shape, turns, period);
+  return (ComplexTensor){real, build_cosines(builder, type, shape, earlier, 4 * period)};
 }
 
 // `z` may be real.
@@ -68,28 +84,26 @@ static ComplexTensor twiddle(Builder *builder, ComplexTensor input, int sign) {
   int64_t done = extents[1]->value, radix = extents[2]->value;
   Complex element = complex_tensor_read(context, input, (Expr *[]){at[0], at[2], at[1], at[3]});
   if (done > 1) {
-    ComplexTensor factors = build_roots(builder, input.real->type, radix, done, sign, done * radix, false);
+    Shape table = {2, {extents[2], extents[1]}};
+    Expr *turns = expr_product(context, 2, shape_variables(context, &table));
+    ComplexTensor factors = build_roots(builder, input.real->type, &table, turns, sign, done * radix);
     element = multiply(context, element, complex_tensor_read(context, factors, at + 1));
   }
   return complex_tensor_map(builder, &shape, element);
 }
 
-// Transforms dimension 1 of [outer, radix, rest] as a product with the matrix [[re, -im], [im, re]].
+// Transforms dimension 1 of [outer, radix, rest] as a product with the matrix [[re, -im], [im, re]]. The blocks off its
+// diagonal are the real parts of a quarter turn later and earlier.
 static ComplexTensor butterfly(Builder *builder, ComplexTensor input, int sign) {
   Context *context = builder->context;
   ElementType type = input.real->type;
-  Expr *const *extents = input.real->shape.extents;
-  int64_t radix = extents[1]->value, columns = input.imaginary ? 2 * radix : radix;
-  void *data = arena_allocate(&context->arena, (size_t)(2 * radix * columns), (size_t)type_bytes(type));
-  for (int64_t i = 0; i < 2 * radix * columns; i++) {
-    int64_t row = i / columns, column = i % columns;
-    double parts[2];
-    root_of_unity(sign * row * column, radix, parts);
-    double entry = row / radix == column / radix ? parts[0] : row > column ? parts[1] : -parts[1];
-    bits_store(type, data, i, bits_from_double(type, entry));
-  }
-  Shape square = {2, {expr_constant(context, 2 * radix), expr_constant(context, columns)}};
-  Value *matrix = build_constant(builder, type, &square, data);
+  Expr *const *extents = input.real->shape.extents, *radix = extents[1];
+  Shape square = {2, {expr_scale(context, radix, 2), expr_scale(context, radix, input.imaginary ? 2 : 1)}};
+  Expr **at = shape_variables(context, &square);
+  Expr *quarters = expr_subtract(context, expr_divide(context, at[1], radix), expr_divide(context, at[0], radix));
+  Expr *turns = expr_add(context, expr_scale(context, expr_product(context, 2, at), INT64_C(4) * sign),
+                         expr_multiply(context, quarters, radix));
+  Value *matrix = build_cosines(builder, type, &square, turns, 4 * radix->value);
   Value *stacked = tensor_concatenate(builder, input.imaginary ? 2 : 1, (Value *[]){input.real, input.imaginary}, 1);
   Value *product = stacked ? tensor_matmul(builder, matrix, stacked, type) : NULL;
   if (!product) return (ComplexTensor){0};
@@ -155,7 +169,10 @@ static ComplexTensor transform_by_convolution(Builder *builder, ComplexTensor da
   Shape shape = data.real->shape;
   int64_t length = shape.extents[1]->value, padded = 1;
   while (padded < 2 * length - 1) padded *= 2;
-  ComplexTensor chirp = build_roots(builder, data.real->type, 1, length, sign, 2 * length, true);
+  Shape row = {2, {expr_constant(context, 1), shape.extents[1]}};
+  Expr *position = shape_variables(context, &row)[1];
+  ComplexTensor chirp =
+      build_roots(builder, data.real->type, &row, expr_multiply(context, position, position), sign, 2 * length);
   ComplexTensor filter = build_chirp_filter(builder, chirp, padded);
   Shape wide = shape_of_three(context, shape.extents[0], padded, shape.extents[2]);
   Expr **at = shape_variables(context, &wide), *first = expr_constant(context, 0);
