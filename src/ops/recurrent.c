@@ -68,15 +68,17 @@ static Scalar *gate_value(const Step *step, int gate, int activation, Scalar *sh
   return formula_activation(m.context, step->layer->activations[activation], sum);
 }
 
-// `active` while the row's sequence lasts.
-static Value *while_active(Step *step, Scalar *active, Scalar *finished) {
+// `active` where the row's sequence lasts beyond `time`.
+static Scalar *if_row_lasts(const Step *step, Expr *time, Scalar *active, Scalar *finished) {
   Math m = {step->m.context, TYPE_I64};
   Value *lengths = step->layer->lengths;
-  if (lengths) {
-    Scalar *length = converted(m, scalar_read(m.context, lengths, &step->row));
-    active = choose(m, is_less(m, size_of(m, step->time), length), active, finished);
-  }
-  return build_map(&step->body, &step->state, active);
+  if (!lengths) return active;
+  return choose(m, is_less(m, size_of(m, time), converted(m, scalar_read(m.context, lengths, &step->row))), active,
+                finished);
+}
+
+static Value *while_active(Step *step, Scalar *active, Scalar *finished) {
+  return build_map(&step->body, &step->state, if_row_lasts(step, step->time, active, finished));
 }
 
 static Scalar *lstm_gate(const Step *step, Value *product, int gate) {
@@ -161,7 +163,8 @@ static Value *project_inputs(Builder *builder, const Recurrence *layer, Math m) 
 }
 
 static Value *initial_state(Builder *builder, const Step *step, Value *given) {
-  return build_map(builder, &step->state, given ? converted(step->m, state_element(step, given)) : number(step->m, 0));
+  Scalar *zero = number(step->m, 0), *element = given ? converted(step->m, state_element(step, given)) : zero;
+  return build_map(builder, &step->state, if_row_lasts(step, expr_constant(builder->context, 0), element, zero));
 }
 
 // Maps a step of the loop to its time, and back.
@@ -188,13 +191,13 @@ bool tensor_recurrence(Builder *builder, const Recurrence *layer, RecurrenceResu
                .projected = project_inputs(builder, layer, m)};
   if (!step.projected) return false;
   if (layer->lengths) check_between(builder, "sequence lengths", layer->lengths, expr_constant(context, 0), time);
+  step.row = expr_variable(context, 0, step.state.extents[0]);
+  step.unit = expr_variable(context, 1, step.state.extents[1]);
   int carried = layer->kind == CELL_LSTM ? 2 : 1;
   Value *initial[2] = {layer->initial_hidden, layer->initial_cell};
   for (int i = 0; i < carried; i++) initial[i] = initial_state(builder, &step, initial[i]);
   Op *loop = build_loop(builder, time, carried, initial);
   step.time = in_direction(context, layer, loop->counter);
-  step.row = expr_variable(context, 0, step.state.extents[0]);
-  step.unit = expr_variable(context, 1, step.state.extents[1]);
   if (!build_step(builder, loop, &step)) return false;
   results->hidden = finish(builder, layer, loop->results.items[0], false);
   results->cell = layer->kind == CELL_LSTM ? finish(builder, layer, loop->results.items[1], false) : NULL;

@@ -28,8 +28,9 @@ typedef struct {
   Value *input_scales, *recurrent_scales;
   Value *peepholes;                      // An LSTM's [gates], less the candidate's.
   Value *initial_hidden, *initial_cell;  // [batch, hidden]
-  Value *lengths;                        // [batch] integers. Later steps output 0 and keep the state.
-  Scalar *clip;                          // Bounds the magnitude of what each gate's activation is given.
+  // [batch] integers. Later steps output 0 and keep the state, and the state of a row without steps is 0.
+  Value *lengths;
+  Scalar *clip;  // Bounds the magnitude of what each gate's activation is given.
 
   const Activation *activations;
   bool couples_gates;   // An LSTM's forget gate is 1 less its input gate.

@@ -131,6 +131,28 @@ def test_a_small_file_cannot_make_compiling_costly(briefly, tmp_path, target, en
     assert '"i"' in briefly("run", "model", "--target", target, status=1).stderr
 
 
+def test_the_tables_of_a_long_transform_are_not_listed(briefly, tmp_path):
+    graph = Graph(17)
+    graph.add("Sum", *(graph.add("DFT", np.zeros((1, 4, 1), np.float32), (1 << 26) - 5) for _ in range(2)))
+    onnx.save(graph.model(), tmp_path / "model")
+    briefly("compile", "model", "--emit", "ir", "-o", "out")
+
+
+def test_calls_share_the_constants_of_their_function(briefly, tmp_path):
+    """It has 16 MiB once dense."""
+    body = onnx.load_from_string(sparse_constants(1, 1 << 22)).graph.node[:1]
+    body.append(helper.make_node("Gather", [body[0].output[0], "i"], ["y"]))
+    graph = Graph()
+    calls = [graph.add("Pick", np.int64([i % 2]), domain="local") for i in range(150)]
+    graph.add("Sum", *calls)
+    model = graph.model()
+    model.functions.append(helper.make_function("local", "Pick", ["i"], ["y"], body, model.opset_import))
+    onnx.save(model, tmp_path / "model")
+    np.savez(tmp_path / "inputs.npz", **graph.feeds)
+    briefly("run", "model", "--input", "inputs.npz", "--output-dir", ".")
+    assert np.load(tmp_path / f"{model.graph.output[0].name}.npy") == 75
+
+
 def test_pim_refuses_a_costly_constant(briefly, tmp_path):
     model = with_table(1 << 19, "top = ReduceMax(table)  y = Mul(x, top)")
     del model.graph.input[0]

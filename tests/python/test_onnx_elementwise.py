@@ -148,3 +148,7 @@ def test_a_long_chain_over_unnamed_dimensions_stays_simple():
     for i in range(200):
         result = graph.add("Max", result, operands[i % 3])
     check(graph, [floats(1), floats(4), floats(1)])
+
+
+def test_attributes_of_tools_are_ignored():
+    check(single("Relu", floats(3), __origin="a tool"))

@@ -139,3 +139,12 @@ def test_a_log_softmax_that_is_written_out_keeps_small_probabilities():
     for target in TARGETS:
         [found] = graph.session(target).run(None, graph.feeds)
         np.testing.assert_allclose(found, 2 * np.exp(-20), rtol=1e-6)
+
+
+def test_batch_normalization_of_a_vector():
+    check(single("BatchNormalization", floats(5), *(np.float32([x]) for x in (2, 3, 0.5, 4))))
+
+
+def test_layer_normalization_takes_the_type_of_its_scale():
+    """So it does in ONNX Runtime, before opset 17."""
+    check(single("LayerNormalization", floats(2, 5, dtype=np.float16), floats(5), floats(5, seed=1), opset=14))

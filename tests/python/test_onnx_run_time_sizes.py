@@ -201,3 +201,30 @@ def test_pim_refuses_sizes_from_data(cli, tmp_path):
     (tmp_path / "model.onnx").write_bytes(single("Tile", X, i64(1, 2, 1)).model().SerializeToString())
     result = cli("compile", "model.onnx", "--target", "pim", "-o", "program", status=1)
     assert 'node "n0" (Tile)' in result.stderr and "its sizes cannot depend on data" in result.stderr
+
+
+def unsized(operator, *arrays, **attributes):
+    """No input declares any of its sizes."""
+    graph = Graph()
+    graph.add(operator, *(graph.input(array, [None] * array.ndim) for array in arrays), **attributes)
+    return graph
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        unsized("Clip", floats(5), np.float32([0]), np.float32([1])),
+        unsized("Range", np.int64([1]), np.int64([6]), np.int64([2])),
+        unsized("DFT", floats(1, 4, 2), np.int64([3])),
+    ],
+    ids=["element", "size", "constant"],
+)
+def test_a_single_element_of_undeclared_size(graph):
+    check(graph)
+    *_, last = graph.feeds.values()
+    expect_failure(graph, "expected one element as", np.tile(last, 2))
+
+
+def test_scatter_with_tuples_of_undeclared_length():
+    graph = unsized("ScatterND", floats(3, 2), np.int64([[0, 1], [2, 0]]), floats(2))
+    check(graph)

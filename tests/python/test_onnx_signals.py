@@ -24,6 +24,21 @@ def test_fourier_transform(dtype, parts, length, options):
     check(graph, [floats(1, 6, 1, parts, dtype=dtype)], oracle=onnx_reference)
 
 
+@pytest.mark.parametrize(("length", "inverse"), [(127, 0), (1 << 15, 1), (70001, 0)])
+def test_large_tables_of_a_transform_are_accurate(length, inverse):
+    """They are computed by generated code: a prime's matrix, twiddle factors, and a chirp whose squares pass 2^32."""
+    x = floats(1, length, 2, dtype=np.float64)
+    [found] = single("DFT", x, inverse=inverse).session("cpu").run(None, {"x0": x})
+    expected = (np.fft.ifft if inverse else np.fft.fft)(x.view(complex), axis=1)
+    assert np.linalg.norm(found.view(complex) - expected) < 1.5e-15 * np.linalg.norm(expected)
+
+
+def test_short_time_transform_of_a_signal_without_parts():
+    graph = Graph(17)
+    graph.add("STFT", graph.input(floats(2, 20), ["n", "samples"]), 4, floats(8))
+    check(graph)
+
+
 def test_fourier_transform_of_a_symbolic_length():
     graph = Graph(20)
     graph.add("DFT", graph.input(floats(2, 6, 2), [2, "length", 2]))
@@ -72,6 +87,14 @@ def test_recurrent_layers(operator, gates, options):
         options = options | {"activation_alpha": [0.2, 0.3], "activation_beta": [0.5, 0.4]}
     graph.add(operator, x, *weights, lengths, state, outputs=2, hidden_size=5, direction="bidirectional", **options)
     check(graph, [floats(1, 1, 4), np.array([1], np.int32), floats(2, 1, 5)])
+
+
+@pytest.mark.parametrize(("operator", "gates", "state_count"), [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)])
+def test_a_row_without_steps_ends_in_zeros(operator, gates, state_count):
+    weights = Weight(floats(1, gates * 2, 4)), Weight(floats(1, gates * 2, 2))
+    states = (floats(1, 2, 2, seed=i) for i in range(state_count))
+    operands = floats(3, 2, 4), *weights, None, np.int32([0, 2]), *states
+    check(single(operator, *operands, outputs=1 + state_count, hidden_size=2))
 
 
 def test_gru_without_optional_inputs():

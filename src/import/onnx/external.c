@@ -72,7 +72,7 @@ static bool open_file(ExternalFiles *files, const Location *location, const char
 
 ExternalFiles external_files(Context *context, const OnnxSource *source) {
   return (ExternalFiles){context, source->path, source->kept,
-                         source->opened ? source->opened : NEW(&context->arena, DataFiles), MEMORY_ALLOWANCE};
+                         source->opened ? source->opened : NEW(&context->arena, DataFiles)};
 }
 
 bool external_open(ExternalFiles *files, const Location *location, const char *name, Bytes *file) {

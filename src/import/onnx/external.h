@@ -3,14 +3,12 @@
 
 #include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
-#include "support/allowance.h"
 
 typedef struct {
   Context *context;
   const char *model_path;  // NULL if the model has no file.
   KeptFiles *kept;         // Optional: see OnnxSource.
   DataFiles *opened;
-  Allowance sparse_bytes;  // For the sparse tensors that are read, once dense.
 } ExternalFiles;
 
 ExternalFiles external_files(Context *context, const OnnxSource *source);

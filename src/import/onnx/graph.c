@@ -16,6 +16,7 @@
 #include "import/onnx/iteration.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/tensor.h"
+#include "ops/view.h"
 
 typedef struct {
   const NodeProto *proto;
@@ -37,7 +38,7 @@ typedef struct {
   const ModelProto *model;
   Module *module;
   FunctionTable functions;
-  ExternalFiles files;
+  TensorReader tensors;
   SymbolicEvaluator evaluator;
   Map captures;
   Map homes;  // The scope of each subgraph's node. A graph that is passed to a function is imported elsewhere.
@@ -96,7 +97,7 @@ static bool make_ready(Definition *definition) {
   if (definition->value || !definition->initializer) return true;
   Scope *scope = definition->scope;
   locate_value(scope, "initializer", definition->initializer->name);
-  definition->value = onnx_build_tensor(&scope->builder, &scope->import->files, definition->initializer);
+  definition->value = onnx_build_tensor(&scope->builder, &scope->import->tensors, definition->initializer);
   return definition->value;
 }
 
@@ -152,7 +153,7 @@ static bool import_node(Scope *scope, const NodeProgress *progress) {
   Node node = {.context = context,
                .builder = &scope->builder,
                .evaluator = &import->evaluator,
-               .files = &import->files,
+               .tensors = &import->tensors,
                .scope = scope,
                .proto = proto,
                .opset = (int)function_opset(import->model, scope->function, proto->domain),
@@ -314,18 +315,11 @@ const char *onnx_retract_error(Node *node, const char *earlier) {
 }
 
 Value *onnx_as_scalar(Builder *builder, Value *value, const char *subject, ElementType type) {
-  Context *context = builder->context;
   PortKind kind = container_kind(value);
   if (kind != PORT_TENSOR)
     return REJECT(builder, "expected a tensor as %s, found %s", subject, container_describe(kind));
-  const char *size = arena_format(&context->scratch, "the size of %s", subject);
-  if (!check_type(builder, subject, value, type) ||
-      !check_extent(builder, size, shape_element_count(context, &value->shape), expr_constant(context, 1))) {
-    return NULL;
-  }
-  Expr *origin[MAX_RANK];
-  for (int i = 0; i < value->shape.rank; i++) origin[i] = expr_constant(context, 0);
-  return value->shape.rank ? build_map(builder, &(Shape){0}, scalar_read(context, value, origin)) : value;
+  if (!check_type(builder, subject, value, type) || !check_one_element(builder, subject, value)) return NULL;
+  return value->shape.rank ? tensor_reshape(builder, value, &(Shape){0}) : value;
 }
 
 bool onnx_draw_key(Node *node, uint64_t *key) {
@@ -390,9 +384,14 @@ Function *onnx_import_graph(Context *context, const OnnxSource *source, const Mo
                         .model = model,
                         .module = module,
                         .functions = functions_index(context, model),
-                        .files = external_files(context, source),
+                        .tensors = onnx_tensor_reader(context, source),
                         .evaluator = {.context = context, .guards = &module->guards},
                         .inner_node_limit = limit_inner_nodes(model, module)};
   Scope scope = {.import = &import, .builder = {.context = context, .function = function, .block = &function->body}};
-  return import_main_graph(&scope, &model->graph) ? function : NULL;
+  if (!import_main_graph(&scope, &model->graph)) return NULL;
+  if (import.tensors.nested.count) {
+    FOR_EACH (op, function->body) LIST_PUSH(&context->arena, &import.tensors.nested, op);
+    function->body = import.tensors.nested;
+  }
+  return function;
 }

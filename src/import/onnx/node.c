@@ -86,15 +86,16 @@ int node_choice(Node *node, const char *name, const char *const *choices) {
 }
 
 bool node_element_type(Node *node, const char *name, ElementType *type) {
-  const AttributeProto *code = node_attribute(node, name, ATTRIBUTE_INTEGER);
-  return !code || onnx_check_element_type(node->context, node->builder->location, code->integer, type);
+  int64_t code = node_integer(node, name, 0);
+  return !code || onnx_check_element_type(node->context, node->builder->location, code, type);
 }
 
 bool node_check_attributes(Node *node) {
   for (int i = 0; i < node->proto->attributes.count && !node->has_bad_attribute; i++) {
-    if (node->attributes_used[i]) continue;
-    return REJECT(node->builder, "expected the attributes of opset %d, each once, found \"%s\"", node->opset,
-                  node->proto->attributes.items[i].name);
+    const char *name = node->proto->attributes.items[i].name;
+    bool is_annotation = !strncmp(name, "__", 2);  // ONNX leaves such names to tools.
+    if (node->attributes_used[i] || is_annotation) continue;
+    return REJECT(node->builder, "expected the attributes of opset %d, each once, found \"%s\"", node->opset, name);
   }
   return !node->has_bad_attribute;
 }
@@ -125,13 +126,19 @@ bool node_check_floats(Node *node, int input) {
          REJECT(node->builder, "expected floats as input %d, found %s", input, type_info[type].spelling);
 }
 
+bool check_one_element(Builder *builder, const char *subject, const Value *value) {
+  Context *context = builder->context;
+  Expr *count = shape_element_count(context, &value->shape);
+  return expr_is(count, 1) ||
+         require_that(builder, expr_condition_equal(context, count, expr_constant(context, 1)),
+                      "expected one element as %s, found shape %s", subject, describe_shape(context, &value->shape));
+}
+
 Scalar *node_scalar(Node *node, int input, const char *subject) {
   Value *value = node->inputs[input];
-  if (!expr_is(shape_element_count(node->context, &value->shape), 1)) {
-    return REJECT(node->builder, "expected one element as %s, found shape %s", subject,
-                  describe_shape(node->context, &value->shape));
-  }
-  return broadcast_read(node->context, value, &value->shape);
+  if (!check_one_element(node->builder, subject, value)) return NULL;
+  if (!shape_is_static(&value->shape)) value = node->inputs[input] = tensor_reshape(node->builder, value, &(Shape){0});
+  return value ? broadcast_read(node->context, value, &value->shape) : NULL;
 }
 
 Scalar *node_known_scalar(Node *node, int input, const char *subject) {
@@ -156,6 +163,15 @@ Scalar *node_constant_scalar(Node *node, int input, const char *subject) {
 
 Expr *node_constant_size(Node *node, Expr *size, const char *subject) {
   return specialize_size(node->builder, node->evaluator, subject, size);
+}
+
+Value *node_index_tuples(Node *node, int input) {
+  if (!node_check_rank(node, input, 1, MAX_RANK) || !check_signed(node->builder, "indices", node->inputs[input]))
+    return NULL;
+  Shape shape = node->inputs[input]->shape;
+  Expr **length = &shape.extents[shape.rank - 1];
+  *length = node_constant_size(node, *length, "the length of an index tuple");
+  return *length ? tensor_conform(node->builder, "the indices", node->inputs[input], &shape) : NULL;
 }
 
 bool node_decide(Node *node, Expr *condition, const char *subject, bool *holds) {

@@ -3,7 +3,7 @@
 // result.
 #pragma once
 
-#include "import/onnx/external.h"
+#include "import/onnx/tensor.h"
 #include "ops/check.h"
 #include "ops/reduction.h"
 #include "ops/sizes.h"
@@ -14,7 +14,7 @@ typedef struct {
   Context *context;
   Builder *builder;
   SymbolicEvaluator *evaluator;
-  ExternalFiles *files;
+  TensorReader *tensors;
   Scope *scope;
   const NodeProto *proto;
   int opset;
@@ -36,7 +36,7 @@ int64_t node_integer(Node *node, const char *name, int64_t fallback);
 double node_float(Node *node, const char *name, double fallback);
 // The place of a string attribute among the NULL-terminated `choices`, whose first is the default.
 int node_choice(Node *node, const char *name, const char *const *choices);
-// Leaves `type` as it is if the attribute is absent.
+// Leaves `type` as it is if the attribute is absent or UNDEFINED.
 MUST_USE bool node_element_type(Node *node, const char *name, ElementType *type);
 MUST_USE bool node_check_attributes(Node *node);
 
@@ -47,7 +47,8 @@ MUST_USE bool node_axis(Node *node, int64_t fallback, int *axis);
 MUST_USE bool node_check_rank(Node *node, int input, int least, int most);
 MUST_USE bool node_check_floats(Node *node, int input);
 
-// The one element of an input, as a read.
+MUST_USE bool check_one_element(Builder *builder, const char *subject, const Value *value);
+// The one element of an input, as a read. An input of symbolic shape is replaced by one of rank 0.
 Scalar *node_scalar(Node *node, int input, const char *subject);
 // The same, without reads if it follows from constants and sizes.
 Scalar *node_known_scalar(Node *node, int input, const char *subject);
@@ -63,6 +64,8 @@ Scalar *node_constant_element(Node *node, Value *value, int64_t offset, const ch
 Scalar *node_constant_scalar(Node *node, int input, const char *subject);
 // A constant expression for `size`, or NULL.
 Expr *node_constant_size(Node *node, Expr *size, const char *subject);
+// An input of signed integers, with its last extent as a constant.
+Value *node_index_tuples(Node *node, int input);
 // Whether a condition on sizes holds.
 MUST_USE bool node_decide(Node *node, Expr *condition, const char *subject, bool *holds);
 // Whether the node may rely on a condition on sizes that nearly always holds. It never fails: if a run breaks the

@@ -1,4 +1,4 @@
-// One line for each file in operators/, in order of name.
+// One line for each table in operators/, in order of name.
 OPERATOR_TABLE(activations)
 OPERATOR_TABLE(attention)
 OPERATOR_TABLE(attention_preview)

@@ -127,7 +127,7 @@ static Bytes normalize_bools(Arena *arena, Bytes bools) {
   return (Bytes){.data = normal, .size = bools.size};
 }
 
-static bool read_tensor(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor);
+static bool read_tensor(TensorReader *reader, const Location *location, const TensorProto *proto, OnnxTensor *tensor);
 
 // The indices are offsets, [n], or coordinates, [n, rank]. -1 if those of value `number` lie outside.
 static int64_t sparse_offset(const OnnxTensor *indices, int64_t number, const TensorProto *proto) {
@@ -142,11 +142,12 @@ static int64_t sparse_offset(const OnnxTensor *indices, int64_t number, const Te
   return offset;
 }
 
-static bool read_sparse_elements(ExternalFiles *files, const Location *location, const TensorProto *proto,
+static bool read_sparse_elements(TensorReader *reader, const Location *location, const TensorProto *proto,
                                  OnnxTensor *tensor) {
-  Context *context = files->context;
+  Context *context = reader->files.context;
   OnnxTensor values, indices;
-  if (!read_tensor(files, location, proto->values, &values) || !read_tensor(files, location, proto->indices, &indices))
+  if (!read_tensor(reader, location, proto->values, &values) ||
+      !read_tensor(reader, location, proto->indices, &indices))
     return false;
   bool has_rows = indices.rank == 1 || (indices.rank == 2 && indices.extents[1] == tensor->rank);
   if (values.rank != 1 || !type_is_signed(indices.type) || !has_rows || indices.extents[0] != values.extents[0]) {
@@ -154,11 +155,11 @@ static bool read_sparse_elements(ExternalFiles *files, const Location *location,
                     "expected a list of values with an offset or %d coordinates for each, found others", tensor->rank);
   }
   int64_t size = element_count_of(proto) * type_bytes(tensor->type);
-  allowance_earn(&files->sparse_bytes, (int64_t)(values.elements.size + indices.elements.size));
-  if (!allowance_spend(&files->sparse_bytes, size)) {
+  allowance_earn(&reader->sparse_bytes, (int64_t)(values.elements.size + indices.elements.size));
+  if (!allowance_spend(&reader->sparse_bytes, size)) {
     return error_at(context, location,
                     "expected a sparse tensor of at most %" PRId64 " bytes once dense, found %" PRId64,
-                    files->sparse_bytes.left, size);
+                    reader->sparse_bytes.left, size);
   }
   void *elements = arena_allocate(&context->arena, (size_t)size, 1);
   for (int64_t i = 0; i < values.extents[0]; i++) {
@@ -172,13 +173,13 @@ static bool read_sparse_elements(ExternalFiles *files, const Location *location,
   return true;
 }
 
-static bool read_elements(ExternalFiles *files, const Location *location, const TensorProto *proto,
+static bool read_elements(TensorReader *reader, const Location *location, const TensorProto *proto,
                           OnnxTensor *tensor) {
-  Context *context = files->context;
+  Context *context = reader->files.context;
   size_t size = (size_t)onnx_tensor_bytes(proto);
-  if (proto->values) return read_sparse_elements(files, location, proto, tensor);
+  if (proto->values) return read_sparse_elements(reader, location, proto, tensor);
   if (proto->is_external) {
-    if (!external_find(files, location, proto, size, &tensor->elements)) return false;
+    if (!external_find(&reader->files, location, proto, size, &tensor->elements)) return false;
   } else if (proto->raw_data.data) {
     if (proto->raw_data.size != size) {
       return error_at(context, location, "expected %zu bytes of elements, found %zu", size, proto->raw_data.size);
@@ -192,8 +193,8 @@ static bool read_elements(ExternalFiles *files, const Location *location, const 
 }
 
 // Leaves packed elements as they are.
-static bool read_stored(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
-  Context *context = files->context;
+static bool read_stored(TensorReader *reader, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
+  Context *context = reader->files.context;
   *tensor = (OnnxTensor){.name = proto->name, .rank = proto->dims.count, .elements = {.data = ""}};
   if (!onnx_check_element_type(context, location, proto->data_type, &tensor->type)) return false;
   if (proto->is_segment) return error_at(context, location, "expected a whole tensor, found a segment of one");
@@ -209,13 +210,13 @@ static bool read_stored(ExternalFiles *files, const Location *location, const Te
     return error_at(context, location, "expected no negative size and at most %" PRId64 " elements, found shape [%s]",
                     MAX_EXTENT, text_string(&shape));
   }
-  return read_elements(files, location, proto, tensor);
+  return read_elements(reader, location, proto, tensor);
 }
 
-static bool read_tensor(ExternalFiles *files, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
-  if (!read_stored(files, location, proto, tensor)) return false;
+static bool read_tensor(TensorReader *reader, const Location *location, const TensorProto *proto, OnnxTensor *tensor) {
+  if (!read_stored(reader, location, proto, tensor)) return false;
   if (is_stored_packed(proto, tensor->type))
-    tensor->elements = unpack(&files->context->arena, tensor->type, element_count_of(proto), tensor->elements);
+    tensor->elements = unpack(&reader->files.context->arena, tensor->type, element_count_of(proto), tensor->elements);
   return true;
 }
 
@@ -225,20 +226,43 @@ static bool has_rows_of_whole_bytes(const TensorProto *proto) {
          proto->dims.items[proto->dims.count - 1] % (8 / type_bits(type)) == 0;
 }
 
-Value *onnx_build_tensor(Builder *builder, ExternalFiles *files, const TensorProto *proto) {
+TensorReader onnx_tensor_reader(Context *context, const OnnxSource *source) {
+  return (TensorReader){.files = external_files(context, source), .sparse_bytes = MEMORY_ALLOWANCE};
+}
+
+static Shape shape_of(Context *context, const TensorProto *proto) {
+  Shape shape = {0};
+  FOR_EACH (size, proto->dims) shape.extents[shape.rank++] = expr_constant(context, size);
+  return shape;
+}
+
+// Rows of whole bytes are given as those.
+static Value *build_stored(Builder *builder, TensorReader *reader, const TensorProto *proto) {
   OnnxTensor tensor;
   bool stays_packed = has_rows_of_whole_bytes(proto);
-  if (!(stays_packed ? read_stored : read_tensor)(files, builder->location, proto, &tensor)) return NULL;
-  Shape shape = {.rank = tensor.rank};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = expr_constant(builder->context, tensor.extents[i]);
-  Shape stored = shape;
+  if (!(stays_packed ? read_stored : read_tensor)(reader, builder->location, proto, &tensor)) return NULL;
+  Shape shape = shape_of(builder->context, proto);
   if (stays_packed) {
     int last = shape.rank - 1;
-    stored.extents[last] = expr_constant(builder->context, stored_bytes(tensor.type, tensor.extents[last]));
+    shape.extents[last] = expr_constant(builder->context, stored_bytes(tensor.type, tensor.extents[last]));
   }
-  Value *value = build_constant(builder, stays_packed ? TYPE_U8 : tensor.type, &stored, tensor.elements.data);
+  Value *value = build_constant(builder, stays_packed ? TYPE_U8 : tensor.type, &shape, tensor.elements.data);
   value->op->is_mapped = tensor.elements.is_mapped;
-  return stays_packed ? tensor_unpack(builder, value, tensor.type, &shape) : value;
+  return value;
+}
+
+Value *onnx_build_tensor(Builder *builder, TensorReader *reader, const TensorProto *proto) {
+  Value *stored = map_get(&reader->constants, proto);
+  if (!stored) {
+    Builder home = *builder;
+    if (home.block != &home.function->body) home.block = &reader->nested;
+    stored = build_stored(&home, reader, proto);
+    if (!stored) return NULL;
+    map_put(&builder->context->arena, &reader->constants, proto, stored);
+  }
+  if (!has_rows_of_whole_bytes(proto)) return stored;
+  Shape shape = shape_of(builder->context, proto);
+  return tensor_unpack(builder, stored, onnx_element_type(proto->data_type), &shape);
 }
 
 bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *tensor) {
@@ -246,6 +270,6 @@ bool onnx_read_tensor(Context *context, const OnnxSource *source, OnnxTensor *te
   TensorProto proto;
   const char *fault = source->bytes.size ? proto_decode_tensor(context, source->bytes, &proto) : "an empty file";
   if (fault) return error_at(context, location, "expected an ONNX tensor, found %s", fault);
-  ExternalFiles files = external_files(context, source);
-  return read_tensor(&files, location, &proto, tensor);
+  TensorReader reader = onnx_tensor_reader(context, source);
+  return read_tensor(&reader, location, &proto, tensor);
 }

@@ -2,8 +2,9 @@
 #include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
 
-// The two messages number their fields alike.
-enum { TENSOR_FIELD = 3, SEQUENCE_FIELD = 5, LAST_FIELD = 7 };
+// The two messages number their fields alike. Theirs end at 7, and a TensorProto given in their place has raw data
+// at 9.
+enum { TENSOR_FIELD = 3, SEQUENCE_FIELD = 5, RAW_DATA_FIELD = 9 };
 
 static bool reject(Context *context, const OnnxSource *source, PortKind kind, const char *found) {
   const char *expected = kind == PORT_SEQUENCE   ? "sequence of tensors"
@@ -15,8 +16,7 @@ static bool reject(Context *context, const OnnxSource *source, PortKind kind, co
 
 static bool read_contents(Context *context, const OnnxSource *source, PortKind kind, MessageList *contents) {
   uint32_t wanted = kind == PORT_OPTIONAL_SEQUENCE ? SEQUENCE_FIELD : TENSOR_FIELD;
-  // A TensorProto has its elements in one of these, or in the two after them.
-  for (uint32_t number = TENSOR_FIELD; number <= LAST_FIELD + 2; number++) {
+  for (uint32_t number = TENSOR_FIELD; number <= RAW_DATA_FIELD; number++) {
     MessageList parts;
     const char *fault = proto_decode_parts(context, source->bytes, number, &parts);
     if (!fault && number != wanted && parts.count) fault = "another kind of value";

@@ -50,7 +50,7 @@ static bool ranks_differ(const Node *node, const Side sides[2]) {
   return false;
 }
 
-static Value *specialise(Node *node, Scalar *condition, const Side sides[2]) {
+static Value *specialize(Node *node, Scalar *condition, const Side sides[2]) {
   static const char *const subject = "the condition of branches whose results differ in rank";
   Expr *on_sizes = scalar_as_condition(node->context, condition);
   bool holds;
@@ -97,7 +97,7 @@ static Value *import_if(Node *node) {
   int first_local = node->builder->function->symbols.count;
   if (!import_side(node, &sides[0]) || !import_side(node, &sides[1])) return NULL;
   if (sides[0].failure || sides[1].failure) return forbid_side(node, condition, sides, sides[1].failure != NULL);
-  return ranks_differ(node, sides) ? specialise(node, condition, sides) : join(node, condition, sides, first_local);
+  return ranks_differ(node, sides) ? specialize(node, condition, sides) : join(node, condition, sides, first_local);
 }
 
 static const Operator rows[] = {{"If", 1, 1, 1, MANY, ON_BOOL, 1, import_if, 0}};

@@ -42,25 +42,19 @@ static Value *import_swapped_comparison(Node *node) {
   return apply_binary(node, node->variant, node->inputs[1], node->inputs[0]);
 }
 
-static Value *convert(Node *node, Value *value, ElementType type) {
-  if (type == value->type) return value;
-  return build_map(node->builder, &value->shape,
-                   scalar_convert(node->context, type, broadcast_read(node->context, value, &value->shape)));
-}
-
 // In the type that the inputs are computed in.
 static Value *combine_inputs(Node *node) {
   ElementType type = type_computed_in(node->inputs[0]->type);
-  Value *result = convert(node, node->inputs[0], type);
+  Value *result = tensor_convert(node->builder, node->inputs[0], type);
   for (int i = 1; result && i < node->input_count; i++) {
-    result = apply_binary(node, node->variant, result, convert(node, node->inputs[i], type));
+    result = apply_binary(node, node->variant, result, tensor_convert(node->builder, node->inputs[i], type));
   }
   return result;
 }
 
 static Value *import_variadic(Node *node) {
   Value *result = combine_inputs(node);
-  return result ? convert(node, result, node->inputs[0]->type) : NULL;
+  return result ? tensor_convert(node->builder, result, node->inputs[0]->type) : NULL;
 }
 
 static Value *import_mean(Node *node) {

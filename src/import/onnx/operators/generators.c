@@ -7,8 +7,6 @@
 #include "ops/broadcast.h"
 #include "support/integers.h"
 
-enum { ONNX_DOUBLE = 11 };
-
 static Value *build_list(Node *node, ElementType type, int count, const void *items) {
   return build_constant(node->builder, type, &(Shape){1, {expr_constant(node->context, count)}}, count ? items : "");
 }
@@ -16,7 +14,7 @@ static Value *build_list(Node *node, ElementType type, int count, const void *it
 static Value *import_constant(Node *node) {
   const AttributeProto *value = node_attribute(node, "value", ATTRIBUTE_TENSOR);
   if (!value) value = node_attribute(node, "sparse_value", ATTRIBUTE_SPARSE_TENSOR);
-  if (value) return onnx_build_tensor(node->builder, node->files, value->tensor);
+  if (value) return onnx_build_tensor(node->builder, node->tensors, value->tensor);
   value = node_attribute(node, "value_float", ATTRIBUTE_FLOAT);
   if (value) return build_constant(node->builder, TYPE_F32, &(Shape){0}, &value->number);
   value = node_attribute(node, "value_int", ATTRIBUTE_INTEGER);
@@ -36,7 +34,7 @@ static Value *import_constant_of_shape(Node *node) {
   if (!node_shape(node, (ListSource){.name = "shape"}, &shape) || !check_shape(node->builder, &shape)) return NULL;
   const AttributeProto *attribute = node_attribute(node, "value", ATTRIBUTE_TENSOR);
   if (!attribute) return build_map(node->builder, &shape, scalar_number(context, TYPE_F32, 0));
-  Value *fill = onnx_build_tensor(node->builder, node->files, attribute->tensor);
+  Value *fill = onnx_build_tensor(node->builder, node->tensors, attribute->tensor);
   if (!fill || !check_extent(node->builder, "the size of the value", shape_element_count(context, &fill->shape),
                              expr_constant(context, 1))) {
     return NULL;
@@ -115,14 +113,15 @@ static Expr *count_range(Node *node, Scalar *start, Scalar *limit, Scalar *delta
 
 static Value *import_range(Node *node) {
   Context *context = node->context;
-  bool stashes_f64 = node_integer(node, "stash_type", 0) == ONNX_DOUBLE;
+  ElementType stash_type = TYPE_F32;
+  if (!node_element_type(node, "stash_type", &stash_type)) return NULL;
   Scalar *start = node_known_scalar(node, 0, "the start");
   Scalar *limit = start ? node_known_scalar(node, 1, "the limit") : NULL;
   Scalar *delta = limit ? node_known_scalar(node, 2, "the step") : NULL;
   Shape shape = {1, {delta ? count_range(node, start, limit, delta) : NULL}};
   if (!shape.extents[0] || !check_shape(node->builder, &shape)) return NULL;
   ElementType type = type_computed_in(start->type);
-  if (stashes_f64 && type != start->type) type = TYPE_F64;
+  if (stash_type == TYPE_F64 && type != start->type) type = TYPE_F64;
   Scalar *position = scalar_convert(context, type, scalar_index(context, expr_variable(context, 0, shape.extents[0])));
   Scalar *distance = scalar_binary(context, SCALAR_MULTIPLY, position, scalar_convert(context, type, delta));
   Scalar *element = scalar_binary(context, SCALAR_ADD, scalar_convert(context, type, start), distance);

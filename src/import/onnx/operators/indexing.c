@@ -183,10 +183,7 @@ static Value *import_gather_nd(Node *node) {
     return REJECT(node->builder, "expected batch_dims to be at least 0 and below the rank %" PRId64 ", found %" PRId64,
                   rank, batch_count);
   }
-  Shape shape = node->inputs[1]->shape;
-  Expr **length = &shape.extents[shape.rank - 1];
-  *length = check_indices(node) ? node_constant_size(node, *length, "the length of an index tuple") : NULL;
-  Value *indices = *length ? tensor_conform(node->builder, "the indices", node->inputs[1], &shape) : NULL;
+  Value *indices = node_index_tuples(node, 1);
   return indices ? tensor_take_tuples(node->builder, node->inputs[0], indices, (int)batch_count) : NULL;
 }
 

@@ -164,11 +164,9 @@ static Value *scan_batch(Node *node, Scan *scan) {
 }
 
 static Value *place_scan_output(Node *node, Value *stack, int64_t given_axis, bool is_reversed) {
-  int axis, order[MAX_RANK];
+  int axis;
   if (!node_resolve_axis(node, given_axis, stack->shape.rank, &axis)) return NULL;
-  if (is_reversed) stack = tensor_reverse(node->builder, stack, 0);
-  for (int i = 0; i < stack->shape.rank; i++) order[i] = i < axis ? i + 1 : i == axis ? 0 : i;
-  return axis ? tensor_transpose(node->builder, stack, order) : stack;
+  return tensor_move_axis(node->builder, is_reversed ? tensor_reverse(node->builder, stack, 0) : stack, 0, axis);
 }
 
 static Value *scan_along_axes(Node *node, Scan *scan) {

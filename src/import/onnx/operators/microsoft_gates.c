@@ -121,6 +121,7 @@ static Value *activate_experts(Node *node, Value *hidden) {
   }
   node_attribute(node, "activation_alpha", ATTRIBUTE_FLOAT);
   node_attribute(node, "activation_beta", ATTRIBUTE_FLOAT);
+  node_attribute(node, "swiglu_limit", ATTRIBUTE_FLOAT);
   return tensor_activate(node->builder, plain[choice], hidden);
 }
 

@@ -12,11 +12,11 @@ static double epsilon_of(Node *node) { return node_float(node, "epsilon", 1e-5F)
 
 // `stash_type` is the type of the statistics as outputs. They are computed in at least f32 whatever it says.
 static Value *normalize_trailing_axes(Node *node, bool is_centred) {
-  Context *context = node->context;
-  Value *input = node->inputs[0];
+  Value *input = node->inputs[0], *scale = node->inputs[1], *bias = is_centred ? node->inputs[2] : NULL;
   int axis;
   ElementType stash_type = TYPE_F32;
   if (!node_axis(node, -1, &axis) || !node_check_floats(node, 1) ||
+      (bias && !check_type(node->builder, "the bias", bias, scale->type)) ||
       !node_element_type(node, "stash_type", &stash_type)) {
     return NULL;
   }
@@ -24,10 +24,9 @@ static Value *normalize_trailing_axes(Node *node, bool is_centred) {
       tensor_moments(node->builder, input, axes_between(axis, input->shape.rank), epsilon_of(node), is_centred);
   for (int i = 1; i < node->output_count; i++) {
     Value *moment = i == 1 && is_centred ? moments.mean : moments.inverse_deviation;
-    node->outputs[i] = build_map(node->builder, &moment->shape,
-                                 scalar_convert(context, stash_type, broadcast_read(context, moment, &moment->shape)));
+    node->outputs[i] = tensor_convert(node->builder, moment, stash_type);
   }
-  return tensor_normalize(node->builder, input, moments, node->inputs[1], is_centred ? node->inputs[2] : NULL);
+  return tensor_normalize(node->builder, input, moments, scale, bias);
 }
 
 static Value *import_layer_normalization(Node *node) { return normalize_trailing_axes(node, true); }
@@ -85,7 +84,7 @@ static bool take_batch_statistics(Node *node, int rank, BatchStatistics *statist
   return true;
 }
 
-static Value *import_batch_normalization(Node *node) {
+static Value *normalize_batch(Node *node) {
   Value **inputs = node->inputs;
   node_attribute(node, "momentum", ATTRIBUTE_FLOAT);
   bool wants_statistics = false;
@@ -98,6 +97,16 @@ static Value *import_batch_normalization(Node *node) {
   BatchStatistics statistics = {inputs[1], inputs[2], inputs[3], inputs[4], epsilon_of(node)};
   if (is_training && !take_batch_statistics(node, rank, &statistics)) return NULL;
   return tensor_batch_normalize(node->builder, inputs[0], &statistics);
+}
+
+// A vector is a batch of one channel.
+static Value *import_batch_normalization(Node *node) {
+  Value *input = node->inputs[0];
+  if (input->shape.rank != 1) return normalize_batch(node);
+  node->inputs[0] =
+      tensor_reshape(node->builder, input, &(Shape){2, {input->shape.extents[0], expr_constant(node->context, 1)}});
+  Value *result = node->inputs[0] ? normalize_batch(node) : NULL;
+  return result ? tensor_reshape(node->builder, result, &input->shape) : NULL;
 }
 
 // Before opset 21 the scale and the bias have an element for each group, and from then on for each channel.
@@ -196,7 +205,7 @@ static const Operator rows[] = {
     {"GroupNormalization", 18, 3, 3, 1, ON_FLOAT, 3, import_group_normalization, 0},
     {"InstanceNormalization", 1, 3, 3, 1, ON_FLOAT, 3, import_instance_normalization, 0},
     {"LRN", 1, 1, 1, 1, ON_FLOAT, 1, import_local_response_normalization, 0},
-    {"LayerNormalization", 1, 2, 3, 3, ON_FLOAT, 3, import_layer_normalization, 0},
+    {"LayerNormalization", 1, 2, 3, 3, ON_FLOAT, 1, import_layer_normalization, 0},
     {"LpNormalization", 1, 1, 1, 1, ON_FLOAT, 1, import_lp_normalization, 0},
     {"MeanVarianceNormalization", 9, 1, 1, 1, ON_FLOAT, 1, import_mean_variance_normalization, 0},
     {"RMSNormalization", 23, 2, 2, 1, ON_FLOAT, 1, import_rms_normalization, 0},

@@ -41,7 +41,7 @@ static Value *import_pack(Node *node) {
   Packing packing;
   ElementType type = TYPE_U8;
   if (!read_packing(node, &packing) || !check_type(node->builder, "the codes", node->inputs[0], TYPE_U8) ||
-      !node_type(node, "output_type", &type) || !check_word_type(node, type)) {
+      !node_element_type(node, "output_type", &type) || !check_word_type(node, type)) {
     return NULL;
   }
   return tensor_pack_codes(node->builder, node->inputs[0], packing, type);
@@ -70,7 +70,7 @@ static Value *import_dequantize_packed(Node *node) {
   ElementType type = TYPE_F32;
   Shape shape;
   if (!format || !check_type(node->builder, "the packed bytes", node->inputs[0], TYPE_U8) ||
-      !node_type(node, "output_dtype", &type) || !node_shape(node, (ListSource){"shape", 1, INT_MAX}, &shape)) {
+      !node_element_type(node, "output_dtype", &type) || !node_shape(node, (ListSource){"shape", 1, INT_MAX}, &shape)) {
     return NULL;
   }
   if (!shape.rank || !type_is_float(type)) {

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "import/onnx/tensor.h"
 #include "ops/broadcast.h"
 #include "ops/view.h"
 
@@ -27,10 +26,8 @@ Value *node_align(Node *node, const char *subject, Value *parameter, const Shape
   Builder *builder = node->builder;
   Expr *count = shape_element_count(context, &parameter->shape), *one = expr_constant(context, 1);
   if (axis == PER_TENSOR || count == one) {
-    bool is_single =
-        require_that(builder, expr_condition_equal(context, count, one), "expected one element as %s, found shape %s",
-                     subject, describe_shape(context, &parameter->shape));
-    return is_single ? tensor_reshape(builder, tensor_collapse_uniform(builder, parameter), &(Shape){0}) : NULL;
+    if (!check_one_element(builder, subject, parameter)) return NULL;
+    return tensor_reshape(builder, tensor_collapse_uniform(builder, parameter), &(Shape){0});
   }
   Value *collapsed = tensor_collapse_uniform(builder, parameter);
   if (parameter->shape.rank > 1) return check_broadcasts_to(builder, subject, parameter, shape) ? collapsed : NULL;
@@ -104,11 +101,6 @@ static bool read_granularity(Node *node, QuantizedInputs inputs, Quantization *q
   return true;
 }
 
-bool node_type(Node *node, const char *name, ElementType *type) {
-  int64_t code = node_integer(node, name, 0);
-  return !code || onnx_check_element_type(node->context, node->builder->location, code, type);
-}
-
 static ElementType precision_of(ElementType scale) {
   return !type_is_float(scale) ? TYPE_F64 : type_bytes(scale) == 1 ? TYPE_F32 : scale;
 }
@@ -118,8 +110,9 @@ static Value *import_quantize(Node *node) {
   Quantization quantization;
   Rounding rounding = {zero_point ? zero_point->type : TYPE_U8, precision_of(node->inputs[1]->type),
                        !node_integer(node, "saturate", 1)};
-  if (!read_granularity(node, result_at(1), &quantization) || !node_type(node, "output_dtype", &rounding.type) ||
-      !node_type(node, "precision", &rounding.precision) || !check_code_type(node, rounding.type) ||
+  if (!read_granularity(node, result_at(1), &quantization) ||
+      !node_element_type(node, "output_dtype", &rounding.type) ||
+      !node_element_type(node, "precision", &rounding.precision) || !check_code_type(node, rounding.type) ||
       (zero_point && !check_type(node->builder, "the zero point", zero_point, rounding.type))) {
     return NULL;
   }
@@ -132,7 +125,7 @@ static Value *import_dequantize(Node *node) {
   Quantization quantization;
   ElementType type = node->inputs[1]->type;
   if (!check_code_type(node, node->inputs[0]->type) || !read_granularity(node, operand_at(0), &quantization) ||
-      !node_type(node, "output_dtype", &type)) {
+      !node_element_type(node, "output_dtype", &type)) {
     return NULL;
   }
   if (!type_is_float(type)) return REJECT(node->builder, "expected to give floats, found %s", type_info[type].spelling);

@@ -21,8 +21,6 @@ static inline Value *node_input(const Node *node, int input) {
 }
 
 MUST_USE bool check_code_type(Node *node, ElementType type);
-// An attribute that names an element type. `type` is left as it is if that is absent.
-MUST_USE bool node_type(Node *node, const char *name, ElementType *type);
 
 // `parameter` in a form that broadcasts to `shape`. It has one element, or is a vector along `axis`, or has that form
 // already. For PER_TENSOR only the first will do, and `shape` may be NULL.

@@ -134,7 +134,7 @@ static Value *import_matmul_nbits(Node *node) {
   Value *input = node->inputs[0], *bias = node->inputs[5], *product;
   ElementType code_type, type = type_computed_in(input->type);
   Weights weights;
-  node_integer(node, "accuracy_level", 0);  // It only permits less precision.
+  node_attribute(node, "accuracy_level", ATTRIBUTE_INTEGER);  // It only permits less precision.
   if (node_integer(node, "weight_prepacked", 0))
     return REJECT(builder, "expected weights in the portable layout, found them prepacked for a GPU");
   if (!read_weights(node, &weights) || !read_code_type(node, &code_type) ||
@@ -189,7 +189,7 @@ static Value *import_matmul_bnb4(Node *node) {
   Value *input = node->inputs[0];
   Weights weights;
   int64_t kind;
-  node_integer(node, "training_mode", 0);  // It only forbids keeping the weights between runs.
+  node_attribute(node, "training_mode", ATTRIBUTE_INTEGER);  // It only forbids keeping the weights between runs.
   if (!read_weights(node, &weights) || !read_size(node, "quant_type", &kind) ||
       !check_type(node->builder, "absmax", node->inputs[2], input->type)) {
     return NULL;
@@ -210,9 +210,7 @@ typedef struct {
 // A scale is shared along any other dimension where it has one element.
 static bool check_table_scales(Node *node, const Shape *blocks, int block_axis) {
   const Value *scales = node->inputs[2];
-  if (!type_is_float(scales->type))
-    return REJECT(node->builder, "expected floats as the scales, found %s", type_info[scales->type].spelling);
-  return node_check_rank(node, 2, blocks->rank, blocks->rank) &&
+  return node_check_floats(node, 2) && node_check_rank(node, 2, blocks->rank, blocks->rank) &&
          check_broadcasts_to(node->builder, "the scales", scales, blocks) &&
          check_extent(node->builder, "the number of blocks", scales->shape.extents[block_axis],
                       blocks->extents[block_axis]);
@@ -226,7 +224,7 @@ static bool read_table(Node *node, Table *table) {
   bool is_packed = type == TYPE_U8;
   int64_t block_size = node_integer(node, "block_size", 128);
   int axis;
-  if (!is_packed) node_integer(node, "bits", 0);
+  if (!is_packed) node_attribute(node, "bits", ATTRIBUTE_INTEGER);
   if ((is_packed && !read_code_type(node, &type)) ||
       !node_resolve_axis(node, node_integer(node, "quantize_axis", 1), data->shape.rank, &axis) ||
       ((block_size || !type_is_float(type)) && !check_block_size(node, block_size)) ||
@@ -281,9 +279,7 @@ static Value *import_gather(Node *node) {
   Value *indices = node->inputs[1];
   Table table;
   int axis;
-  if (!type_is_signed(indices->type))
-    return REJECT(node->builder, "expected signed integers as indices, found %s", type_info[indices->type].spelling);
-  if (!read_table(node, &table) ||
+  if (!check_signed(node->builder, "indices", indices) || !read_table(node, &table) ||
       !node_resolve_axis(node, node_integer(node, "gather_axis", 0), table.codes->shape.rank, &axis)) {
     return NULL;
   }

@@ -2,7 +2,7 @@
 #include "import/onnx/operators.h"
 #include "ops/put.h"
 
-static Value *scatter(Node *node, int axis) {
+static Value *scatter(Node *node, Value *indices, int axis) {
   static const char *const reductions[] = {[PUT_OVERWRITE] = "none",
                                            [PUT_SUM] = "add",
                                            [PUT_PRODUCT] = "mul",
@@ -10,20 +10,20 @@ static Value *scatter(Node *node, int axis) {
                                            [PUT_MIN] = "min",
                                            [PUT_MEAN] = "mean",
                                            NULL};
-  Value *data = node->inputs[0], *indices = node->inputs[1], *updates = node->inputs[2];
-  if (!check_signed(node->builder, "indices", indices) ||
-      !check_type(node->builder, "the updates", updates, data->type))
-    return NULL;
+  Value *data = node->inputs[0], *updates = node->inputs[2];
+  if (!check_type(node->builder, "the updates", updates, data->type)) return NULL;
   return tensor_put(node->builder, data, updates, (Places){indices, axis}, node_choice(node, "reduction", reductions));
 }
 
 static Value *import_scatter_elements(Node *node) {
   int axis;
-  return node_axis(node, 0, &axis) ? scatter(node, axis) : NULL;
+  if (!node_axis(node, 0, &axis) || !check_signed(node->builder, "indices", node->inputs[1])) return NULL;
+  return scatter(node, node->inputs[1], axis);
 }
 
 static Value *import_scatter_nd(Node *node) {
-  return node_check_rank(node, 1, 1, MAX_RANK) ? scatter(node, BY_TUPLES) : NULL;
+  Value *tuples = node_index_tuples(node, 1);
+  return tuples ? scatter(node, tuples, BY_TUPLES) : NULL;
 }
 
 static const Operator rows[] = {

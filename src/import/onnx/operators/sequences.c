@@ -29,9 +29,8 @@ static Expr *read_position(Node *node, int input, Expr *fallback) {
 }
 
 static Value *import_empty(Node *node) {
-  ElementType type;
-  if (!onnx_check_element_type(node->context, node->builder->location, node_integer(node, "dtype", 1), &type))
-    return NULL;
+  ElementType type = TYPE_F32;
+  if (!node_element_type(node, "dtype", &type)) return NULL;
   return as_value(node, sequence_of_list(node->builder, type, 0, NULL));
 }
 
@@ -69,8 +68,7 @@ static Value *import_split(Node *node) {
   int axis;
   if (!node_axis(node, 0, &axis) || (split && !node_check_rank(node, 1, 0, 1))) return NULL;
   if (!split && !keeps_axis) return as_value(node, sequence_unstack(node->builder, value, axis));
-  if (split && !type_is_signed(split->type))
-    return REJECT(node->builder, "expected signed integers as input 1, found %s", type_info[split->type].spelling);
+  if (split && !check_signed(node->builder, "input 1", split)) return NULL;
   if (split && split->shape.rank)
     return as_value(node, sequence_split(node->builder, node->evaluator, value, axis, split));
   Expr *length = split ? node_size(node, 1, SIZE_SATURATED, "split") : expr_constant(node->context, 1);

@@ -103,12 +103,20 @@ static Value *import_fourier_transform(Node *node) {
   return transform(node, &shape, sample, kind, length, axis);
 }
 
+// PyTorch leaves out the last dimension of a real signal, which ONNX Runtime allows.
+static Value *with_parts(Node *node, Value *signal) {
+  Shape shape = signal->shape;
+  if (shape.rank != 2) return node_check_rank(node, 0, 3, 3) ? signal : NULL;
+  shape.extents[shape.rank++] = expr_constant(node->context, 1);
+  return tensor_reshape(node->builder, signal, &shape);
+}
+
 static Value *import_short_time_transform(Node *node) {
   enum { INPUT_STEP = 1, INPUT_WINDOW, INPUT_LENGTH };
   Context *context = node->context;
   Builder *builder = node->builder;
-  Value *signal = node->inputs[0], *window = node->inputs[INPUT_WINDOW];
-  if (!node_check_rank(node, 0, 3, 3) || (window && !node_check_rank(node, INPUT_WINDOW, 1, 1))) return NULL;
+  Value *signal = node->inputs[0] = with_parts(node, node->inputs[0]), *window = node->inputs[INPUT_WINDOW];
+  if (!signal || (window && !node_check_rank(node, INPUT_WINDOW, 1, 1))) return NULL;
   Expr *total = signal->shape.extents[1];
   Expr *length = transform_length(node, INPUT_LENGTH, window ? window->shape.extents[0] : total);
   Expr *step = length ? node_size(node, INPUT_STEP, SIZE_NATURAL, "the step") : NULL;
