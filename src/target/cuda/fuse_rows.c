@@ -25,7 +25,7 @@ static bool works_on_rows(Context *context, const Op *kernel) {
 static bool cuts_across_memory(Context *context, const Op *op, int loop) {
   const Scalar *read = generic_reduces(op) ? largest_plain_read(context, op->accumulators.items[0].update) : NULL;
   return read && typical_stride(context, read_offset(context, read), op->domain.first + loop) == 1 &&
-         expr_estimate(domain_size(context, &op->domain, 0, op->domain.count)) > MAX_STRIDED_POINTS;
+         expr_estimate(generic_point_count(context, op)) > MAX_STRIDED_POINTS;
 }
 
 // Whether each block has a part of the group's latest member to itself, and a small one.

@@ -10,7 +10,7 @@ static bool is_small_kernel(Context *context, const Op *kernel) {
   const Op *op = kernel->body.items[0];
   // Products and attention have generators of their own.
   return op->accumulators.count <= 1 && !match_outer_product(op, &(OuterProduct){0}) &&
-         domain_size(context, &op->domain, 0, op->domain.count)->bounds.max <= MOST_POINTS;
+         generic_point_count(context, op)->bounds.max <= MOST_POINTS;
 }
 
 // A kernel that may yet take in others, and the checks that wait for it. They can, since kernels clamp their indices.

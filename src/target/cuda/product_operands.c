@@ -8,7 +8,6 @@
 #include "support/integers.h"
 #include "target/cuda/pipeline.h"
 #include "target/cuda/product_form.h"
-#include "target/cuda/spread.h"
 #include "target/llvm/emit.h"
 #include "transform/codes.h"
 #include "transform/dead_ops.h"
@@ -23,12 +22,8 @@ enum {
   MUCH_WORK = 1 << 30,
 };
 
-static int64_t tensor_size(Context *context, const Scalar *read) {
-  return expr_estimate(shape_element_count(context, &read->tensor->shape));
-}
-
 static bool is_windowed(Context *context, const Op *op, const Scalar *read) {
-  return outlined_size(op, read) > 2 * tensor_size(context, read);
+  return outlined_size(op, read) > 2 * typical_size(context, read->tensor);
 }
 
 // Whether the steps of `loop` are neighbours, in aligned runs of `bytes` that no guard cuts.
@@ -165,8 +160,8 @@ static bool put_channels_last(Builder *builder, Op *op, const Product *product, 
 }
 
 static bool is_worth_a_copy(Context *context, const Op *op, const Scalar *read) {
-  int64_t work = expr_estimate(domain_size(context, &op->domain, 0, op->domain.count));
-  return work >= MUCH_WORK && work / max_of(tensor_size(context, read), 1) >= MANY_USES;
+  int64_t work = expr_estimate(generic_point_count(context, op));
+  return work >= MUCH_WORK && work / max_of(typical_size(context, read->tensor), 1) >= MANY_USES;
 }
 
 // Gives whether the order of the sum has changed.
@@ -209,20 +204,17 @@ static void pad_odd_sum(Context *context, Op *op) {
   }
 }
 
-static bool lies_along(Context *context, const Scalar *part, int loop) {
-  return part->opcode == SCALAR_READ && offset_is_contiguous(context, read_offset(context, part), loop);
-}
-
 static bool lies_along_sum(Context *context, const Op *op, const Scalar *part) {
   int loop = generic_last_step_loop(op);
-  return loop >= 0 && lies_along(context, part, loop);
+  return loop >= 0 && read_lies_along(context, part, loop);
 }
 
 static Scalar *pack_weights(Builder *builder, const Op *op, Scalar *factor, bool is_along_sum) {
   Context *context = builder->context;
   Scalar *codes = find_codes(context, factor), *part = codes ? codes : factor;
   int vector = generic_vector_loop(op);
-  if (is_along_sum ? lies_along_sum(context, op, part) : vector < 0 || lies_along(context, part, vector)) return factor;
+  if (is_along_sum ? lies_along_sum(context, op, part) : vector < 0 || read_lies_along(context, part, vector))
+    return factor;
   return scalar_replace(context, factor, part,
                         is_along_sum ? outline_along_sum(builder, op, part) : outline(builder, op, part, 0));
 }
@@ -231,7 +223,7 @@ static Scalar *pack_weights(Builder *builder, const Op *op, Scalar *factor, bool
 static bool threads_share_sums(Context *context, const Op *op, const Scalar *data) {
   int vector = generic_vector_loop(op);
   return (vector < 0 || !uses_loop(data->variables, op, vector)) &&
-         domain_size(context, &op->domain, op->domain.parallel_count, op->domain.count)->bounds.max >= SHORT_SUM;
+         generic_step_count(context, op)->bounds.max >= SHORT_SUM;
 }
 
 static void arrange_contraction(Builder *builder, Op *op, const void *machine) {

@@ -193,10 +193,9 @@ static Choice choose_tiling(const Problem *problem) {
 
 // A fetch keeps a mask or an address; one of a window keeps its place in the image, and one that is no copy its values.
 static int count_vector_registers(Context *context, const Matrix *matrix, Fetching fetching) {
-  ScalarWalk walk = {0};
-  walk_scalar(context, &walk, matrix->element);
+  ScalarList nodes = scalar_nodes(context, matrix->element);
   int count = matrix->is_zero_padded[0] && matrix->is_zero_padded[1] ? 1 : 2;
-  FOR_EACH (node, walk.nodes) {
+  FOR_EACH (node, nodes) {
     count += node->opcode == SCALAR_GUARD;
     if (node->tensor && !fetching.is_asynchronous)
       count += 2 + (int)ceil_divide((int64_t)fetching.vectors.width * type_bytes(node->type), 4);

@@ -47,16 +47,10 @@ static Scalar *quicken_node(Rewriter *rewriter, Scalar *node) {
   return scalar_convert(m.context, node->type, wide);
 }
 
-static void quicken_block(Context *context, Block block) {
-  FOR_EACH (op, block) {
-    op_rewrite(op, &(Rewriter){.context = context, .after = quicken_node});
-    quicken_block(context, op->body);
-  }
-}
-
+// The setup runs once, and stays exact.
 static void quicken_halves(Context *context, Function *function, const Machine *machine) {
   (void)machine;
-  quicken_block(context, function->body);
+  function_rewrite(&(Function){.body = function->body}, &(Rewriter){.context = context, .after = quicken_node});
 }
 
 const Pass quicken_halves_pass = {"quicken-halves", LEVEL_VECTOR, quicken_halves};

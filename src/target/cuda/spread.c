@@ -36,15 +36,10 @@ static int64_t power_of_two_within(int64_t value, int64_t least, int64_t most) {
   return max_of(least, (int64_t)1 << highest_bit((uint64_t)max_of(min_of(value, most), 1)));
 }
 
-bool offset_is_contiguous(Context *context, Expr *offset, int variable) {
-  Expr *stride = expr_stride(context, offset, variable);
-  return stride && expr_is(stride, 1);
-}
-
 // The most elements along `loop` that make one aligned access at `offset`, where no guard tells them apart.
 static int vector_width(Context *context, const Op *op, int loop, Expr *offset) {
   int variable = op->domain.first + loop, widest = 1;
-  if (!offset_is_contiguous(context, offset, variable)) return 1;
+  if (!has_unit_stride(context, offset, variable)) return 1;
   ScalarList nodes = op_scalars(context, op);
   FOR_EACH (node, nodes) {
     if (node->opcode != SCALAR_INDEX && node->expr && node->has_read && expr_uses(node->expr, variable)) return 1;
@@ -59,9 +54,9 @@ static int vector_width(Context *context, const Op *op, int loop, Expr *offset) 
   return (int)power_of_two_within(op->domain.extents[loop]->bounds.max, 1, aligned);
 }
 
-static Shape loop_shape(const Op *op, int first, int end) {
-  Shape shape = {.rank = end - first};
-  for (int i = 0; i < shape.rank; i++) shape.extents[i] = op->domain.extents[first + i];
+static Shape step_shape(const Domain *domain) {
+  Shape shape = {.rank = domain->count - domain->parallel_count};
+  for (int i = 0; i < shape.rank; i++) shape.extents[i] = domain->extents[domain->parallel_count + i];
   return shape;
 }
 
@@ -79,7 +74,7 @@ static void choose_sharers(Context *context, Spread *spread, int threads, int64_
   int64_t items = typical_count(context, &spread->items), idle = ceil_divide(wanted_threads, items);
   // A length that only a run knows may be far more than is typical.
   int64_t steps = expr_is_constant(length) ? length->value : max_of(expr_estimate(length), (int64_t)threads * 16);
-  spread->runs_along_steps = read && offset_is_contiguous(context, read->indices[0], op->domain.first + last);
+  spread->runs_along_steps = read && has_unit_stride(context, read->indices[0], op->domain.first + last);
   if (!spread->runs_along_steps) {
     int64_t beside = power_of_two_within(items, 1, MIN_ITEMS_BESIDE);
     spread->sharers = power_of_two_within(min_of(idle, steps / STEPS_PER_THREAD), 1, threads / beside);
@@ -98,8 +93,8 @@ static Spread choose_spread(Context *context, const Op *op, int threads, int64_t
   Spread spread = {.op = op,
                    .vector_loop = -1,
                    .lanes = 1,
-                   .items = loop_shape(op, 0, domain->parallel_count),
-                   .steps = loop_shape(op, domain->parallel_count, domain->count),
+                   .items = domain_shape(domain),
+                   .steps = step_shape(domain),
                    .sharers = 1};
   choose_sharers(context, &spread, threads, wanted_threads);
   int loop = generic_vector_loop(op);
@@ -128,7 +123,7 @@ static Layout tile_layout(const Spread *spread, int threads) {
 // The same generic with one reduction loop, if it has few steps in all.
 static const Op *merge_window(Context *context, const Op *op) {
   const Domain *loops = &op->domain;
-  Shape window = loop_shape(op, loops->parallel_count, loops->count);
+  Shape window = step_shape(loops);
   Expr *steps = shape_element_count(context, &window);
   if (window.rank < 2 || !expr_is_constant(steps) || steps->value < 1 || steps->value > MAX_WINDOW_STEPS) return op;
   Domain domain = *loops;
@@ -268,7 +263,7 @@ void spread_over_block(Threads threads, const Op *op) {
 }
 
 int spread_useful_threads(Context *context, const Op *op) {
-  int64_t points = expr_estimate(domain_size(context, &op->domain, 0, op->domain.count));
+  int64_t points = expr_estimate(generic_point_count(context, op));
   if (!op_has_special_function(context, op)) points /= STEPS_PER_THREAD;
   return (int)power_of_two_within(points, WARP_THREADS, MAX_BLOCK_THREADS);
 }

@@ -9,6 +9,3 @@ void spread_over_grid(Context *context, Function *function, Op *kernel, const Op
 void spread_over_block(Threads threads, const Op *op);
 // How many threads of one block `op` can keep busy.
 int spread_useful_threads(Context *context, const Op *op);
-
-// Whether `offset` moves by 1 with the variable.
-bool offset_is_contiguous(Context *context, Expr *offset, int variable);

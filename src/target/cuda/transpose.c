@@ -4,7 +4,6 @@
 
 #include "support/integers.h"
 #include "target/cuda/convert.h"
-#include "target/cuda/spread.h"
 #include "target/cuda/tile.h"
 #include "target/llvm/emit.h"
 #include "transform/generic.h"
@@ -35,7 +34,7 @@ static int transposed_loop(Context *context, const Op *op, const Scalar *read, i
   if (offset->has_data || (read->expr && read->expr->has_data)) return -1;
   if (typical_stride(context, offset, op->domain.first + store_loop) <= 1) return -1;
   for (int loop = 0; loop < op->domain.count; loop++) {
-    if (offset_is_contiguous(context, offset, op->domain.first + loop)) return loop;
+    if (has_unit_stride(context, offset, op->domain.first + loop)) return loop;
   }
   return -1;
 }
@@ -81,8 +80,7 @@ static bool match_transposition(Context *context, const Op *op, Transposition *t
   if (op->opcode != OP_GENERIC || generic_reduces(op) || op->domain.parallel_count != op->domain.count) return false;
   Store store = *generic_store(op);
   int loop = generic_vector_loop(op);
-  if (loop < 0 || store.indices[0]->has_data ||
-      !offset_is_contiguous(context, store.indices[0], op->domain.first + loop))
+  if (loop < 0 || store.indices[0]->has_data || !has_unit_stride(context, store.indices[0], op->domain.first + loop))
     return false;
   if (store.condition) {
     if (store.condition->has_data) return false;
