@@ -109,6 +109,12 @@ def test_an_excess_is_refused_at_once(briefly, tmp_path, name):
     assert words in briefly("run", "model", status=1).stderr
 
 
+def test_many_opsets_do_not_slow_each_node(briefly, tmp_path):
+    nodes = with_graph_fields(field(1, field(4, b"Unknown")) * 30_000)
+    (tmp_path / "model").write_bytes(nodes + field(8, field(1, b"other")) * 100_000)
+    assert "1 unsupported in 30000 nodes" in briefly("run", "model", status=1).stderr
+
+
 def with_table(side, ending):
     """A few bytes that describe a table of `side` squared floats."""
     return parse(f"""g (int64[1] i, float[1, 1] x) => (float[1] y) {{

@@ -34,7 +34,7 @@ bool onnx_describe(Context *context, const OnnxSource *source, ModelProto *model
                      .outputs = onnx_declare_ports(context, source, graph->outputs),
                      .overridable = onnx_declare_ports(context, source, overridable),
                      .guards = {.facts = source->facts, .is_wary = source->is_wary}};
-  FOR_EACH (opset, model->opsets) {
+  FOR_EACH (opset, model->opsets.list) {
     LIST_PUSH(&context->arena, &module->operation_sets, proto_operation_set(opset.domain, opset.version));
   }
   const char *fault = onnx_survey(context, model, module);

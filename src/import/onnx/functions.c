@@ -34,8 +34,8 @@ const FunctionProto *functions_find(const FunctionTable *table, const NodeProto 
 }
 
 int64_t function_opset(const ModelProto *model, const FunctionProto *function, const char *domain) {
-  int64_t version = function ? proto_opset(function->opsets, domain) : 0;
-  if (!version) version = proto_opset(model->opsets, domain);
+  int64_t version = function ? proto_opset(&function->opsets, domain) : 0;
+  if (!version) version = proto_opset(&model->opsets, domain);
   return !version && !strcmp(domain, "com.microsoft") ? 1 : version;
 }
 

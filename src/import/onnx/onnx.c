@@ -12,7 +12,7 @@
 static bool decode(Context *context, const Location *file, Bytes bytes, ModelProto *model) {
   const char *fault = bytes.size ? proto_decode_model(context, bytes, model) : "an empty file";
   if (!fault && !model->has_graph) fault = "no graph";
-  if (!fault && !model->opsets.count) fault = "no opset, as when a file is cut off";
+  if (!fault && !model->opsets.list.count) fault = "no opset, as when a file is cut off";
   return !fault || error_at(context, file, "expected an ONNX model, found %s", fault);
 }
 
@@ -47,7 +47,7 @@ bool onnx_import(Context *context, const OnnxSource *source, Module *module) {
   ModelProto model;
   if (!decode(context, file, source->bytes, &model)) return false;
   if (!onnx_describe(context, source, &model, module)) return false;
-  int64_t opset = proto_opset(model.opsets, "");
+  int64_t opset = proto_opset(&model.opsets, "");
   if (!onnx_check_supported(context, module) || !check_graph(context, file, &model.graph, opset) ||
       !onnx_check_overrides(context, source, &model.graph)) {
     return false;

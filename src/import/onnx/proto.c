@@ -291,13 +291,15 @@ static void decode_graph(Field field, GraphProto *graph) {
   }
 }
 
-static OperationSet decode_opset(Field field) {
+static void decode_opset(Field field, Opsets *opsets) {
+  Arena *arena = field.decoder->arena;
   OperationSet opset = {.domain = ""};
   while (next_field(&field)) {
     if (field.number == 1) opset.domain = as_domain(&field);
     if (field.number == 2) opset.version = as_integer(&field);
   }
-  return opset;
+  LIST_PUSH(arena, &opsets->list, opset);
+  map_put_named(arena, &opsets->versions, opset.domain, COPY_ARRAY(arena, int64_t, &opset.version, 1));
 }
 
 static FunctionProto decode_function(Field field) {
@@ -310,7 +312,7 @@ static FunctionProto decode_function(Field field) {
       case 4: LIST_PUSH(arena, &graph->inputs, (ValueInfoProto){.name = as_string(&field)}); break;
       case 5: LIST_PUSH(arena, &graph->outputs, (ValueInfoProto){.name = as_string(&field)}); break;
       case 7: LIST_PUSH(arena, &graph->nodes, decode_node(as_message(&field))); break;
-      case 9: LIST_PUSH(arena, &function.opsets, decode_opset(as_message(&field))); break;
+      case 9: decode_opset(as_message(&field), &function.opsets); break;
       case 10: function.domain = as_domain(&field); break;
       case 11: LIST_PUSH(arena, &function.defaults, decode_attribute(as_message(&field))); break;
       case 13: function.overload = as_string(&field); break;
@@ -338,7 +340,7 @@ const char *proto_decode_model(Context *context, Bytes bytes, ModelProto *model)
         model->has_graph = true;
         decode_graph(as_message(&field), &model->graph);
         break;
-      case 8: LIST_PUSH(decoder.arena, &model->opsets, decode_opset(as_message(&field))); break;
+      case 8: decode_opset(as_message(&field), &model->opsets); break;
       case 14: LIST_PUSH(decoder.arena, &model->metadata, decode_property(as_message(&field))); break;
       case 25: LIST_PUSH(decoder.arena, &model->functions, decode_function(as_message(&field))); break;
       default: break;
@@ -385,12 +387,9 @@ const char *proto_decode_elements(Context *context, const TensorProto *tensor, E
   return decoder.fault;
 }
 
-int64_t proto_opset(OpsetList opsets, const char *domain) {
-  int64_t version = 0;
-  FOR_EACH (opset, opsets) {
-    if (!strcmp(opset.domain, domain)) version = opset.version;
-  }
-  return version;
+int64_t proto_opset(const Opsets *opsets, const char *domain) {
+  const int64_t *version = map_get_named(&opsets->versions, domain);
+  return version ? *version : 0;
 }
 
 OperationSet proto_operation_set(const char *domain, int64_t version) {

@@ -71,7 +71,11 @@ typedef struct {
 } NodeProto;
 
 typedef LIST(ValueInfoProto) ValueInfoList;
-typedef LIST(OperationSet) OpsetList;
+
+typedef struct {
+  LIST(OperationSet) list;
+  Map versions;  // From a domain to its last version in the list.
+} Opsets;
 
 struct GraphProto {
   const char *name, *doc_string;
@@ -84,13 +88,13 @@ typedef struct {
   const char *domain, *overload;
   GraphProto graph;  // Its inputs and outputs have only names.
   AttributeList defaults;
-  OpsetList opsets;
+  Opsets opsets;
 } FunctionProto;
 
 typedef struct {
   const char *producer_name, *producer_version, *domain, *doc_string;
   int64_t model_version;
-  OpsetList opsets;
+  Opsets opsets;
   PropertyList metadata;
   bool has_graph;
   GraphProto graph;
@@ -107,7 +111,7 @@ const char *proto_decode_elements(Context *context, const TensorProto *tensor, E
                                   void *elements, int64_t *count);
 
 // The version of a domain, or 0.
-int64_t proto_opset(OpsetList opsets, const char *domain);
+int64_t proto_opset(const Opsets *opsets, const char *domain);
 // As users know it: the default domain is "ai.onnx".
 OperationSet proto_operation_set(const char *domain, int64_t version);
 

@@ -132,7 +132,7 @@ static int64_t survey_graph(Survey *survey, const FunctionProto *within, const G
 }
 
 static void check_inputs(Survey *survey) {
-  OperationSet set = proto_operation_set("", proto_opset(survey->model->opsets, ""));
+  OperationSet set = proto_operation_set("", proto_opset(&survey->model->opsets, ""));
   FOR_EACH (input, survey->model->graph.inputs) {
     const char *type = input.has_tensors ? name_if_foreign(input.data_type) : "a type other than dense tensors";
     if (type) list_unsupported(survey, input.name, arena_format(&survey->context->arena, "input of %s", type), set);
