@@ -1,3 +1,4 @@
+// A model's description as lists, tuples and dictionaries, for the package to wrap.
 #include "native.h"
 
 PyObject *make_list(const void *items, int count, ItemAt item_at) {

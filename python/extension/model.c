@@ -88,7 +88,7 @@ static int model_initialize(PyObject *self, PyObject *arguments, PyObject *keywo
 
 static void model_deallocate(PyObject *object) {
   Model *self = (Model *)object;
-  if (self->model) tegula_model_destroy(self->model);
+  tegula_model_destroy(self->model);
   Py_XDECREF(self->input_indices);
   Py_XDECREF(self->output_indices);
   Py_TYPE(object)->tp_free(object);

@@ -1,3 +1,4 @@
+// The module itself, and how a failure becomes an exception.
 #define DEFINES_NUMPY_API
 #include "native.h"
 

@@ -1,20 +1,28 @@
 // Runs test cases through the same calls as any model, and compares their results on the host.
 #include "api/check.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "api/targets.h"
+#include "api/tensor.h"
 
 static void release_status(void *status) { tegula_status_destroy(status); }
 static void release_profile(void *profile) { tegula_profile_destroy(profile); }
+
+void checker_collect(Checker *checker) {
+  const char *error = checker->context->error;
+  if (error) text_print(&checker->failures, "%s%s", checker->failures.length ? "\n" : "", error);
+  checker->context->error = NULL;
+}
 
 bool checker_accept(Checker *checker, const Location *location, tegula_status *status) {
   if (!status) return true;
   context_defer(checker->context, release_status, status);
   if (!checker->code) checker->code = tegula_status_code(status);
-  return error_at(checker->context, location, "%s", tegula_status_message(status));
+  error_at(checker->context, location, "%s", tegula_status_message(status));
+  checker_collect(checker);
+  return false;
 }
 
 // A node is `name (Operation)`.
@@ -46,11 +54,10 @@ static tegula_status *count_kernels(Checker *checker, tegula_model *model, const
 const tegula_tensor *checker_run(Checker *checker, const Location *location, tegula_model *model,
                                  const tegula_tensor *inputs, int input_count) {
   const tegula_description *description = &model->description;
-  tegula_tensor *outputs = NEW_ARRAY(&checker->context->arena, tegula_tensor, description->output_count);
+  tegula_tensor *outputs = outputs_owned_by(checker->context, description->output_count);
   for (int i = 0; i < description->output_count; i++) outputs[i].name = description->outputs[i].name;
   checker->report->case_count++;
   tegula_status *status = tegula_model_run(model, inputs, input_count, outputs, description->output_count);
-  for (int i = 0; !status && i < description->output_count; i++) context_defer(checker->context, free, outputs[i].data);
   if (!status) status = count_kernels(checker, model, inputs, input_count);
   return checker_accept(checker, location, status) ? outputs : NULL;
 }
@@ -70,7 +77,7 @@ static tegula_status *check_source(Context *context, void *state) {
   Request *request = state;
   Checker *checker = &request->checker;
   checker->context = context;
-  checker->operations.arena = &context->arena;
+  checker->failures.arena = checker->operations.arena = &context->arena;
   Compilation compilation;
   tegula_status *status = compilation_start(&compilation, context, checker->source, checker->options);
   if (status) return status;
@@ -82,8 +89,10 @@ static tegula_status *check_source(Context *context, void *state) {
   } else {
     check_mlir_file(checker);
   }
-  if (!context->error && !checker->report->check_count) error_at(context, NULL, "expected a check, found none");
-  if (context->error) return status_from_context(checker->code ? checker->code : TEGULA_BAD_MODEL, context);
+  checker_collect(checker);
+  if (checker->failures.length)
+    return status_create(checker->code ? checker->code : TEGULA_BAD_MODEL, "%s", text_string(&checker->failures));
+  if (!checker->report->check_count) return status_create(TEGULA_BAD_MODEL, "expected a check, found none");
   checker->report->operations = strdup(text_string(&checker->operations));
   return checker->report->operations ? NULL : status_out_of_memory();
 }
@@ -92,9 +101,6 @@ tegula_status *tegula_check(const tegula_source *source, const tegula_options *o
                             const tegula_tolerance *onnx_tolerance, tegula_check_report *report) {
   if (!report) return status_create(TEGULA_BAD_ARGUMENT, "expected a place for the report, found NULL");
   *report = (tegula_check_report){0};
-  Context context = {0};
   Request request = {{.source = source, .options = options, .report = report}, onnx_tolerance};
-  tegula_status *status = status_guard(&context, check_source, &request);
-  context_release(&context);
-  return status;
+  return status_guard_briefly(check_source, &request);
 }

@@ -6,7 +6,8 @@
 #include "support/text.h"
 
 typedef struct {
-  Context *context;  // Its errors are the failures so far.
+  Context *context;
+  Text failures;  // A line or more for each.
   const tegula_source *source;
   const tegula_options *options;
   tegula_check_report *report;
@@ -15,6 +16,8 @@ typedef struct {
   tegula_code code;  // Of the first failure.
 } Checker;
 
+// Moves the context's errors to the failures. Left there, they would all be copied for each new one.
+void checker_collect(Checker *checker);
 // Records and destroys `status`, unless it is NULL. Gives whether it was.
 bool checker_accept(Checker *checker, const Location *location, tegula_status *status);
 // Runs a model for all its outputs, which last as long as the context, and counts its kernels. NULL after a failure.

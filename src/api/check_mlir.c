@@ -2,15 +2,16 @@
 #include <string.h>
 
 #include "api/check.h"
+#include "api/tensor.h"
 
 static tegula_tensor *feed_inputs(Arena *arena, const tegula_description *description, const SelfCheck *self_check) {
   tegula_tensor *inputs = NEW_ARRAY(arena, tegula_tensor, description->input_count);
   FOR_EACH (data, self_check->feeds) {
     const tegula_port *port = &description->inputs[data_index];
     tegula_tensor *input = &inputs[data_index];
-    *input = (tegula_tensor){port->name, port->type, port->rank, {0}, (void *)data, tegula_type_bytes(port->type)};
+    *input = (tegula_tensor){port->name, port->type, port->rank, {0}, (void *)data, 0};
     memcpy(input->dims, port->dims, sizeof(input->dims));
-    for (int i = 0; i < port->rank; i++) input->bytes *= (size_t)port->dims[i];
+    input->bytes = dense_bytes(input);
   }
   return inputs;
 }
@@ -62,5 +63,6 @@ void check_mlir_file(Checker *checker) {
   while (!mlir_source_is_finished(&source)) {
     const MlirOp *tree = mlir_parse(context, &source);
     if (tree) check_part(checker, tree, model);
+    checker_collect(checker);
   }
 }

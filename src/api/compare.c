@@ -2,7 +2,6 @@
 // differs. But an output is not fused with its readers, so the models also run as they are, and a difference that shows
 // only then is traced by bisection to the value whose exposure makes it vanish.
 #include <math.h>
-#include <stdlib.h>
 
 #include "api/inputs.h"
 #include "api/mismatch.h"
@@ -91,12 +90,9 @@ static const char *describe_value(Arena *arena, const Comparison *comparison, te
 
 static tegula_status *run_for(Context *context, const Comparison *comparison, int side, NamedValues wanted,
                               tegula_tensor **results) {
-  tegula_tensor *outputs = *results = NEW_ARRAY(&context->arena, tegula_tensor, wanted.count);
+  tegula_tensor *outputs = *results = outputs_owned_by(context, wanted.count);
   FOR_EACH (value, wanted) outputs[value_index].name = value.name;
-  tegula_status *status =
-      tegula_model_run(comparison->models[side], comparison->inputs, comparison->input_count, outputs, wanted.count);
-  for (int i = 0; !status && i < wanted.count; i++) context_defer(context, free, outputs[i].data);
-  return status;
+  return tegula_model_run(comparison->models[side], comparison->inputs, comparison->input_count, outputs, wanted.count);
 }
 
 static tegula_status *run_trial(Context *context, void *state) {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "api/inputs.h"
-#include "support/integers.h"
 
 // The number of an input or an overridable one, or -1.
 static int input_number(const tegula_model *model, const char *name) {
@@ -57,9 +56,9 @@ static void report_shape(const tegula_port *port, const tegula_tensor *input, Fa
     if (port->dims[i] >= 0) failure_append(failure, "%" PRId64, port->dims[i]);
     if (port->dims[i] < 0) failure_append(failure, "%s", port->dim_names[i] ? port->dim_names[i] : "?");
   }
-  failure_append(failure, "], found [");
-  for (int i = 0; i < input->rank; i++) failure_append(failure, "%s%" PRId64, i ? ", " : "", input->dims[i]);
-  failure_append(failure, "]: ");
+  failure_append(failure, "], found ");
+  failure_append_shape(failure, (TensorShape){input->rank, input->dims});
+  failure_append(failure, ": ");
 }
 
 static bool check_declared_shape(const tegula_port *port, const tegula_tensor *input, Failure *failure) {
@@ -80,20 +79,18 @@ static bool check_declared_shape(const tegula_port *port, const tegula_tensor *i
 static bool check_tensor(const tegula_port *port, tegula_tensor tensor, Failure *failure) {
   tensor.name = port->name;
   if (!check_input_form(port, &tensor, failure)) return false;
-  int64_t bytes = (int64_t)tegula_type_bytes(tensor.type);
   for (int i = 0; i < tensor.rank; i++) {
     if (tensor.dims[i] < 0 || tensor.dims[i] > MAX_EXTENT) {
       return failure_report(failure, "input \"%s\": expected extents from 0 to %" PRId64 ", found %" PRId64, port->name,
                             MAX_EXTENT, tensor.dims[i]);
     }
-    bytes = saturating_multiply(bytes, tensor.dims[i]);
   }
-  return check_input_bytes(&tensor, (size_t)bytes, failure);
+  return check_input_bytes(&tensor, dense_bytes(&tensor), failure);
 }
 
 // The tensors within a value that is present.
 static bool find_members(const tegula_port *port, const tegula_tensor *input, TensorList *members, Failure *failure) {
-  *members = (TensorList){(tegula_tensor *)input, .count = 1};
+  *members = tensor_list(input, 1);
   if (!port->is_sequence) return true;
   if (input->type != TEGULA_SEQUENCE) {
     return failure_report(failure, "input \"%s\": expected a sequence, found %s", port->name,
@@ -101,7 +98,7 @@ static bool find_members(const tegula_port *port, const tegula_tensor *input, Te
   }
   if (input->rank != 1 || input->dims[0] < 0 || input->dims[0] > INT_MAX)
     return failure_report(failure, "input \"%s\": expected a sequence to have one extent, its length", port->name);
-  *members = (TensorList){input->data, .count = (int)input->dims[0]};
+  *members = tensor_list(input->data, (int)input->dims[0]);
   return check_input_bytes(input, members->count * sizeof(tegula_tensor), failure);
 }
 

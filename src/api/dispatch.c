@@ -121,7 +121,7 @@ static tegula_status *call_other_variant(Context *context, void *state) {
   Failure failure;
   bool is_sound = demand_create(&context->arena, model, call->inputs, call->outputs, &demand, &failure);
   bool suits_first = !model->description.deferred && !names_further_ports(model, call->inputs, call->outputs) &&
-                     (!is_sound || guard_accepts(&model->guard, demand.facts));
+                     (!is_sound || verdict_accepts(&context->arena, guard_judge(&model->guard, demand.facts)));
   demand.is_wary = suits_first && is_sound && model->guard.is_hopeful;
   call->is_first_to_blame = suits_first && !demand.is_wary;
   if (call->is_first_to_blame) return NULL;
@@ -171,8 +171,7 @@ static tegula_status *run(tegula_model *model, const tegula_tensor *inputs, int 
   if (!model || !is_array(inputs, input_count) || !is_array(outputs, output_count)) {
     return status_create(TEGULA_BAD_ARGUMENT, "expected a model and arrays of inputs and outputs");
   }
-  Call call = {
-      model, {(tegula_tensor *)inputs, .count = input_count}, {outputs, .count = output_count}, .feedback = feedback};
+  Call call = {model, tensor_list(inputs, input_count), tensor_list(outputs, output_count), .feedback = feedback};
   for (int i = 0; feedback && i < input_count; i++) {
     if (inputs[i].type == TEGULA_CACHE) return status_guard_briefly(call_with_caches, &call);
   }
@@ -218,6 +217,5 @@ tegula_status *tegula_model_profile(tegula_model *model, const tegula_tensor *in
   if (!model->target->emit_code) {
     return status_create(TEGULA_BAD_ARGUMENT, "target \"%s\" has no kernels to profile", model->target->name);
   }
-  return dispatch(
-      &(Call){model, {(tegula_tensor *)inputs, .count = input_count}, .run_count = run_count, .profile = profile});
+  return dispatch(&(Call){model, tensor_list(inputs, input_count), .run_count = run_count, .profile = profile});
 }

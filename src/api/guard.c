@@ -21,32 +21,34 @@ Guard guard_create(Context *context, Arena *kept, const Guards *guards) {
   return guard;
 }
 
-typedef enum { ACCEPTED, REFUSED, OUT_OF_MEMORY } Verdict;
-
-static Verdict judge(const Signature *signature, Facts facts) {
+Verdict signature_judge(const Signature *signature, Facts facts) {
   size_t slot_bytes = signature->sizes.slot_count * sizeof(int64_t);
   int64_t *slots = malloc(slot_bytes + facts.count * sizeof(TensorShape));
-  if (!slots) return OUT_OF_MEMORY;
+  if (!slots) return VERDICT_NO_MEMORY;
   memcpy(slots, signature->sizes.initial_slots, slot_bytes);
   TensorShape *shapes = (TensorShape *)(slots + signature->sizes.slot_count);
   FOR_EACH (fact, facts) shapes[fact_index] = (TensorShape){fact.rank, fact.extents};
   Failure ignored;
   bool accepts = signature_bind(signature, shapes, slots, &ignored);
   free(slots);
-  return accepts ? ACCEPTED : REFUSED;
+  return accepts ? VERDICT_ACCEPTED : VERDICT_REFUSED;
 }
 
-bool signature_refuses(const Signature *signature, Facts facts) { return judge(signature, facts) == REFUSED; }
-
-bool guard_accepts(const Guard *guard, Facts facts) {
-  if (facts.count != guard->shapes.input_count) return false;
+Verdict guard_judge(const Guard *guard, Facts facts) {
+  if (facts.count != guard->shapes.input_count) return VERDICT_REFUSED;
   FOR_EACH (fact, facts) {
-    if (fact.name && strcmp(fact.name, guard->shapes.inputs[fact_index].name) != 0) return false;
+    if (fact.name && strcmp(fact.name, guard->shapes.inputs[fact_index].name) != 0) return VERDICT_REFUSED;
   }
-  if (judge(&guard->shapes, facts) != ACCEPTED) return false;
+  Verdict verdict = signature_judge(&guard->shapes, facts);
+  if (verdict != VERDICT_ACCEPTED) return verdict;
   // The conditions have kept these within their tensors.
   FOR_EACH (element, guard->elements) {
-    if (fact_element(&facts.items[element.input], element.type, element.offset) != element.bits) return false;
+    if (fact_element(&facts.items[element.input], element.type, element.offset) != element.bits) return VERDICT_REFUSED;
   }
-  return true;
+  return VERDICT_ACCEPTED;
+}
+
+bool verdict_accepts(Arena *arena, Verdict verdict) {
+  if (verdict == VERDICT_NO_MEMORY) longjmp(*arena->on_exhaustion, 1);
+  return verdict == VERDICT_ACCEPTED;
 }

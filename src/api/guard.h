@@ -12,7 +12,11 @@ typedef struct {
 
 // `guards` have their function. The result lives in `kept`.
 Guard guard_create(Context *context, Arena *kept, const Guards *guards);
-bool guard_accepts(const Guard *guard, Facts facts);
-// Whether the shapes of as many inputs as a signature has fail its checks. Without the memory to find out, this and
-// guard_accepts both say no, which at worst costs a compilation.
-bool signature_refuses(const Signature *signature, Facts facts);
+
+typedef enum { VERDICT_ACCEPTED, VERDICT_REFUSED, VERDICT_NO_MEMORY } Verdict;
+
+// These unwind nowhere, so a lock may be held. The first takes the shapes of as many inputs as the signature has.
+MUST_USE Verdict signature_judge(const Signature *signature, Facts facts);
+MUST_USE Verdict guard_judge(const Guard *guard, Facts facts);
+// Unwinds as the arena does if there was no memory.
+bool verdict_accepts(Arena *arena, Verdict verdict);

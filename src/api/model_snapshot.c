@@ -83,5 +83,5 @@ bool model_restore_snapshot(tegula_model *model, Bytes snapshot) {
 
 bool model_snapshot_serves(Arena *scratch, Bytes snapshot, Facts facts) {
   const Compiled *compiled = snapshot_restore(scratch, snapshot);
-  return guard_accepts(&compiled->guard, facts);
+  return verdict_accepts(scratch, guard_judge(&compiled->guard, facts));
 }

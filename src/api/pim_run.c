@@ -7,14 +7,11 @@
 
 #include "api/inputs.h"
 #include "api/pim.h"
+#include "api/tensor.h"
 #include "runtime/pages.h"
 #include "support/integers.h"
+#include "target/pim/format/manifest.h"
 #include "target/pim/simulate/execute.h"
-
-typedef struct {
-  const tegula_tensor *items;
-  int count;
-} TensorList;
 
 typedef struct {
   Samples samples;
@@ -31,12 +28,6 @@ typedef struct {
   Failure failure;
 } Run;
 
-static int64_t element_count(int rank, const int64_t *extents) {
-  int64_t count = 1;
-  for (int axis = 0; axis < rank; axis++) count = saturating_multiply(count, extents[axis]);
-  return count;
-}
-
 // Negative if the shape is not that of some samples.
 static int64_t count_samples(const PimPort *port, const tegula_tensor *tensor) {
   int added = tensor->rank - port->rank;
@@ -49,26 +40,19 @@ static int64_t count_samples(const PimPort *port, const tegula_tensor *tensor) {
   return each && tensor->dims[0] % each == 0 ? tensor->dims[0] / each : -1;
 }
 
-static void append_shape(Failure *failure, int rank, const int64_t *extents) {
-  failure_append(failure, "[");
-  for (int axis = 0; axis < rank; axis++) failure_append(failure, "%s%" PRId64, axis ? ", " : "", extents[axis]);
-  failure_append(failure, "]");
-}
-
 static bool report_shape(Failure *failure, const PimPort *port, const tegula_tensor *tensor) {
   failure_report(failure, "input \"%s\": expected shape ", port->name);
-  append_shape(failure, port->rank, port->extents);
+  failure_append_shape(failure, (TensorShape){port->rank, port->extents});
   failure_append(failure, ", or several such samples along the first axis, found ");
-  append_shape(failure, tensor->rank, tensor->dims);
+  failure_append_shape(failure, (TensorShape){tensor->rank, tensor->dims});
   return false;
 }
 
-static const float *convert_input(Run *run, const PimPort *port, const tegula_tensor *tensor) {
-  int64_t count = element_count(tensor->rank, tensor->dims);
-  if (!check_input_bytes(tensor, (size_t)saturating_multiply(count, type_bytes(port->type)), &run->failure))
-    return NULL;
+static const float *convert_input(Run *run, const tegula_tensor *tensor) {
+  if (!check_input_bytes(tensor, dense_bytes(tensor), &run->failure)) return NULL;
+  size_t count = dense_bytes(tensor) / tegula_type_bytes(tensor->type);
   float *values = NEW_ARRAY(&run->context->arena, float, count);
-  for (int64_t i = 0; i < count; i++) values[i] = (float)tegula_element_get(tensor->type, tensor->data, i);
+  for (size_t i = 0; i < count; i++) values[i] = (float)tegula_element_get(tensor->type, tensor->data, i);
   return values;
 }
 
@@ -92,7 +76,7 @@ static bool take_batch(Run *run, TensorList tensors, Batch *batch) {
     }
     batch->samples.count = count;
     batch->has_own_axis |= tensor->rank > port->rank;
-    if (!(values[number] = convert_input(run, port, tensor))) return false;
+    if (!(values[number] = convert_input(run, tensor))) return false;
   }
   return true;
 }
@@ -118,7 +102,7 @@ static int shape_output(Run *run, const Batch *batch, int position, tegula_tenso
   *result = (tegula_tensor){wanted->name, (tegula_type)port->type, port->rank + added, {1}, wanted->data, 0};
   memcpy(result->dims + added, port->extents, port->rank * sizeof(int64_t));
   result->dims[0] *= count;
-  result->bytes = (size_t)saturating_multiply(element_count(result->rank, result->dims), type_bytes(port->type));
+  result->bytes = dense_bytes(result);
   return check_output_room(wanted, result->bytes, &run->failure) ? number : -1;
 }
 
@@ -161,7 +145,7 @@ static tegula_status *simulate(Context *context, void *state) {
   }
   float **values = NEW_ARRAY(&context->arena, float *, pim->program.outputs.count);
   FOR_EACH (port, pim->program.outputs) {
-    int64_t count = saturating_multiply(element_count(port.rank, port.extents), batch.samples.count);
+    int64_t count = saturating_multiply(port_element_count(&port), batch.samples.count);
     values[port_index] = NEW_ARRAY(&context->arena, float, count);
   }
   const Samples *scales_from = run->calibration.count ? &calibration.samples : &batch.samples;
@@ -174,7 +158,8 @@ static tegula_status *simulate(Context *context, void *state) {
 
 tegula_status *pim_model_run(const tegula_model *model, const tegula_tensor *inputs, int input_count,
                              tegula_tensor *outputs, int output_count) {
-  Run run = {.model = model, .inputs = {inputs, input_count}, .outputs = outputs, .output_count = output_count};
+  Run run = {
+      .model = model, .inputs = tensor_list(inputs, input_count), .outputs = outputs, .output_count = output_count};
   return status_guard_briefly(simulate, &run);
 }
 
@@ -186,7 +171,7 @@ tegula_status *tegula_pim_run_quantized(const tegula_model *model, const tegula_
   if (!is_array(calibration, calibration_count) || !is_array(inputs, input_count) || !is_array(outputs, output_count)) {
     return status_create(TEGULA_BAD_ARGUMENT, "expected arrays of calibration tensors, inputs and outputs");
   }
-  Run run = {model,   {inputs, input_count},       {calibration, calibration_count}, true,
+  Run run = {model,   tensor_list(inputs, input_count), tensor_list(calibration, calibration_count), true,
              outputs, .output_count = output_count};
   return status_unless_cancelled(status_guard_briefly(simulate, &run));
 }

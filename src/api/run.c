@@ -14,8 +14,8 @@ typedef struct {
   int port;
   void *data;
   size_t bytes;
-  tegula_cache
-      *cache;  // That the caller gets instead. It holds `data`, or if that is NULL the store of a cache's output.
+  // That the caller gets instead. It holds `data`, or if that is NULL the store of a cache's output.
+  tegula_cache *cache;
 } Destination;
 
 typedef struct {

@@ -40,12 +40,6 @@ void module_flatten_ports(Arena *arena, Module *module) {
   module->outputs = flatten_ports(arena, module->outputs, module->function->outputs);
 }
 
-static size_t dense_bytes(const tegula_tensor *tensor) {
-  size_t bytes = tegula_type_bytes(tensor->type);
-  for (int i = 0; i < tensor->rank; i++) bytes *= (size_t)tensor->dims[i];
-  return bytes;
-}
-
 static tegula_tensor allocate_tensor(Arena *arena, tegula_tensor tensor) {
   tensor.bytes = dense_bytes(&tensor);
   tensor.data = arena_allocate(arena, tensor.bytes, 1);

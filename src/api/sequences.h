@@ -3,8 +3,7 @@
 #pragma once
 
 #include "api/model.h"
-
-typedef LIST(tegula_tensor) TensorList;
+#include "api/tensor.h"
 
 PortKind port_kind(const tegula_port *port);
 bool module_has_sequences(const Module *module);

@@ -45,8 +45,9 @@ tegula_status *status_unless_cancelled(tegula_status *status) {
 tegula_status *status_guard(Context *context, tegula_status *(*work)(Context *context, void *state), void *state) {
   jmp_buf on_exhaustion;
   context_unwind_to(context, &on_exhaustion);
-  if (setjmp(on_exhaustion)) return status_out_of_memory();
-  return work(context, state);
+  if (!setjmp(on_exhaustion)) return work(context, state);
+  if (!context->error) return status_out_of_memory();
+  return status_create(TEGULA_OUT_OF_MEMORY, "%s\n%s", no_memory.message, context->error);
 }
 
 tegula_status *status_guard_briefly(tegula_status *(*work)(Context *context, void *state), void *state) {

@@ -1,9 +1,9 @@
-// Element types.
 #include "api/tensor.h"
 
 #include <stdlib.h>
 
 #include "ir/op.h"
+#include "support/integers.h"
 
 // The public enumeration is the IR's, so a cast converts between them, followed by the complex types.
 #define ASSERT_SAME_NUMBER(type, ...) _Static_assert((int)TEGULA_##type == (int)TYPE_##type, "types are out of step");
@@ -37,4 +37,18 @@ double tegula_element_get(tegula_type type, const void *data, size_t index) {
 
 void tegula_element_set(tegula_type type, void *data, size_t index, double value) {
   bits_store(part_type(type), data, (int64_t)index, bits_from_double(part_type(type), value));
+}
+
+size_t dense_bytes(const tegula_tensor *tensor) {
+  int64_t bytes = (int64_t)tegula_type_bytes(tensor->type);
+  for (int i = 0; i < tensor->rank; i++) bytes = saturating_multiply(bytes, tensor->dims[i]);
+  return (size_t)bytes;
+}
+
+static void free_data(void *tensor) { free(((tegula_tensor *)tensor)->data); }
+
+tegula_tensor *outputs_owned_by(Context *context, int count) {
+  tegula_tensor *outputs = NEW_ARRAY(&context->arena, tegula_tensor, count);
+  for (int i = 0; i < count; i++) context_defer(context, free_data, &outputs[i]);
+  return outputs;
 }

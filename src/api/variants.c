@@ -85,7 +85,8 @@ static tegula_status *compile_unless_mistaken(const Order *order, tegula_model *
   Function stateless = *module->function;
   stateless.inputs.count -= module->state_count;
   model->plan = reference_plan(compilation->context, &model->arena, &stateless);
-  order->variant->is_compiled = !signature_refuses(&model->plan.signature, order->demand->facts);
+  order->variant->is_compiled =
+      verdict_accepts(&model->arena, signature_judge(&model->plan.signature, order->demand->facts));
   return order->variant->is_compiled ? model_compile(model, compilation, false) : NULL;
 }
 
@@ -127,14 +128,17 @@ static tegula_status *build_variant(tegula_model *model, void *state) {
   return kept_files_check(context, variants->onnx.kept) ? NULL : status_from_context(TEGULA_BAD_MODEL, context);
 }
 
-static bool serves(const Variant *variant, const Demand *demand) {
-  if (variant->is_wary != demand->is_wary || variant->values.count != (size_t)demand->values.count) return false;
+static Verdict serves(const Variant *variant, const Demand *demand) {
+  if (variant->is_wary != demand->is_wary || variant->values.count != (size_t)demand->values.count)
+    return VERDICT_REFUSED;
   FOR_EACH (name, demand->values) {
-    if (!map_get_named(&variant->values, name)) return false;
+    if (!map_get_named(&variant->values, name)) return VERDICT_REFUSED;
   }
-  const tegula_model *model = variant->model;
-  if (!guard_accepts(&model->guard, demand->facts)) return false;
-  return variant->error || variant->is_compiled || signature_refuses(&model->plan.signature, demand->facts);
+  Verdict verdict = guard_judge(&variant->model->guard, demand->facts);
+  if (verdict != VERDICT_ACCEPTED || variant->error || variant->is_compiled) return verdict;
+  // With only a signature, it serves the runs that the signature refuses.
+  verdict = signature_judge(&variant->model->plan.signature, demand->facts);
+  return verdict == VERDICT_NO_MEMORY ? verdict : verdict == VERDICT_REFUSED ? VERDICT_ACCEPTED : VERDICT_REFUSED;
 }
 
 static void put_first(Variants *variants, Variant *variant) {
@@ -143,17 +147,19 @@ static void put_first(Variants *variants, Variant *variant) {
   variant->user_count++;
 }
 
-static Variant *find(Variants *variants, const Demand *demand) {
+// `*found` is NULL if there is none.
+static tegula_status *find(Variants *variants, const Demand *demand, Variant **found) {
   pthread_mutex_lock(&variants->list_lock);
   Variant **link = &variants->newest;
-  while (*link && !serves(*link, demand)) link = &(*link)->older;
-  Variant *found = *link;
-  if (found) {
-    *link = found->older;
-    put_first(variants, found);
+  Verdict verdict = VERDICT_REFUSED;
+  while (*link && (verdict = serves(*link, demand)) == VERDICT_REFUSED) link = &(*link)->older;
+  *found = verdict == VERDICT_ACCEPTED ? *link : NULL;
+  if (*found) {
+    *link = (*found)->older;
+    put_first(variants, *found);
   }
   pthread_mutex_unlock(&variants->list_lock);
-  return found;
+  return verdict == VERDICT_NO_MEMORY ? status_out_of_memory() : NULL;
 }
 
 // Unlinks the variants past the bounds, and returns them as a chain.
@@ -209,13 +215,12 @@ static tegula_status *add(Variants *variants, const Demand *demand, Variant **re
 }
 
 tegula_status *variants_acquire(Variants *variants, const Demand *demand, Variant **variant) {
-  tegula_status *status = NULL;
   fork_postpone();
-  *variant = find(variants, demand);
-  if (!*variant) {
+  tegula_status *status = find(variants, demand, variant);
+  if (!status && !*variant) {
     pthread_mutex_lock(&variants->compile_lock);
-    *variant = find(variants, demand);
-    if (!*variant) status = add(variants, demand, variant);
+    status = find(variants, demand, variant);
+    if (!status && !*variant) status = add(variants, demand, variant);
     pthread_mutex_unlock(&variants->compile_lock);
   }
   fork_allow();

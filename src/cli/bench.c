@@ -59,7 +59,7 @@ ExitStatus command_bench(const Arguments *arguments) {
   ExitStatus status = job_prepare(&job, arguments);
   if (!status) status = measure(&job, arguments, &report);
   if (!status) (arguments->json ? bench_report_print_json : bench_report_print)(&report);
-  if (report.profile) tegula_profile_destroy(report.profile);
+  tegula_profile_destroy(report.profile);
   job_release(&job);
   return status;
 }

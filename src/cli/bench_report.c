@@ -49,7 +49,7 @@ static void print_profile(const tegula_profile *profile) {
 void bench_report_print(const BenchReport *report) {
   const Job *job = report->job;
   say("model      %s", report->path);
-  say("target     %s, %d thread%s", report->target, report->threads, report->threads == 1 ? "" : "s");
+  say("target     %s, %d thread%s", report->target, report->threads, plural(report->threads));
   for (int i = 0; i < job->inputs.count; i++) {
     char *type = tensor_type_text(&job->inputs.items[i]);
     say("input      %s: %s", job->inputs.items[i].name, type);
@@ -58,7 +58,7 @@ void bench_report_print(const BenchReport *report) {
   say("compile    %.1f ms", job->compile_seconds * 1e3);
   say("first run  %.4f ms", report->first_run_seconds * 1e3);
   say("median     %.4f ms (min %.4f, max %.4f, %d run%s)", report->median_seconds * 1e3, report->min_seconds * 1e3,
-      report->max_seconds * 1e3, report->runs, report->runs == 1 ? "" : "s");
+      report->max_seconds * 1e3, report->runs, plural(report->runs));
   if (report->profile) print_profile(report->profile);
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "file_names.h"
 
 typedef struct {
   const tegula_options *options;
@@ -23,8 +24,6 @@ static void record_failure(Tally *tally, const char *path, bool is_wrong, const 
   fflush(stdout);
   say_lines(stderr, "  ", message);
 }
-
-static const char *plural(int count) { return count == 1 ? "" : "s"; }
 
 static void check_one(Tally *tally, const char *path, const tegula_tolerance *tolerance) {
   announce("%d passed, %d failed; checking %s", tally->passed, tally->failed, path);
@@ -84,10 +83,9 @@ static void check_folder(Tally *tally, const char *folder);
 // A link to a folder is followed only to an ONNX test, since it could lead in a circle.
 static void check_entry(Tally *tally, const char *path) {
   struct stat about;
-  const char *suffix = strrchr(path, '.');
   if (holds_onnx_model(path) || (!lstat(path, &about) && S_ISDIR(about.st_mode))) {
     check_folder(tally, path);
-  } else if (suffix && !strcmp(suffix, ".mlir")) {
+  } else if (!strcmp(path_suffix(path), ".mlir")) {
     check_one(tally, path, NULL);
   }
 }
@@ -101,7 +99,7 @@ static void check_folder(Tally *tally, const char *folder) {
   int count = scandir(folder, &entries, is_visible, versionsort);
   if (count < 0) record_failure(tally, folder, false, strerror(errno));
   for (int i = 0; i < count; i++) {
-    char *path = format_text("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", entries[i]->d_name);
+    char *path = path_within(folder, entries[i]->d_name);
     if (!tally->stop) check_entry(tally, path);
     free(path);
     free(entries[i]);

@@ -12,7 +12,7 @@ static ExitStatus compare(Job *job, const Arguments *arguments, tegula_model *ag
       tegula_compare(job->model, against, job->inputs.items, job->inputs.count, arguments->tolerance, &count);
   if (status) return count < 0 ? job_check_run(job, status) : check(status);
   const char *target = arguments->options.target ? arguments->options.target : "cpu";
-  say("%s agrees with %s on %d value%s", target, against_name, count, count == 1 ? "" : "s");
+  say("%s agrees with %s on %d value%s", target, against_name, count, plural(count));
   return SUCCESS;
 }
 

@@ -21,6 +21,9 @@ void say_lines(FILE *stream, const char *prefix, const char *text);
 // Says what the command is doing, as its line of progress, until the next line is printed.
 void announce(const char *format, ...) PRINTF_LIKE(1, 2);
 
+// "s", unless `count` is 1.
+static inline const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
+
 // These print one line on standard error.
 ExitStatus fail(const char *format, ...) PRINTF_LIKE(1, 2);
 ExitStatus fail_usage(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -5,6 +5,15 @@
 #include <string.h>
 #include <strings.h>
 
+const char *path_suffix(const char *path) {
+  const char *dot = strrchr(path, '.');
+  return dot ? dot : path + strlen(path);
+}
+
+char *path_within(const char *folder, const char *name) {
+  return format_text("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}
+
 // Leaves room for a number and a suffix within the 143 bytes that the strictest common file system allows.
 enum { MOST_STEM_BYTES = 120 };
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "file_names.h"
 #include "npy.h"
 #include "npz.h"
 
@@ -45,7 +46,7 @@ static const tegula_port *find_port(const tegula_description *model, const char 
 
 static ExitStatus add_copy(Tensors *inputs, const char *name, const tegula_tensor *original, const char *path) {
   tegula_tensor *tensor = tensors_add_as(inputs, name, *original);
-  ExitStatus status = tensor_allocate(tensor, path);
+  ExitStatus status = tensor_allocate_data(tensor, path);
   if (!status && tensor->bytes) memcpy(tensor->data, original->data, tensor->bytes);
   return status;
 }
@@ -69,10 +70,9 @@ typedef enum { NPY, NPZ, PROTOBUF, UNKNOWN } Format;
 static Format detect_format(FILE *file, const char *path) {
   int first = getc(file);
   if (first != EOF) ungetc(first, file);
-  const char *suffix = strrchr(path, '.');
   if (first == 0x93) return NPY;
   if (first == 'P') return NPZ;
-  return suffix && !strcasecmp(suffix, ".pb") ? PROTOBUF : UNKNOWN;
+  return strcasecmp(path_suffix(path), ".pb") ? UNKNOWN : PROTOBUF;
 }
 
 // `name` is NULL for a bare file.

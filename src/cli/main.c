@@ -1,4 +1,4 @@
-// The `tegula` command: a user of the public C interface and of nothing else in the compiler.
+// The `tegula` command: a user of the public C interface. It shares only support/stage.h with the compiler.
 #include <errno.h>
 #include <signal.h>
 #include <string.h>

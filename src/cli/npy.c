@@ -150,7 +150,7 @@ static void normalize_booleans(tegula_tensor *tensor) {
 
 static ExitStatus transpose_to_row_major(tegula_tensor *tensor, const char *place) {
   char *source = tensor->data;
-  ExitStatus status = tensor_allocate(tensor, place);
+  ExitStatus status = tensor_allocate_data(tensor, place);
   size_t width = tegula_type_bytes(tensor->type), strides[TEGULA_MAX_RANK];
   for (int axis = 0; axis < tensor->rank; axis++) {
     strides[axis] = axis ? strides[axis - 1] * (size_t)tensor->dims[axis - 1] : width;
@@ -175,7 +175,7 @@ ExitStatus npy_read(Stream *stream, tegula_tensor *tensor) {
   if (tensor->bytes > stream->remaining_bytes) {
     return fail_cut_off(stream, "data", tensor->bytes, stream->remaining_bytes);
   }
-  if (tensor_allocate(tensor, stream->name) || read_exactly(stream, "data", tensor->data, tensor->bytes)) {
+  if (tensor_allocate_data(tensor, stream->name) || read_exactly(stream, "data", tensor->data, tensor->bytes)) {
     return FAILURE;
   }
   if (header.descr[0] == '>') swap_bytes(tensor);

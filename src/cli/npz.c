@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zip.h>
 
+#include "file_names.h"
 #include "npy.h"
 
 static int64_t read_member(void *member, const char *name, void *buffer, size_t count) {
@@ -33,8 +34,8 @@ static ExitStatus read_array(zip_t *archive, const char *path, const zip_stat_t 
 }
 
 static char *array_name(const char *member_name) {
-  const char *suffix = strrchr(member_name, '.');
-  size_t length = suffix && !strcmp(suffix, ".npy") ? (size_t)(suffix - member_name) : strlen(member_name);
+  const char *suffix = path_suffix(member_name);
+  size_t length = strcmp(suffix, ".npy") ? strlen(member_name) : (size_t)(suffix - member_name);
   return must_exist(strndup(member_name, length));
 }
 

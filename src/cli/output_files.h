@@ -1,6 +1,7 @@
 // Writing files so that a failure or an interruption leaves nothing behind, and damages nothing that was there.
 #pragma once
 
+#include "../support/stage.h"
 #include "console.h"
 #include "tegula/pim.h"
 
@@ -14,8 +15,11 @@ typedef struct {
 // False, with errno set, if the stream takes no more.
 bool listing_write(tegula_listing *listing, FILE *stream);
 
-// Writes every file whole beside its path, then renames them all into place. `folder`, unless it is NULL, is
-// created first, with its parents.
+// Adds a file to a stage, under the last part of its path. It fails silently if an interruption is waiting.
+ExitStatus output_file_stage(Stage *stage, const OutputFile *file);
+
+// Writes every file whole, and then moves them all into place. Their paths differ only in the last part. `folder`,
+// unless it is NULL, is created first, with its parents.
 ExitStatus output_files_write(const char *folder, const OutputFile *files, int count);
 
 // For a path that the user chose: follows symbolic links, and writes straight into a device or a pipe.

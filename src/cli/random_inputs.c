@@ -54,7 +54,7 @@ ExitStatus inputs_invent(const tegula_description *model, Tensors *inputs) {
       tensor->dims[tensor->rank] = choose_extent(model, inputs, port, tensor->rank);
     }
     if (!tensor_measure(tensor)) return fail("input \"%s\" has more elements than memory can hold", port->name);
-    if (tensor_allocate(tensor, port->name)) return FAILURE;
+    if (tensor_allocate_data(tensor, port->name)) return FAILURE;
     fill(tensor, state);
   }
   return SUCCESS;

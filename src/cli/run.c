@@ -1,7 +1,6 @@
 // `tegula run`, and `tegula simulate`, which runs a PIM program that is already compiled.
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
 #include "file_names.h"
@@ -29,10 +28,10 @@ static ExitStatus save_outputs(Tensors outputs, const char *folder, bool lists_f
   char **stems = file_stems(outputs.items, count);
   NpyHeader *headers = allocate(count, sizeof(NpyHeader));
   OutputFile *files = allocate(count, sizeof(OutputFile));
-  const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
   for (int i = 0; i < count; i++) {
     headers[i] = npy_header(&outputs.items[i]);
-    files[i] = (OutputFile){.path = format_text("%s%s%s.npy", folder, separator, stems[i]),
+    append_text(&stems[i], ".npy");
+    files[i] = (OutputFile){.path = path_within(folder, stems[i]),
                             .header = headers[i].bytes,
                             .header_bytes = headers[i].length,
                             .body = outputs.items[i].data,

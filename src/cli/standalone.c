@@ -1,9 +1,8 @@
-// A shared library is linked in a temporary folder, and is then written as any other output is.
+// A shared library is linked on a stage in the temporary folder, and is then written as any other output is.
 #include "standalone.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,22 +11,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "file_names.h"
+#include "interruptions.h"
 #include "output_files.h"
 #include "tegula/standalone.h"
 
 enum { COMMAND_NOT_FOUND = 127 };
 
-static bool ends_in(const char *path, const char *ending) {
-  const char *dot = strrchr(path, '.');
-  return dot && !strcmp(dot, ending);
-}
+static bool ends_in(const char *path, const char *suffix) { return !strcmp(path_suffix(path), suffix); }
 
 bool names_standalone_model(const char *path) { return ends_in(path, ".so") || ends_in(path, ".o"); }
 
 // The file's stem, made into an identifier.
 static char *prefix_for(const char *path) {
   const char *name = basename(path);
-  int length = (int)(strrchr(name, '.') - name);
+  int length = (int)(path_suffix(name) - name);
   char *prefix = format_text("%s%.*s", !length ? "model" : strspn(name, "0123456789") ? "model_" : "", length, name);
   for (char *at = prefix; *at; at++) {
     if (!((*at >= '0' && *at <= '9') || ((*at | ' ') >= 'a' && (*at | ' ') <= 'z'))) *at = '_';
@@ -39,18 +37,11 @@ static char *prefix_for(const char *path) {
 static int run_compiler(const char *compiler, const char *object, const char *library) {
   const char *script = "command -v ${0%% *} >/dev/null || exit 127; exec $0 -shared -o \"$2\" \"$1\" -lm -pthread";
   const char *words[] = {"sh", "-c", script, compiler, object, library, NULL};
-  posix_spawnattr_t attributes;
-  sigset_t none;
-  sigemptyset(&none);
-  if (posix_spawnattr_init(&attributes)) return -1;
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child;
   int status = -1;
-  if (!posix_spawn(&child, "/bin/sh", NULL, &attributes, (char **)words, environ)) {
+  if (!posix_spawn(&child, "/bin/sh", NULL, NULL, (char **)words, environ)) {
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   }
-  posix_spawnattr_destroy(&attributes);
   return status;
 }
 
@@ -82,39 +73,40 @@ static ExitStatus map_file(const char *path, OutputFile *file) {
   return result;
 }
 
-static ExitStatus link_within(const char *folder, const char *triple, OutputFile *file) {
+static ExitStatus fail_staging(const char *folder) {
+  return fail("cannot link the library in %s: %s", folder, strerror(errno));
+}
+
+static ExitStatus link_on_stage(Stage *stage, const char *folder, const char *triple, OutputFile *file) {
+  if (!stage_gather(stage)) return fail_staging(folder);
   OutputFile object = *file;
-  object.path = format_text("%s/model.o", folder);
-  char *library = format_text("%s/model.so", folder);
-  ExitStatus status = output_files_write(NULL, &object, 1);
+  object.path = format_text("%s/%s/" STAGE_FILES "/model.o", folder, stage->hidden_name);
+  char *library = format_text("%s/%s/" STAGE_FILES "/model.so", folder, stage->hidden_name);
+  ExitStatus status = output_file_stage(stage, &object);
+  if (!status && !stage_gather(stage)) status = fail_staging(folder);
   if (!status) status = link_library(triple, object.path, library);
   if (!status) status = map_file(library, file);
-  unlink(object.path);
-  unlink(library);
-  rmdir(folder);
   free(object.path);
   free(library);
   return status;
 }
 
-// Turns an object file into a mapped library. Signals wait until the folder is gone; Ctrl-C still ends the linker.
+// Turns an object file into a mapped library. An interruption waits until the stage is gone; Ctrl-C ends the linker.
 static ExitStatus make_shared(const char *triple, OutputFile *file) {
-  const char *temporary = getenv("TMPDIR");
-  char *folder = format_text("%s/tegula-XXXXXX", temporary && *temporary ? temporary : P_tmpdir);
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const char *chosen = getenv("TMPDIR"), *folder = chosen && *chosen ? chosen : P_tmpdir;
+  Stage stage;
+  interruptions_postpone();
   ExitStatus status =
-      mkdtemp(folder) ? link_within(folder, triple, file) : fail("cannot create %s: %s", folder, strerror(errno));
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  free(folder);
+      stage_begin(&stage, AT_FDCWD, folder) ? link_on_stage(&stage, folder, triple, file) : fail_staging(folder);
+  stage_end(&stage);
+  interruptions_resume();
   return status;
 }
 
 static ExitStatus write_files(const char *path, const tegula_object *object) {
   OutputFile files[] = {
       {format_text("%s", path), object->head, object->weights, object->head_bytes, .body_bytes = object->weight_bytes},
-      {format_text("%.*s.h", (int)(strrchr(path, '.') - path), path), .body = object->header,
+      {format_text("%.*s.h", (int)(path_suffix(path) - path), path), .body = object->header,
        .body_bytes = strlen(object->header)},
   };
   bool is_shared = ends_in(path, ".so");

@@ -56,7 +56,7 @@ bool tensor_measure(tegula_tensor *tensor) {
   return tensor->bytes <= PTRDIFF_MAX;
 }
 
-ExitStatus tensor_allocate(tegula_tensor *tensor, const char *place) {
+ExitStatus tensor_allocate_data(tegula_tensor *tensor, const char *place) {
   enum { CACHE_LINE_BYTES = 64 };
   if (!posix_memalign(&tensor->data, CACHE_LINE_BYTES, tensor->bytes ? tensor->bytes : 1)) return SUCCESS;
   tensor->data = NULL;

@@ -22,7 +22,7 @@ void tensors_release(Tensors *tensors);
 // Sets `bytes` from the type and the dimensions. False if that overflows.
 bool tensor_measure(tegula_tensor *tensor);
 // Sets `data` to `bytes` bytes of memory. `place` starts the error message.
-ExitStatus tensor_allocate(tegula_tensor *tensor, const char *place);
+ExitStatus tensor_allocate_data(tegula_tensor *tensor, const char *place);
 
 // The caller frees these: "f32[1, 3]", "f32[batch, 3]" or "sequence of f32[3]", and "0.5 1 -2 ...".
 char *tensor_type_text(const tegula_tensor *tensor);

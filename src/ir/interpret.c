@@ -157,6 +157,7 @@ static Tensor *tensor_bind(Interpreter *interpreter, const Value *value, const v
 }
 
 static bool report_exhaustion(Interpreter *interpreter, const Tensor *tensor) {
+  if (interpreter->lacks_memory) *interpreter->lacks_memory = true;
   return error_at(interpreter->context, tensor->value->op->location, "out of memory for a tensor of %zu bytes",
                   tensor->bytes);
 }
@@ -392,11 +393,12 @@ static void free_tensors(void *resource) {
 }
 
 const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols,
-                               const bool *cancel) {
+                               const bool *cancel, bool *lacks_memory) {
   Interpreter *interpreter = NEW(&run->arena, Interpreter);
   interpreter->context = run;
   interpreter->symbols = symbols;
   interpreter->cancel = cancel;
+  interpreter->lacks_memory = lacks_memory;
   context_defer(run, free_tensors, interpreter);
 
   Block ops = {0};
@@ -419,7 +421,7 @@ bool interpret_function(Context *run, const Function *function, const void *cons
                         const int64_t *symbols) {
   int64_t *own = NEW_ARRAY(&run->arena, int64_t, function->symbols.count);
   FOR_EACH (symbol, function->symbols) own[symbol_index] = symbol->is_late ? 0 : symbols[symbol_index];
-  const Bytes *results = interpret_outputs(run, function, inputs, own, NULL);
+  const Bytes *results = interpret_outputs(run, function, inputs, own, NULL, NULL);
   for (int i = 0; results && i < function->outputs.count; i++) {
     if (results[i].size) memcpy(outputs[i], results[i].data, results[i].size);
   }

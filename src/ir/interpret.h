@@ -15,5 +15,6 @@ MUST_USE bool interpret_function(Context *run, const Function *function, const v
                                  void *const *outputs, const int64_t *symbols);
 // The same for outputs whose sizes are not known beforehand: gives them in memory that `run` owns, or NULL, and leaves
 // the last values of the late symbols in `symbols`. It also fails once `cancel`, which may be NULL, is set.
+// If it fails because a tensor cannot be allocated, it sets `*lacks_memory`, unless that is NULL.
 const Bytes *interpret_outputs(Context *run, const Function *function, const void *const *inputs, int64_t *symbols,
-                               const bool *cancel);
+                               const bool *cancel, bool *lacks_memory);

@@ -20,6 +20,7 @@ typedef struct {
   Map tensors_by_value;
   LIST(Tensor *) tensors;
   const bool *cancel;
+  bool *lacks_memory;
 } Interpreter;
 
 Tensor *tensor_of(Interpreter *interpreter, const Value *value);

@@ -2,11 +2,15 @@
 
 #include <inttypes.h>
 
-static bool report_shape(const SignaturePort *input, TensorShape found, Failure *failure) {
-  failure_report(failure, "input \"%s\": expected shape %s, found [", input->name, input->shape);
-  for (int i = 0; i < found.rank; i++) failure_append(failure, "%s%" PRId64, i ? ", " : "", found.extents[i]);
+void failure_append_shape(Failure *failure, TensorShape shape) {
+  failure_append(failure, "[");
+  for (int i = 0; i < shape.rank; i++) failure_append(failure, "%s%" PRId64, i ? ", " : "", shape.extents[i]);
   failure_append(failure, "]");
-  return false;
+}
+
+static void report_shape(const SignaturePort *input, TensorShape found, Failure *failure) {
+  failure_report(failure, "input \"%s\": expected shape %s, found ", input->name, input->shape);
+  failure_append_shape(failure, found);
 }
 
 static bool check_form(const Signature *signature, const SignaturePort *input, TensorShape shape, Failure *failure) {

@@ -10,6 +10,9 @@ typedef struct {
   const int64_t *extents;
 } TensorShape;
 
+// Adds "[2, 3]" to a failure's message.
+void failure_append_shape(Failure *failure, TensorShape shape);
+
 // As a function's Cache. The plan reads `spare` as it runs, and no other slot follows it: the output's `bytes` are for
 // 0.
 typedef struct {

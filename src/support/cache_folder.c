@@ -4,11 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "support/stage.h"
 
 // Each write looks at every file, so their number is bounded too.
 enum { MOST_FILES = 1024 };
@@ -67,7 +68,6 @@ typedef LIST(CachedFile) CachedFiles;
 
 static void close_listing(void *listing) { closedir(listing); }
 
-// With those that are being written, or whose writer died.
 static CachedFiles list_files(const CacheFolder *folder) {
   Arena *scratch = &folder->context->scratch;
   CachedFiles files = {0};
@@ -107,10 +107,9 @@ void cache_folder_write(const CacheFolder *folder, const char *name, BytesList p
   // No one file may push all the others out.
   if (bytes > folder->most_bytes / 2) return;
   make_room(folder, bytes);
-  const char *draft = arena_format(&folder->context->scratch, "%s.%d", name, (int)gettid());
-  int descriptor = openat(folder->descriptor, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  Stage stage;
+  int descriptor = stage_begin(&stage, folder->descriptor, ".") ? stage_add(&stage, name, S_IRUSR | S_IWUSR) : -1;
   bool is_written = descriptor >= 0 && file_write(descriptor, parts);
-  if (descriptor >= 0 && close(descriptor)) is_written = false;
-  if (!is_written || renameat(folder->descriptor, draft, folder->descriptor, name))
-    unlinkat(folder->descriptor, draft, 0);
+  if (descriptor >= 0 && !close(descriptor) && is_written) stage_place(&stage, name);
+  stage_end(&stage);
 }

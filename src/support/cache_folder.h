@@ -1,6 +1,6 @@
 // The user's folder of cached files, `tegula` under XDG_CACHE_HOME. It is bounded, and the files that have gone unused
-// the longest make room. Any number of processes may share it without a lock: a file appears whole, by renaming, and is
-// never written again.
+// the longest make room. Any number of processes may share it without a lock: a file appears whole, and is never
+// written again.
 //
 // Nothing here is an error. A folder or a file that cannot be used, or that another user could have written, is simply
 // not there. Whoever reads a file checks its contents, which a crash may have damaged.

@@ -1,5 +1,4 @@
-// Those who postpone share a lock, and a fork takes it alone. It goes first, or overlapping compilations would starve
-// it.
+// Those who postpone share a lock, and a fork takes it alone: first, or overlapping compilations would starve it.
 #include "support/fork.h"
 
 #include <pthread.h>

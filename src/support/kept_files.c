@@ -41,12 +41,16 @@ static KeptFile *add_file(KeptFiles *files, const char *name, const char *path) 
   return files->newest = file;
 }
 
-static bool copy_if_small(KeptFiles *files, KeptFile *file, Bytes bytes) {
-  if (bytes.size > MOST_COPIED_BYTES - files->copied_bytes || !(file->copy = malloc(bytes.size + 1))) return false;
+static bool is_small(const KeptFiles *files, Bytes bytes) {
+  return files->copied_bytes + bytes.size <= MOST_COPIED_BYTES;
+}
+
+static void keep_copy(KeptFiles *files, KeptFile *file, Bytes bytes) {
+  file->copy = malloc(bytes.size + 1);
+  if (!file->copy) longjmp(*files->arena->on_exhaustion, 1);
   memcpy(file->copy, bytes.data, bytes.size);
   file->size = bytes.size;
   files->copied_bytes += bytes.size;
-  return true;
 }
 
 bool kept_files_open(Context *context, KeptFiles *files, const char *name, const char *path, const char *role,
@@ -54,11 +58,11 @@ bool kept_files_open(Context *context, KeptFiles *files, const char *name, const
   KeptFile *file = add_file(files, name, path);
   file->descriptor = mapped_file_descriptor(path);
   bool is_mapped = mapped_file_map(context, file->descriptor, path, role, bytes);
-  bool is_copied = is_mapped && copy_if_small(files, file, *bytes);
+  if (is_mapped && is_small(files, *bytes)) keep_copy(files, file, *bytes);
   // The model may do without a file that failed, or get it at a second try.
-  if (!is_copied) file->fingerprint = fingerprint_of(file->descriptor);
+  if (!file->copy) file->fingerprint = fingerprint_of(file->descriptor);
   if (!is_mapped) return false;
-  if (is_copied || files->descriptor_count == MOST_DESCRIPTORS) {
+  if (file->copy || files->descriptor_count == MOST_DESCRIPTORS) {
     close(file->descriptor);
     file->descriptor = -1;
   } else {
@@ -69,8 +73,8 @@ bool kept_files_open(Context *context, KeptFiles *files, const char *name, const
 
 // -1 on failure.
 static int write_nameless_file(Bytes bytes) {
-  const char *folder = secure_getenv("TMPDIR");
-  int descriptor = open(folder ? folder : P_tmpdir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  const char *chosen = secure_getenv("TMPDIR"), *folder = chosen && *chosen ? chosen : P_tmpdir;
+  int descriptor = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0 || file_write(descriptor, (BytesList){&bytes, .count = 1})) return descriptor;
   close(descriptor);
   return -1;
@@ -78,25 +82,20 @@ static int write_nameless_file(Bytes bytes) {
 
 void kept_files_add(KeptFiles *files, const char *name, Bytes bytes) {
   KeptFile *file = add_file(files, name, "<bytes>");
-  if (copy_if_small(files, file, bytes)) return;
-  file->descriptor = write_nameless_file(bytes);
+  if (!is_small(files, bytes)) file->descriptor = write_nameless_file(bytes);
   if (file->descriptor >= 0) {
     file->fingerprint = fingerprint_of(file->descriptor);
-    return;
+  } else {
+    keep_copy(files, file, bytes);
   }
-  file->copy = malloc(bytes.size);
-  if (!file->copy) longjmp(*files->arena->on_exhaustion, 1);
-  memcpy(file->copy, bytes.data, bytes.size);
-  file->size = bytes.size;
 }
 
-// Checks a file that has no copy, and maps it unless `bytes` is NULL.
-static bool visit(Context *context, const KeptFile *file, Bytes *bytes) {
+// For a file that has no copy.
+static bool check_intact(Context *context, const KeptFile *file) {
   int descriptor = file->descriptor >= 0 ? file->descriptor : mapped_file_descriptor(file->path);
   bool is_intact = descriptor >= 0 && fingerprint_of(descriptor) == file->fingerprint;
-  bool succeeded = is_intact && (!bytes || mapped_file_map(context, descriptor, file->path, "file", bytes));
   if (descriptor != file->descriptor) close(descriptor);
-  if (is_intact) return succeeded;
+  if (is_intact) return true;
   return error_at(context, NULL,
                   "this run needs the model to be compiled again, but \"%s\" has changed since it was opened",
                   file->path);
@@ -106,19 +105,22 @@ bool kept_files_reopen(Context *context, const KeptFiles *files, const char *nam
   const KeptFile *file = map_get_named(&files->by_name, name);
   if (!file) return error_at(context, NULL, "the file \"%s\" could not be read when the model was opened", name);
   *bytes = (Bytes){.data = file->copy, .size = file->size};
-  return file->copy || visit(context, file, bytes);
+  if (file->copy) return true;
+  if (!check_intact(context, file)) return false;
+  return file->descriptor >= 0 ? mapped_file_map(context, file->descriptor, file->path, "file", bytes)
+                               : mapped_file_open(context, file->path, "file", bytes);
 }
 
 bool kept_files_check(Context *context, const KeptFiles *files) {
   for (const KeptFile *file = files->newest; file; file = file->older) {
-    if (!file->copy && !visit(context, file, NULL)) return false;
+    if (!file->copy && !check_intact(context, file)) return false;
   }
   return true;
 }
 
 bool kept_file_is_as_read(Context *context, const KeptFiles *files, const char *name, Bytes bytes) {
   const KeptFile *file = map_get_named(&files->by_name, name);
-  bool is_intact = !file || (file->copy ? !memcmp(file->copy, bytes.data, bytes.size) : visit(context, file, NULL));
+  bool is_intact = !file || (file->copy ? !memcmp(file->copy, bytes.data, bytes.size) : check_intact(context, file));
   context->error = NULL;
   return is_intact;
 }

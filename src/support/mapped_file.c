@@ -13,25 +13,34 @@ static void unmap(void *resource) {
   munmap((void *)bytes->data, bytes->size);
 }
 
-// Returns why it failed, or NULL.
-static const char *map_descriptor(int descriptor, Bytes *bytes) {
+typedef struct {
+  const char *reason;  // NULL for none.
+  bool is_exhaustion;
+} Fault;
+
+static Fault fault_from(int error) { return (Fault){strerror(error), error == ENOMEM}; }
+
+static Fault map_descriptor(int descriptor, Bytes *bytes) {
   struct stat status;
-  if (fstat(descriptor, &status)) return strerror(errno);
-  if (S_ISDIR(status.st_mode)) return "expected a file, found a folder";
-  if (!S_ISREG(status.st_mode)) return "expected a regular file, found a pipe, socket or device";
+  if (fstat(descriptor, &status)) return fault_from(errno);
+  if (S_ISDIR(status.st_mode)) return (Fault){.reason = "expected a file, found a folder"};
+  if (!S_ISREG(status.st_mode)) return (Fault){.reason = "expected a regular file, found a pipe, socket or device"};
   *bytes = (Bytes){.data = ""};
-  if (!status.st_size) return NULL;
+  if (!status.st_size) return (Fault){0};
   void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (data == MAP_FAILED) return strerror(errno);
+  if (data == MAP_FAILED) return fault_from(errno);
   *bytes = (Bytes){data, (size_t)status.st_size, true};
-  return NULL;
+  return (Fault){0};
 }
 
 int mapped_file_descriptor(const char *path) { return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); }
 
-static bool finish_mapping(Context *context, const char *failure, const char *path, const char *role, Bytes *mapping,
+// Lack of memory unwinds as an arena's does, or it would pass for a fault of the file.
+static bool finish_mapping(Context *context, Fault fault, const char *path, const char *role, Bytes *mapping,
                            Bytes *bytes) {
-  if (failure) return error_at(context, NULL, "cannot read %s \"%s\": %s", role, path, failure);
+  if (fault.reason) error_at(context, NULL, "cannot read %s \"%s\": %s", role, path, fault.reason);
+  if (fault.is_exhaustion) longjmp(*context->arena.on_exhaustion, 1);
+  if (fault.reason) return false;
   if (mapping->is_mapped) context_defer_lasting(context, unmap, mapping);
   *bytes = *mapping;
   return true;
@@ -40,16 +49,16 @@ static bool finish_mapping(Context *context, const char *failure, const char *pa
 bool mapped_file_map(Context *context, int descriptor, const char *path, const char *role, Bytes *bytes) {
   int reason = errno;
   Bytes *mapping = NEW(&context->lasting, Bytes);
-  const char *failure = descriptor < 0 ? strerror(reason) : map_descriptor(descriptor, mapping);
-  return finish_mapping(context, failure, path, role, mapping, bytes);
+  Fault fault = descriptor < 0 ? fault_from(reason) : map_descriptor(descriptor, mapping);
+  return finish_mapping(context, fault, path, role, mapping, bytes);
 }
 
 bool mapped_file_open(Context *context, const char *path, const char *role, Bytes *bytes) {
   Bytes *mapping = NEW(&context->lasting, Bytes);
   int descriptor = mapped_file_descriptor(path);
-  const char *failure = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, mapping);
+  Fault fault = descriptor < 0 ? fault_from(errno) : map_descriptor(descriptor, mapping);
   if (descriptor >= 0) close(descriptor);
-  return finish_mapping(context, failure, path, role, mapping, bytes);
+  return finish_mapping(context, fault, path, role, mapping, bytes);
 }
 
 bool file_write(int descriptor, BytesList parts) {

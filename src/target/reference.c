@@ -59,10 +59,13 @@ static bool interpret(Context *run, const Function *function, Workspace *workspa
   jmp_buf on_exhaustion;
   context_unwind_to(run, &on_exhaustion);
   if (setjmp(on_exhaustion)) return failure_out_of_memory(failure, 0, "intermediate tensors");
-  const Bytes *results =
-      interpret_outputs(run, function, (const void *const *)workspace->inputs, workspace->slots, workspace->cancel);
-  if (!results) return failure_report(failure, "%s", run->error);
-  return plan_execute(workspace, NULL, failure) && deliver(workspace, results, failure);
+  bool lacks_memory = false;
+  const Bytes *results = interpret_outputs(run, function, (const void *const *)workspace->inputs, workspace->slots,
+                                           workspace->cancel, &lacks_memory);
+  if (results) return plan_execute(workspace, NULL, failure) && deliver(workspace, results, failure);
+  failure_report(failure, "%s", run->error);
+  failure->is_out_of_memory = lacks_memory;
+  return false;
 }
 
 bool reference_execute(const Function *function, Workspace *workspace, Failure *failure) {

@@ -1,6 +1,6 @@
 // Opens and runs a model of f32 again and again, failing each of tegula's allocations in turn. Every try must report
-// that memory ran out, or else do without and give the same results, and must leave no mapping, descriptor or stray
-// file in the code cache. A sanitizer finds the other leaks.
+// that memory ran out, and a model that had opened must then run as if nothing had happened. No try may leave a
+// mapping, a descriptor or a stray file in the code cache. A sanitizer finds the other leaks.
 //
 //   fail_allocations MODEL TARGET cold|warm [STRIDE]
 //
@@ -29,7 +29,7 @@ typedef struct {
   uint64_t results;  // A hash.
   int64_t mapped_pages;
   int descriptors;
-  bool has_failed, is_refused;
+  bool has_failed, is_refused, has_opened;
 } Outcome;
 
 static tegula_tensor input_for(const tegula_port *port, float *elements) {
@@ -46,6 +46,7 @@ static tegula_tensor input_for(const tegula_port *port, float *elements) {
 static tegula_status *run(tegula_model *model, uint64_t *results) {
   const tegula_description *description = tegula_model_describe(model);
   if (description->input_count > MOST_PORTS) abort();
+  *results = 0;
   float elements[MOST_ELEMENTS];
   for (int i = 0; i < MOST_ELEMENTS; i++) elements[i] = (float)(i % 7 - 3);
   tegula_tensor inputs[MOST_PORTS];
@@ -65,9 +66,11 @@ static void inspect_cache(const Job *job) {
   char pattern[4096];
   int folder_length = snprintf(pattern, sizeof pattern, "%s/tegula/*", getenv("XDG_CACHE_HOME")) - 1;
   glob_t found;
-  if (glob(pattern, 0, NULL, &found)) return;
+  if (glob(pattern, GLOB_PERIOD, NULL, &found)) return;
   for (size_t i = 0; i < found.gl_pathc; i++) {
-    if (strlen(found.gl_pathv[i] + folder_length) != CACHE_NAME_DIGITS) abort();
+    const char *name = found.gl_pathv[i] + folder_length;
+    if (!name[strspn(name, ".")]) continue;
+    if (strlen(name) != CACHE_NAME_DIGITS) abort();
     if (job->is_cold) unlink(found.gl_pathv[i]);
   }
   globfree(&found);
@@ -78,16 +81,19 @@ static Outcome attempt(const Job *job) {
   tegula_model *model;
   tegula_status *status = tegula_model_open(&(tegula_source){.path = job->path},
                                             &(tegula_options){.target = job->target, .threads = 1}, &model);
+  outcome.has_opened = !status;
   if (!status) status = run(model, &outcome.results);
-  tegula_model_destroy(model);
   outcome.has_failed = faults_disarm();
   outcome.is_refused = status;
-  const char *message = tegula_status_message(status);
-  if (status && !(outcome.has_failed && strstr(message, "memory"))) {
-    (void)fprintf(stderr, "expected to hear that memory ran out, found: %s\n", message);
+  if (outcome.has_failed && tegula_status_code(status) == TEGULA_OUT_OF_MEMORY) {
+    tegula_status_destroy(status);
+    status = model ? run(model, &outcome.results) : NULL;
+  }
+  if (status) {
+    (void)fprintf(stderr, "expected only to hear that memory ran out, found: %s\n", tegula_status_message(status));
     exit(1);
   }
-  tegula_status_destroy(status);
+  tegula_model_destroy(model);
   inspect_cache(job);
   outcome.mapped_pages = faults_mapped_pages();
   for (int i = 0; i < MOST_DESCRIPTORS; i++) outcome.descriptors += fcntl(i, F_GETFD) >= 0;
@@ -97,7 +103,8 @@ static Outcome attempt(const Job *job) {
 static const char *find_fault(Outcome outcome, Outcome expected) {
   if (outcome.mapped_pages != expected.mapped_pages) return "leaked a mapping";
   if (outcome.descriptors != expected.descriptors) return "leaked a descriptor";
-  return outcome.is_refused || outcome.results == expected.results ? NULL : "changed the results";
+  if (outcome.has_failed && !outcome.is_refused) return "gave no error";
+  return !outcome.has_opened || outcome.results == expected.results ? NULL : "changed the results";
 }
 
 int main(int argc, char **argv) {
@@ -106,7 +113,7 @@ int main(int argc, char **argv) {
     return 2;
   }
   Job job = {argv[1], argv[2], !strcmp(argv[3], "cold")};
-  int64_t stride = argc > 4 ? strtoll(argv[4], NULL, 10) : 0, errors = 0, recoveries = 0;
+  int64_t stride = argc > 4 ? strtoll(argv[4], NULL, 10) : 0, errors = 0;
   Outcome expected = attempt(&job);
   for (int64_t number = 0;; number += stride > 0 ? stride : 1) {
     faults_arm(stride ? FROM_ARENAS : FROM_SYSTEM, number);
@@ -117,8 +124,8 @@ int main(int argc, char **argv) {
       return 1;
     }
     if (!outcome.has_failed) break;
-    ++*(outcome.is_refused ? &errors : &recoveries);
+    errors++;
   }
-  printf("%" PRId64 " errors, %" PRId64 " recoveries\n", errors, recoveries);
+  printf("%" PRId64 " errors\n", errors);
   return 0;
 }

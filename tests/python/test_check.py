@@ -131,6 +131,14 @@ def test_a_failure_gives_the_place_and_the_first_mismatch(cli, tmp_path):
     assert "@check.expect_close(%r, %b)" in errors
 
 
+def test_thousands_of_failing_cases_are_all_reported(cli, tmp_path):
+    """If each new error copied the earlier ones, these would pass the cap on memory."""
+    part = "func.func @main() { %x = stablehlo.constant dense<1> : tensor<2xf3> }\n"
+    name = "long" * 60 + ".mlir"
+    (tmp_path / name).write_text("// -----\n".join([part] * 4000))
+    assert cli("check", name, status=1).stderr.count(name) == 4000
+
+
 def test_function_chooses_one_case(cli, tmp_path):
     (tmp_path / "a.mlir").write_text(case(EQUAL, name="f") + case(EQUAL, op="abs", name="g"))
     cli("check", "a.mlir", "--function", "f")

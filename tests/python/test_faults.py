@@ -3,7 +3,6 @@
 import itertools
 import os
 import random
-import re
 import resource
 import signal
 import subprocess
@@ -71,8 +70,7 @@ def test_each_allocation_may_fail(tool, tmp_path, model, target, cache, stride):
     save_with_external_weights(graph.model(), tmp_path / "model.onnx")
     (tmp_path / "model.mlir").write_text(MLIR)
     report = tool("fail_allocations", model, target, cache, *filter(None, [stride]))
-    errors, recoveries = map(int, re.findall(rb"\d+", report))
-    assert errors > 10 + 2 * recoveries
+    assert int(report.split()[0]) > 10
 
 
 def is_writing(process, folder):

@@ -160,6 +160,21 @@ def test_a_failed_link_leaves_nothing(program, tmp_path, compiler, message):
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
 
 
+@pytest.mark.parametrize(("name", "left"), [("TERM", 0), ("KILL", 1)])
+def test_a_link_that_is_killed_is_cleaned_up(program, tmp_path, name, left):
+    (tmp_path / "source").write_bytes(single("Neg", X).model().SerializeToString())
+    (tmp_path / "killer").write_text(f"kill -{name} $PPID")
+    words = [program, "compile", "source", "-o", "model.so"]
+    environment = os.environ | {"CC": "sh killer", "TMPDIR": str(tmp_path), "LD_PRELOAD": "", "TERM": "xterm"}
+    terminal = os.openpty()  # With one, a second thread shows progress, and could take the signal.
+    result = subprocess.run(words, cwd=tmp_path, env=environment, stderr=terminal[1], check=False)
+    for descriptor in terminal:
+        os.close(descriptor)
+    assert result.returncode < 0 and len(list(tmp_path.glob("*tegula*"))) == left
+    subprocess.run(words, cwd=tmp_path, env=environment | {"CC": "false"}, capture_output=True, check=False)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["killer", "source"]
+
+
 def test_variables_and_a_full_disk_leave_nothing(cli, tmp_path):
     (tmp_path / "source").write_text(
         """tosa.variable @kept = dense<1> : tensor<2xi32>

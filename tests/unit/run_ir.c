@@ -42,7 +42,7 @@ static bool run_file(Context *context, Context *run, const char *path) {
 
   int64_t *symbols = NEW_ARRAY(&context->arena, int64_t, function->symbols.count);
   for (int i = 0; i < function->symbols.count; i++) symbols[i] = SYMBOL_VALUE;
-  const Bytes *outputs = interpret_outputs(run, function, make_inputs(context, function, symbols), symbols, NULL);
+  const Bytes *outputs = interpret_outputs(run, function, make_inputs(context, function, symbols), symbols, NULL, NULL);
   if (!outputs) return error_at(context, NULL, "%s", run->error);
   FOR_EACH (output, function->outputs) {
     ElementType type = output.value->type;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "../commands.h"
+#include "../file_names.h"
 #include "../output_files.h"
 #include "explain.h"
 #include "svg.h"
@@ -65,8 +66,7 @@ static ExitStatus parse_shape(const char *text, tegula_layout_axes *shape) {
 
 static ExitStatus read_options(Viewer *viewer, const Arguments *arguments) {
   const LayoutArguments *options = viewer->options;
-  const char *suffix = arguments->output ? strrchr(arguments->output, '.') : NULL;
-  viewer->is_svg = options->svg || (suffix && !strcasecmp(suffix, ".svg"));
+  viewer->is_svg = options->svg || (arguments->output && !strcasecmp(path_suffix(arguments->output), ".svg"));
   if (arguments->path_count > MAX_LAYOUTS) return fail_usage("expected at most three layouts, each in quotes");
   if (!arguments->path_count && (options->view || options->shape || options->type))
     return fail_usage("--view, --shape and --type need a layout");

@@ -16,8 +16,6 @@ int side_bits(const tegula_layout *layout, tegula_layout_side side);
 int64_t apply_one(const tegula_layout *layout, const char *input, int64_t value,
                   int64_t outputs[TEGULA_LAYOUT_MAX_DIMS]);
 
-// "s", unless `count` is 1.
-static inline const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 // `(1,2)`, or a single value alone.
 void print_element(FILE *out, int rank, const int64_t *element);
 // `[(0,1),(0,2)]`, for `count` bits of an input from `first`.

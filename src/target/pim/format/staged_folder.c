@@ -1,5 +1,5 @@
-// The files go to STAGE/new, where STAGE is a fresh folder beside the destination. An earlier output passes through
-// STAGE/old on its way out. Only files that the kind owns are ever deleted, and folders only when they are empty.
+// The stage is beside the destination, and its folder of files takes the destination's place. An earlier output leaves
+// through EARLIER, which nobody deletes while the user's files may be in it.
 #include "target/pim/format/staged_folder.h"
 
 #include <dirent.h>
@@ -12,15 +12,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/stage.h"
+
+#define EARLIER "old"
+
 struct StagedFolder {
   Context *context;
   FolderKind kind;
   const char *path;            // As the user wrote it.
   char destination[PATH_MAX];  // Without a link or a slash at its end.
   LIST(const char *) made;     // Folders to remove again, last first, if they are empty.
-  const char *new_path, *old_path;
+  Stage stage;
   FILE *file;
-  bool replaces, has_failed;
+  bool has_stage, replaces, has_failed;
 };
 
 static bool fail(StagedFolder *folder, const char *reason) {
@@ -37,30 +41,12 @@ static const char *next_name(DIR *entries) {
   return NULL;
 }
 
-// Deletes the kind's own files, moves the others to the destination, and removes the folder if that emptied it.
-static void dissolve(const StagedFolder *folder, const char *path) {
-  DIR *entries = opendir(path);
-  if (!entries) return;
-  int source = dirfd(entries), destination = open(folder->destination, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  for (const char *name; source >= 0 && (name = next_name(entries));) {
-    if (folder->kind.owns(name)) {
-      unlinkat(source, name, 0);
-    } else if (destination >= 0) {
-      (void)renameat(source, name, destination, name);
-    }
-  }
-  if (destination >= 0) close(destination);
-  closedir(entries);
-  rmdir(path);
-}
-
 static void clean_up(void *resource) {
   StagedFolder *folder = resource;
   if (folder->file) (void)fclose(folder->file);
-  if (folder->new_path) dissolve(folder, folder->new_path);
+  if (folder->has_stage) stage_end(&folder->stage);
   while (folder->made.count) rmdir(folder->made.items[--folder->made.count]);
   folder->file = NULL;
-  folder->new_path = NULL;
 }
 
 static bool may_replace(StagedFolder *folder) {
@@ -94,15 +80,10 @@ static bool make_parents(StagedFolder *folder) {
 }
 
 static void make_stage(StagedFolder *folder) {
-  Arena *arena = &folder->context->arena;
-  const char *slash = strrchr(folder->destination, '/');
-  int parent_length = slash ? (int)(slash + 1 - folder->destination) : 0;
-  char *stage = arena_format(arena, "%.*s.tegula-XXXXXX", parent_length, folder->destination);
-  LIST_PUSH(arena, &folder->made, stage);
-  if (!check(folder, mkdtemp(stage))) return;
-  folder->old_path = arena_format(arena, "%s/old", stage);
-  folder->new_path = arena_format(arena, "%s/new", stage);
-  check(folder, !mkdir(folder->new_path, 0777));
+  int parent_length = (int)(basename(folder->destination) - folder->destination);
+  const char *parent = arena_format(&folder->context->scratch, "%.*s.", parent_length, folder->destination);
+  folder->has_stage = true;
+  check(folder, stage_begin(&folder->stage, AT_FDCWD, parent));
 }
 
 StagedFolder *staged_folder_begin(Context *context, const char *path, FolderKind kind) {
@@ -123,7 +104,9 @@ static void end_file(StagedFolder *folder) {
 void staged_folder_start_file(StagedFolder *folder, const char *name) {
   end_file(folder);
   if (folder->has_failed) return;
-  folder->file = fopen(arena_format(&folder->context->scratch, "%s/%s", folder->new_path, name), "wbe");
+  int descriptor = stage_add(&folder->stage, arena_copy_text(&folder->context->arena, name), 0666);
+  folder->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+  if (!folder->file && descriptor >= 0) close(descriptor);
   check(folder, folder->file);
 }
 
@@ -131,12 +114,41 @@ void staged_folder_write(StagedFolder *folder, const void *bytes, size_t count) 
   if (count && !folder->has_failed) check(folder, fwrite(bytes, 1, count, folder->file) == count);
 }
 
+// In one step if the file system can, so that the destination is never missing.
+static bool exchange(int hidden, const char *destination) {
+  if (renameat(hidden, STAGE_FILES, hidden, EARLIER)) return false;
+  if (!renameat2(hidden, EARLIER, AT_FDCWD, destination, RENAME_EXCHANGE)) return true;
+  if (renameat(hidden, EARLIER, hidden, STAGE_FILES) || renameat(AT_FDCWD, destination, hidden, EARLIER)) return false;
+  if (!renameat(hidden, STAGE_FILES, AT_FDCWD, destination)) return true;
+  int reason = errno;
+  (void)renameat(hidden, EARLIER, AT_FDCWD, destination);
+  errno = reason;
+  return false;
+}
+
+// Moves the user's files from the earlier output to the new one. Returns whether only the kind's own are left.
+static bool rescue_users_files(const StagedFolder *folder) {
+  int earlier = openat(folder->stage.hidden, EARLIER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  DIR *entries = earlier < 0 ? NULL : fdopendir(earlier);
+  if (!entries) {
+    if (earlier >= 0) close(earlier);
+    return false;
+  }
+  bool are_moved = true;
+  for (const char *name; (name = next_name(entries));) {
+    if (!folder->kind.owns(name)) are_moved &= !renameat(earlier, name, folder->stage.files, name);
+  }
+  closedir(entries);
+  return are_moved;
+}
+
 static void move_into_place(StagedFolder *folder) {
-  if (folder->replaces && !check(folder, !rename(folder->destination, folder->old_path))) return;
-  if (check(folder, !rename(folder->new_path, folder->destination))) {
-    dissolve(folder, folder->old_path);
-  } else if (folder->replaces) {
-    (void)rename(folder->old_path, folder->destination);
+  if (!check(folder, stage_gather(&folder->stage))) return;
+  int hidden = folder->stage.hidden;
+  if (!folder->replaces) {
+    check(folder, !renameat(hidden, STAGE_FILES, AT_FDCWD, folder->destination));
+  } else if (check(folder, exchange(hidden, folder->destination)) && rescue_users_files(folder)) {
+    (void)renameat(hidden, EARLIER, hidden, STAGE_FILES);  // To be deleted with the stage.
   }
 }
 
