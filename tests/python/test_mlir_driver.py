@@ -142,6 +142,14 @@ REFUSED = {
         caller("main", "f0") + "".join(caller(f"f{i}", f"f{i + 1}", f"f{i + 1}") for i in range(80)) + caller("f80"),
         "expected inlining to add at most 500000 ops",
     ),
+    "wide explosion": (
+        caller("main", "f0")
+        + "".join(caller(f"f{i}", f"f{i + 1}", f"f{i + 1}") for i in range(14))
+        + one_op(f'"stablehlo.tuple"({", ".join(["%x"] * 2000)}) : ({", ".join([T] * 2000)}) -> {T}').replace(
+            "main", "f14"
+        ),
+        "expected inlining to add at most 500000 ops",
+    ),
     "depth": (
         caller("main", "f0") + "".join(caller(f"f{i}", f"f{i + 1}") for i in range(5000)) + caller("f5000"),
         "at most 200 deep",

@@ -70,4 +70,6 @@ def test_recursion_and_runaway_expansion_are_refused():
 
     refused(chain(2, "y = {0}(x)", "local.F1"), 'no recursion, found that the function "F1" calls itself')
     refused(chain(60, "t = {0}(x)  y = {0}(t)", "Neg"), "expand to at most 500000 further nodes")
+    wide = "t = {0}(x)  u = {0}(t)  y = Sum(" + ", ".join(["u"] * 2000) + ")"
+    refused(chain(14, wide, "Neg"), "expand to at most 500000 further nodes")
     refused(chain(5000, "y = {0}(x)", "Neg"), "nested at most 64 deep")

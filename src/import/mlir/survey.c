@@ -3,11 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "import/expansion.h"
 #include "import/mlir/driver.h"
 #include "support/integers.h"
 #include "support/text.h"
 
-enum { MAX_ADDED_OPS = 500000, MAX_NESTING = 200, MAX_PLACES_SHOWN = 4 };
+enum { MAX_NESTING = 200, MAX_PLACES_SHOWN = 4 };
 
 // What a function or a region comes to once its calls are inlined.
 typedef struct {
@@ -99,7 +100,6 @@ static void count_op(Survey *survey, const MlirOp *op) {
     LIST_PUSH(scratch, &survey->operations, operation);
   }
   operation->count++;
-  survey->op_count++;
 }
 
 static bool visit_function(Survey *survey, const MlirOp *function, const Location *caller, Expansion *total);
@@ -129,7 +129,9 @@ static bool reject_nesting(Survey *survey, const Location *location) {
 static bool visit_regions(Survey *survey, const MlirOp *op, Expansion *total);
 
 static bool visit_op(Survey *survey, const MlirOp *op, Expansion *total) {
-  total->op_count = saturating_add(total->op_count, 1);
+  int weight = operation_weight(op->operands.count + op->results.count + op->attributes.count);
+  total->op_count = saturating_add(total->op_count, weight);
+  survey->op_count += weight;
   count_op(survey, op);
   note_obstacle(survey, op);
   FOR_EACH (entry, op->attributes) {
@@ -181,9 +183,9 @@ bool survey_function(Context *context, const Program *program, const MlirOp *fun
   }
   if (!visit_function(&survey, function, function->location, &total)) return false;
   FOR_EACH (operation, survey.operations) LIST_PUSH(&context->arena, &module->operations, *operation);
-  return total.op_count - survey.op_count <= MAX_ADDED_OPS ||
+  return total.op_count - survey.op_count <= MAX_ADDED_OPERATIONS ||
          error_at(context, function->location, "expected inlining to add at most %d ops, found that it adds %" PRId64,
-                  MAX_ADDED_OPS, total.op_count - survey.op_count);
+                  MAX_ADDED_OPERATIONS, total.op_count - survey.op_count);
 }
 
 typedef struct {

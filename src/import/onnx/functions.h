@@ -1,10 +1,12 @@
 // The functions that a model defines for itself. A call is imported as a copy of the function's nodes.
 #pragma once
 
+#include "import/expansion.h"
 #include "import/onnx/proto.h"
 
-// With every call expanded and every unrolled trip counted, beyond the nodes that the file itself has.
-enum { MAX_ADDED_NODES = 500000 };
+static inline int node_weight(const NodeProto *node) {
+  return operation_weight(node->inputs.count + node->outputs.count + node->attributes.count);
+}
 
 // Keyed by domain, name and overload.
 typedef struct {

@@ -127,7 +127,8 @@ static bool import_call(Node *node, const FunctionProto *function) {
 static bool apply_node(Scope *scope, Node *node) {
   ModelImport *import = scope->import;
   const NodeProto *proto = node->proto;
-  if (import->depth > 1 && ++import->inner_node_count > import->inner_node_limit) {
+  if (import->depth > 1) import->inner_node_count += node_weight(proto);
+  if (import->inner_node_count > import->inner_node_limit) {
     return REJECT(node->builder, "expected calls and loops that expand to at most %d nodes, found more",
                   import->inner_node_limit);
   }
@@ -372,7 +373,7 @@ static bool import_main_graph(Scope *scope, const GraphProto *graph) {
 // Any one loop may be unrolled in full, but loops within loops would let a few nodes demand gigabytes.
 static int limit_inner_nodes(const ModelProto *model, const Module *module) {
   enum { FOR_ANY_MODEL = 20000 };
-  int64_t most = MAX_ADDED_NODES;
+  int64_t most = MAX_ADDED_OPERATIONS;
   FOR_EACH (operation, module->operations) most += operation.count;
   return (int)min_of(most,
                      saturating_add(FOR_ANY_MODEL, saturating_multiply(model->expanded_nodes, MAX_UNROLLED_TRIPS)));

@@ -94,10 +94,10 @@ static int64_t survey_function(Survey *survey, const FunctionProto *function) {
 
 static int64_t survey_node(Survey *survey, const FunctionProto *within, const NodeProto *node) {
   const FunctionProto *called = functions_find(&survey->functions, node);
-  survey->node_count++;
+  survey->node_count += node_weight(node);
   count_operation(survey, node);
   if (!called) check_operator(survey, within, node);
-  int64_t expanded = saturating_add(1, called ? survey_function(survey, called) : 0);
+  int64_t expanded = saturating_add(node_weight(node), called ? survey_function(survey, called) : 0);
   FOR_EACH (attribute, node->attributes) {
     if (attribute.tensor) count_weight(survey, attribute.tensor);
     if (attribute.graph) expanded = saturating_add(expanded, survey_graph(survey, within, attribute.graph));
@@ -143,7 +143,7 @@ const char *onnx_survey(Context *context, ModelProto *model, Module *module) {
   Survey survey = {.context = context, .model = model, .module = module, .functions = functions_index(context, model)};
   check_inputs(&survey);
   int64_t expanded = model->expanded_nodes = survey_graph(&survey, NULL, &model->graph);
-  if (survey.fault || expanded - survey.node_count <= MAX_ADDED_NODES) return survey.fault;
+  if (survey.fault || expanded - survey.node_count <= MAX_ADDED_OPERATIONS) return survey.fault;
   return arena_format(&context->arena, "expected calls that expand to at most %d further nodes, found more",
-                      MAX_ADDED_NODES);
+                      MAX_ADDED_OPERATIONS);
 }
