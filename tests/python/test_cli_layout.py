@@ -158,6 +158,7 @@ def test_explains_the_moves_of_a_kernel(cli, tmp_path):
 
 def test_a_drawing_has_a_coloured_cell_for_each_element(cli, tmp_path):
     assert cli("layout", MMA, "--shape", "32x16", "-o", "mma.svg").stdout == ""
+    assert cli("layout", MMA, "--shape", "32x16", "--svg", "-o", "-").stdout == (tmp_path / "mma.svg").read_text()
     groups = ElementTree.parse(tmp_path / "mma.svg").findall(f"{SVG}g")
     assert len(groups) == 32 * 16
     assert groups[8 * 16 + 3].find(f"{SVG}title").text == "(8,3) in T1:3"

@@ -222,8 +222,9 @@ static ExitStatus write_page(const Viewer *viewer, const char *path) {
     if (viewer->sections[i].picture.rows) picture_print(out, &viewer->sections[i].picture);
   }
   char *page = draft_close(&draft);
-  ExitStatus status = path ? output_text_write(path, page) : SUCCESS;
-  if (!path) fputs(page, stdout);
+  bool is_printed = !path || !strcmp(path, "-");
+  ExitStatus status = is_printed ? SUCCESS : output_text_write(path, page);
+  if (is_printed) fputs(page, stdout);
   free(page);
   return status;
 }
