@@ -240,6 +240,8 @@ typedef struct {
 // The CUDA targets give caches only through tegula_cuda_run.
 TEGULA_API TEGULA_MUST_USE tegula_status *tegula_model_step(tegula_model *model, const tegula_tensor *inputs,
                                                             int input_count, tegula_tensor *outputs, int output_count);
+// Whether the model gave the cache, and so may be fed it.
+TEGULA_API bool tegula_cache_belongs_to(const tegula_cache *cache, const tegula_model *model);
 // Accepts NULL. A cache may outlive its model.
 TEGULA_API void tegula_cache_destroy(tegula_cache *cache);
 

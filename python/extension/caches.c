@@ -5,13 +5,12 @@ static const char capsule_name[] = "tegula.cache";
 
 static void destroy_cache(PyObject *capsule) { tegula_cache_destroy(PyCapsule_GetPointer(capsule, capsule_name)); }
 
-PyObject *array_from_cache(const tegula_model *model, tegula_tensor *tensor) {
+PyObject *array_from_cache(tegula_tensor *tensor) {
   const tegula_cache *cache = tensor->data;
   PyObject *owner = PyCapsule_New(tensor->data, capsule_name, destroy_cache);
   if (!owner) return NULL;
   tensor->data = NULL;
-  PyObject *array =
-      PyCapsule_SetContext(owner, (void *)model) ? NULL : array_within(owner, &cache->tensor, cache->strides_bytes);
+  PyObject *array = array_within(owner, &cache->tensor, cache->strides_bytes);
   if (array && cache->is_shared) PyArray_CLEARFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
   Py_DECREF(owner);
   return array;
@@ -20,9 +19,10 @@ PyObject *array_from_cache(const tegula_model *model, tegula_tensor *tensor) {
 bool tensor_from_cache(const tegula_model *model, PyObject *value, tegula_tensor *tensor) {
   PyArrayObject *array = (PyArrayObject *)value;
   PyObject *owner = PyArray_CheckExact(value) ? PyArray_BASE(array) : NULL;
-  if (!owner || !PyCapsule_IsValid(owner, capsule_name) || PyCapsule_GetContext(owner) != model) return false;
-  // An array's shape, strides and type can all be assigned to.
+  if (!owner || !PyCapsule_IsValid(owner, capsule_name)) return false;
   tegula_cache *cache = PyCapsule_GetPointer(owner, capsule_name);
+  if (!tegula_cache_belongs_to(cache, model)) return false;
+  // An array's shape, strides and type can all be assigned to.
   bool is_intact = PyArray_NDIM(array) == cache->tensor.rank && PyArray_DATA(array) == cache->tensor.data &&
                    array_has_type(array, cache->tensor.type);
   for (int axis = 0; is_intact && axis < cache->tensor.rank; axis++)

@@ -66,7 +66,6 @@ static const PackedType packed_types[TEGULA_TYPE_COUNT] = {
 typedef struct {
   PyObject ob_base;
   tegula_cache *cache;
-  const tegula_model *model;  // Only to be compared.
   int device;
   int64_t strides[TEGULA_MAX_RANK];
 } DeviceTensor;
@@ -114,7 +113,7 @@ static bool unpack(const PackedTensor *packed, tegula_tensor *tensor) {
 // The capsule is never marked as consumed, so that dropping it releases the tensor.
 PyObject *tensor_from_gpu(const tegula_model *model, PyObject *value, tegula_tensor *tensor) {
   const DeviceTensor *own = (DeviceTensor *)value;
-  if (Py_IS_TYPE(value, &device_tensor_type) && own->model == model) {
+  if (Py_IS_TYPE(value, &device_tensor_type) && tegula_cache_belongs_to(own->cache, model)) {
     *tensor = (tegula_tensor){tensor->name, TEGULA_CACHE, .data = own->cache};
     return Py_NewRef(value);
   }
@@ -132,7 +131,6 @@ PyObject *device_tensor_from_cache(const tegula_model *model, tegula_tensor *ten
   DeviceTensor *self = PyObject_New(DeviceTensor, &device_tensor_type);
   if (!self) return NULL;
   self->cache = tensor->data;
-  self->model = model;
   self->device = tegula_model_describe(model)->device;
   tensor->data = NULL;
   for (int axis = 0; axis < self->cache->tensor.rank; axis++)

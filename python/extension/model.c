@@ -242,7 +242,7 @@ static tegula_status *call_model(void *state) {
 
 static PyObject *take_output(const tegula_model *model, const Call *call, tegula_tensor *output) {
   if (output->type != TEGULA_CACHE) return value_from_tensor(output);
-  return call->is_on_gpu ? device_tensor_from_cache(model, output) : array_from_cache(model, output);
+  return call->is_on_gpu ? device_tensor_from_cache(model, output) : array_from_cache(output);
 }
 
 static PyObject *execute(const Model *self, Call *call, const Call *calibration, PyObject *options) {

@@ -11,6 +11,7 @@ enum { LEAST_SPARE_ROWS = 64 };
 typedef struct {
   tegula_cache view;  // First, so that the view leads back here.
   const tegula_model *owner;
+  int64_t owner_created_at;
   RowStore *store;
   int axis;
 } CacheHandle;
@@ -18,7 +19,8 @@ typedef struct {
 tegula_cache *cache_create(const tegula_model *owner, RowStore *store, const tegula_tensor *tensor, int axis) {
   CacheHandle *handle = malloc(sizeof(CacheHandle));
   if (!handle) return NULL;
-  *handle = (CacheHandle){{*tensor, .is_shared = store->is_shared}, owner, row_store_retain(store), axis};
+  *handle =
+      (CacheHandle){{*tensor, .is_shared = store->is_shared}, owner, owner->created_at, row_store_retain(store), axis};
   int64_t stride = (int64_t)tegula_type_bytes(tensor->type);
   for (int i = tensor->rank; i-- > 0;) {
     handle->view.strides_bytes[i] = stride;
@@ -30,8 +32,9 @@ tegula_cache *cache_create(const tegula_model *owner, RowStore *store, const teg
   return &handle->view;
 }
 
-bool cache_belongs_to(const tegula_cache *cache, const tegula_model *model) {
-  return ((const CacheHandle *)cache)->owner == model;
+bool tegula_cache_belongs_to(const tegula_cache *cache, const tegula_model *model) {
+  const CacheHandle *handle = (const CacheHandle *)cache;
+  return handle && model && handle->owner == model && handle->owner_created_at == model->created_at;
 }
 
 void tegula_cache_destroy(tegula_cache *cache) {

@@ -42,4 +42,3 @@ void caches_end(CacheRun *run, const Signature *signature);
 // A new user of `store`, for an output whose type and extents are those of `tensor`. `axis` is -1 for one that extends
 // nothing. NULL if there is no memory.
 tegula_cache *cache_create(const tegula_model *owner, RowStore *store, const tegula_tensor *tensor, int axis);
-bool cache_belongs_to(const tegula_cache *cache, const tegula_model *model);

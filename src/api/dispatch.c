@@ -157,7 +157,7 @@ static tegula_status *call_with_caches(Context *context, void *state) {
     const tegula_port *port = input.name ? map_get_named(&call.model->input_ports, input.name) : NULL;
     if (input.type != TEGULA_CACHE || !port || port_kind(port) != PORT_TENSOR) continue;
     const tegula_cache *cache = input.data;
-    if (!cache || !cache_belongs_to(cache, call.model))
+    if (!tegula_cache_belongs_to(cache, call.model))
       return status_create(TEGULA_BAD_ARGUMENT, "input \"%s\": expected a cache that this model gave", input.name);
     fed[feedback.fed_count++] = (FedCache){input.name, cache};
     call.inputs.items[input_index] = cache->tensor;

@@ -11,6 +11,7 @@
 #include "api/sequences.h"
 #include "api/targets.h"
 #include "api/variants.h"
+#include "runtime/clock.h"
 #include "support/cancel.h"
 #include "support/fork.h"
 
@@ -183,6 +184,7 @@ tegula_status *model_create(tegula_status *(*build)(tegula_model *model, void *s
   *result = NULL;
   tegula_model *model = calloc(1, sizeof(tegula_model));
   if (!model) return status_out_of_memory();
+  model->created_at = clock_nanoseconds();
   // A variant would remember a cancelled compilation as the model's fault.
   const bool *cancel = cancel_watch(NULL);
   fork_postpone();

@@ -25,6 +25,7 @@ struct tegula_model {
   Map input_ports, output_ports;   // The description's, by name.
   Map values;                      // Likewise.
   const Target *target;
+  int64_t created_at;  // Tells it from an earlier model at the same address.
   int threads;
   Plan plan;
   State state;

@@ -5,7 +5,6 @@ TEGULA_BLOCK_SEEDS=FIRST:END chooses the seeds.
 
 import contextlib
 import os
-
 from pathlib import Path
 
 import numpy as np

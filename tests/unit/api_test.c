@@ -387,8 +387,13 @@ static void a_cache_grows_in_place_and_outlives_its_model(void **state) {
   expect_status(tegula_model_run(model, inputs, 2, &own, 1), TEGULA_BAD_DATA, "expected type f32, found cache");
   expect_success(tegula_model_step(model, inputs, 2, &own, 1));
   assert_memory_equal(dense, ((float[]){0, 0, 0, 1, 0, 2, 0, 3, 0, 4, 0, 4}), sizeof(dense));
+  assert_true(tegula_cache_belongs_to(caches[0], model));
   tegula_model_destroy(other);
   tegula_model_destroy(model);
+  for (int i = 0; i < 8; i++) {  // Each is likely to get the address of one before it.
+    assert_false(tegula_cache_belongs_to(caches[0], model = open_decoder()));
+    tegula_model_destroy(model);
+  }
   for (int step = 0; step < STEPS; step++) {
     assert_int_equal(caches[step]->tensor.dims[0], step + 1);
     assert_memory_equal(caches[step]->tensor.data, dense, (step + 1) * sizeof(row));
