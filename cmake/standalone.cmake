@@ -7,7 +7,7 @@ if(NOT STANDALONE_CLANG)
 endif()
 
 set(STANDALONE_SOURCES standalone/entry standalone/features cores device device_graphs device_ports device_queue executor
-    failure idle_workspaces pages pool rows setup signature sizes workspace)
+    failure idle_workspaces pages pool rows setup signature sizes state turns workspace)
 list(TRANSFORM STANDALONE_SOURCES REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/runtime/\\0.c")
 list(APPEND STANDALONE_SOURCES ${PROJECT_SOURCE_DIR}/src/support/map.c)
 set(STANDALONE_FOLDER ${PROJECT_BINARY_DIR}/standalone)

@@ -83,7 +83,7 @@ bool take_shapes(const tegula_model *model, TensorShape *shapes, const tegula_te
 
 bool bind_inputs(const tegula_model *model, Workspace *workspace, const tegula_tensor *inputs, int count,
                  Failure *failure) {
-  state_describe(&model->state, workspace);
+  state_describe(&model->plan.signature, workspace->shapes);
   if (!take_shapes(model, workspace->shapes, inputs, count, failure) || !workspace_bind(workspace, failure)) {
     return false;
   }

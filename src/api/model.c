@@ -49,21 +49,41 @@ tegula_status *model_start(tegula_model *model, Compilation *compilation, bool o
 static tegula_status *generate(tegula_model *model, Compilation *compilation) {
   tegula_status *status = model->target->generate(compilation);
   if (status) return status;
-  if (compilation->cache && !compilation->module.has_drawn_key)
-    code_cache_store(compilation->cache, model_take_snapshot(&model->context.arena, model));
+  if (compilation->cache) code_cache_store(compilation->cache, model_take_snapshot(&model->context.arena, model));
   cpu_binary_detach(&compilation->binary, compilation->context, compilation->bytes);
   return NULL;
+}
+
+static SignatureState describe_state(Arena *arena, const Module *module) {
+  int count = module->state_count;
+  TensorShape *shapes = NEW_ARRAY(arena, TensorShape, count);
+  for (int i = 0; i < count; i++) {
+    const Shape *shape = &module->function->inputs.items[module->function->inputs.count - count + i].value->shape;
+    int64_t *extents = NEW_ARRAY(arena, int64_t, shape->rank);
+    for (int axis = 0; axis < shape->rank; axis++) extents[axis] = shape->extents[axis]->value;
+    shapes[i] = (TensorShape){shape->rank, extents};
+  }
+  return (SignatureState){count, module->state_ends_in_key, shapes};
+}
+
+static tegula_status *load(tegula_model *model, Compilation *compilation) {
+  Failure failure;
+  if (!state_create(&model->state, &model->plan.signature, &failure))
+    return status_from_failure(TEGULA_BAD_MODEL, &failure);
+  return model->target->load ? model->target->load(compilation, model) : NULL;
 }
 
 tegula_status *model_compile(tegula_model *model, Compilation *compilation, bool only_inspects) {
   const Module *module = &compilation->module;
   mark_complex_ports(module->function->inputs, module->inputs);
   mark_complex_ports(module->function->outputs, module->outputs);
-  if (!only_inspects) state_create(&model->arena, module, &model->state);
+  SignatureState state = describe_state(&model->arena, module);
   tegula_status *status = compilation_lower(compilation, NULL);
   if (!status) status = model->target->plan(compilation, model);
-  if (!status && !only_inspects && model->target->generate) status = generate(model, compilation);
-  return status || only_inspects || !model->target->load ? status : model->target->load(compilation, model);
+  if (status) return status;
+  model->plan.signature.state = state;
+  if (!only_inspects && model->target->generate) status = generate(model, compilation);
+  return status || only_inspects ? status : load(model, compilation);
 }
 
 // NULL unless the model cannot be compiled before it runs.
@@ -141,7 +161,7 @@ tegula_status *model_load_cached(tegula_model *model, Compilation *compilation, 
   if (!*is_found) return status;
   note_data_files(model, compilation);
   if (model_restore_snapshot(model, snapshot)) prepare_variants(model, compilation);
-  return model->target->load(compilation, model);
+  return load(model, compilation);
 }
 
 static tegula_status *build_model(tegula_model *model, void *state) {
@@ -231,6 +251,7 @@ void tegula_model_destroy(tegula_model *model) {
   if (!model) return;
   fork_postpone();
   idle_workspaces_destroy(&model->idle_workspaces);
+  state_destroy(&model->state);
   variants_destroy(model->variants);
   library_close(model->library);
   kept_files_release(&model->files);

@@ -8,9 +8,9 @@
 
 #include "api/compilation.h"
 #include "api/guard.h"
-#include "api/state.h"
 #include "runtime/device_heap.h"
 #include "runtime/idle_workspaces.h"
+#include "runtime/state.h"
 #include "target/cpu/program.h"
 #include "target/cuda/program.h"
 

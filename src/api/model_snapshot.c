@@ -4,14 +4,12 @@
 
 SNAPSHOT_KNOWS(tegula_port, 288);
 SNAPSHOT_KNOWS(tegula_description, 176);
-SNAPSHOT_KNOWS(Guard, 128);
+SNAPSHOT_KNOWS(Guard, 144);
 
 typedef struct {
   tegula_description description;
   Plan plan;
   Guard guard;
-  int state_count;
-  StateTensor *state;
   bool may_vary;
 } Compiled;
 
@@ -57,17 +55,10 @@ static void snapshot_compiled(Snapshot *snapshot, void *root) {
   snapshot_plan(snapshot, &compiled->plan);
   snapshot_signature(snapshot, &compiled->guard.shapes);
   SNAPSHOT_ARRAY(snapshot, compiled->guard.elements.items, compiled->guard.elements.count);
-  const StateTensor *state = SNAPSHOT_ARRAY(snapshot, compiled->state, compiled->state_count);
-  for (int i = 0; i < compiled->state_count; i++) {
-    SNAPSHOT_ARRAY(snapshot, state[i].shape.extents, state[i].shape.rank);
-    SNAPSHOT_ARRAY(snapshot, state[i].present, state[i].bytes);
-    SNAPSHOT_ARRAY(snapshot, state[i].next, state[i].bytes);
-  }
 }
 
 Bytes model_take_snapshot(Arena *arena, const tegula_model *model) {
-  Compiled compiled = {model->description, model->plan,          model->guard,
-                       model->state.count, model->state.tensors, model->variants != NULL};
+  Compiled compiled = {model->description, model->plan, model->guard, model->variants != NULL};
   return snapshot_take(arena, &compiled, sizeof(compiled), snapshot_compiled);
 }
 
@@ -76,7 +67,6 @@ bool model_restore_snapshot(tegula_model *model, Bytes snapshot) {
   model->description = compiled->description;
   model->plan = compiled->plan;
   model->guard = compiled->guard;
-  model->state = (State){.count = compiled->state_count, .tensors = compiled->state};
   model_index_names(model);
   return compiled->may_vary;
 }

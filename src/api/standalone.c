@@ -67,7 +67,7 @@ static tegula_standalone export_description(Arena *arena, const tegula_model *mo
   };
 }
 
-static tegula_status *check_stands_alone(const tegula_model *model, const Module *module) {
+static tegula_status *make_object(tegula_model *model, Compilation *compilation, void *state) {
   if (model->description.deferred) {
     return status_create(TEGULA_BAD_MODEL,
                          "%s\nthe model cannot stand alone, since it would have no compiler: export it with tensors of "
@@ -75,16 +75,6 @@ static tegula_status *check_stands_alone(const tegula_model *model, const Module
                          "run it with tegula",
                          model->description.deferred);
   }
-  if (!module->state_count) return NULL;
-  return status_create(
-      TEGULA_BAD_MODEL,
-      "the model cannot stand alone, since its variables or its random operators keep state between runs: "
-      "make the variables inputs and outputs and feed the noise as an input, or run it with tegula");
-}
-
-static tegula_status *make_object(tegula_model *model, Compilation *compilation, void *state) {
-  tegula_status *status = check_stands_alone(model, &compilation->module);
-  if (status) return status;
   Order *order = state;
   Context *context = compilation->context;
   const Program *program = &compilation->program;

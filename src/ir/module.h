@@ -79,11 +79,11 @@ typedef struct {
   DeclaredPortList inputs, outputs;  // In the order of the function's.
   DeclaredPortList overridable;      // Constants, which a run may feed instead.
   bool shares_dimensions;            // Several input dimensions are taken to be equal, because they have one name.
-  bool has_drawn_key;                // For random numbers. Each import draws another, so none can stand for the next.
   Guards guards;
   // After those ports the function has this many pairs of an input and an output of one static shape, which users do
   // not see. Each input is zeros in the first run, and then what its output was in the run before.
   int state_count;
+  bool state_ends_in_key;  // Then the last is a u64, which starts as random bits instead.
   int64_t weight_bytes;
 } Module;
 

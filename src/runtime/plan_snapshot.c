@@ -1,9 +1,9 @@
 #include "runtime/plan_snapshot.h"
 
 SNAPSHOT_KNOWS(SignaturePort, 48);
-SNAPSHOT_KNOWS(Signature, 104);
+SNAPSHOT_KNOWS(Signature, 120);
 SNAPSHOT_KNOWS(Step, 248);
-SNAPSHOT_KNOWS(Plan, 168);
+SNAPSHOT_KNOWS(Plan, 184);
 SNAPSHOT_KNOWS(Setup, 48);
 
 // The ports lead into `old_caches`, of which `caches` are the copies.
@@ -29,6 +29,8 @@ void snapshot_signature(Snapshot *snapshot, const Signature *signature) {
   for (int i = 0; i < signature->symbol_count; i++) snapshot_text(snapshot, &symbols[i].name);
   const Requirement *requirements = SNAPSHOT_ARRAY(snapshot, signature->requirements, signature->requirement_count);
   for (int i = 0; i < signature->requirement_count; i++) snapshot_text(snapshot, &requirements[i].message);
+  const TensorShape *shapes = SNAPSHOT_ARRAY(snapshot, signature->state.shapes, signature->state.count);
+  for (int i = 0; i < signature->state.count; i++) SNAPSHOT_ARRAY(snapshot, shapes[i].extents, shapes[i].rank);
 }
 
 static void snapshot_step(Snapshot *snapshot, const Step *step) {

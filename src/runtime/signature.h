@@ -41,6 +41,13 @@ typedef struct {
   const char *message;
 } Requirement;
 
+// The last `count` inputs and outputs, which users do not see. See Module.
+typedef struct {
+  int count;
+  bool ends_in_key;
+  const TensorShape *shapes;
+} SignatureState;
+
 typedef struct {
   SizeProgram sizes;
   int64_t max_extent;
@@ -49,6 +56,7 @@ typedef struct {
   const SignaturePort *inputs, *outputs;
   const Requirement *requirements;
   const SignatureCache *caches;
+  SignatureState state;
 } Signature;
 
 // `slots` starts as the size program's initial slots, or as an earlier call left it.

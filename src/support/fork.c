@@ -5,7 +5,6 @@
 
 static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static _Thread_local int depth;
-static uint32_t generation = 1;
 
 void fork_postpone(void) {
   if (!depth++) pthread_rwlock_rdlock(&gate);
@@ -14,8 +13,6 @@ void fork_postpone(void) {
 void fork_allow(void) {
   if (!--depth) pthread_rwlock_unlock(&gate);
 }
-
-uint32_t fork_generation(void) { return generation; }
 
 // A signal handler that forks cannot wait for the thread that it has interrupted.
 static void close_gate(void) {
@@ -29,7 +26,6 @@ static void open_gate(void) {
 static void start_child(void) {
   gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
   if (depth) pthread_rwlock_rdlock(&gate);
-  generation++;
 }
 
 __attribute__((constructor)) static void handle_forks(void) { pthread_atfork(close_gate, open_gate, start_child); }

@@ -88,10 +88,10 @@ def test_a_hit_has_the_description_the_results_and_the_variants(folder):
         cached.run(None, graph.feeds | {"x0": floats(2, 7, 9, 9)})
 
 
-def test_random_numbers_without_a_seed_are_not_kept(folder):
+def test_random_numbers_without_a_seed_differ_at_each_loading(folder):
     source = single("RandomUniform", shape=[9]).model().SerializeToString()
     assert len({tegula.InferenceSession(source).run(None, {})[0].tobytes() for _ in range(3)}) == 3
-    assert not entries(folder)
+    assert len(entries(folder)) == 1
 
 
 def test_variants_are_found_by_their_guards(tmp_path, folder):

@@ -1,5 +1,6 @@
 """Models compiled to a .so or a .o: their bits, their interface in C, and what is refused."""
 
+import ctypes
 import os
 import pickle
 import platform
@@ -144,7 +145,6 @@ def test_a_missing_cpu_feature_is_an_error(build):
 def test_what_cannot_stand_alone_says_so_and_writes_nothing(build, tmp_path):
     assert "cannot stand alone" in build(single("ReduceSum", X, np.array([1])), status=1)
     assert "cannot stand alone" in build(single("SplitToSequence", X), status=1)
-    assert "random operators" in build(single("RandomUniformLike", X), status=1)
     assert "C identifier" in build(layer(), "model.o", "--prefix", "a-b", status=2)
     assert "another prefix" in build(layer(), "pthread.o", status=1)
     assert not list(tmp_path.iterdir())
@@ -175,7 +175,19 @@ def test_a_link_that_is_killed_is_cleaned_up(program, tmp_path, name, left):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["killer", "source"]
 
 
-def test_variables_and_a_full_disk_leave_nothing(cli, tmp_path):
+def test_each_instance_draws_as_a_loaded_model_does(build):
+    graph = Graph()
+    x = graph.input(X, ["batch", 40])
+    outputs = [graph.add("RandomUniformLike", x, seed=3.0), graph.add("RandomNormalLike", x)]
+    path = build(graph, outputs=outputs)
+    sessions = [tegula.InferenceSession(source) for source in (path, path, graph.model(outputs).SerializeToString())]
+    draws = [[found.tobytes() for found in session.run(None, graph.feeds)] for session in sessions * 2]
+    seeded, unseeded = zip(*draws, strict=True)
+    assert seeded == (seeded[0],) * 3 + (seeded[3],) * 3 and seeded[0] != seeded[3]
+    assert len(set(unseeded)) == 6
+
+
+def test_an_instance_keeps_its_variables(cli, tmp_path):
     (tmp_path / "source").write_text(
         """tosa.variable @kept = dense<1> : tensor<2xi32>
         func.func @main(%new: tensor<2xi32>) -> tensor<2xi32> {
@@ -184,7 +196,22 @@ def test_variables_and_a_full_disk_leave_nothing(cli, tmp_path):
           return %old : tensor<2xi32>
         }"""
     )
-    assert "keep state between runs" in cli("compile", "source", "-o", "model.o", status=1).stderr
+    cli("compile", "source", "-o", "model.so")
+    first, second = (tegula.InferenceSession(tmp_path / "model.so") for _ in range(2))
+
+    def swap(session, *values):
+        return session.run(None, {"arg0": np.int32(values)})[0].tolist()
+
+    assert [swap(first, 2, 3), swap(second, 8, 9), swap(first, 4, 5)] == [[1, 1], [1, 1], [2, 3]]
+    with pytest.raises(tegula.Error, match="expected shape"):
+        swap(first, 6)
+    assert swap(first, 0, 0) == [4, 5]
+    error = ctypes.create_string_buffer(1024)
+    assert ctypes.CDLL(tmp_path / "model.so").model_run_in(error, ctypes.c_size_t(0), None, None, error) == 1
+    assert b"needs an instance" in error.value
+
+
+def test_a_full_disk_leaves_nothing(cli, tmp_path):
     (tmp_path / "source").write_bytes(single("Neg", X).model().SerializeToString())
     assert "cannot write" in cli("compile", "source", "-o", "model.o", status=1, file_bytes=10_000).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["source"]

@@ -7,7 +7,6 @@
 #include "import/onnx/graph.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "import/onnx/captures.h"
 #include "import/onnx/containers.h"
@@ -33,6 +32,9 @@ typedef struct {
   NodeProgress *producer;
 } Definition;
 
+enum { RUNS_FROM_ZERO, RUNS_FROM_KEY, RUN_COUNTERS };
+static const char *const run_counter_names[RUN_COUNTERS] = {"state runs", "state key"};
+
 typedef struct {
   Context *context;
   const ModelProto *model;
@@ -43,7 +45,7 @@ typedef struct {
   Map captures;
   Map homes;  // The scope of each subgraph's node. A graph that is passed to a function is imported elsewhere.
   int depth, inner_node_count, inner_node_limit;
-  Value *run_number;  // The model's state, once it draws random numbers.
+  Value *run_numbers[RUN_COUNTERS];  // The model's state, once it draws random numbers.
   uint64_t stream_count;
 } ModelImport;
 
@@ -323,18 +325,15 @@ Value *onnx_as_scalar(Builder *builder, Value *value, const char *subject, Eleme
   return value->shape.rank ? tensor_reshape(builder, value, &(Shape){0}) : value;
 }
 
-bool onnx_draw_key(Node *node, uint64_t *key) {
-  node->scope->import->module->has_drawn_key = true;
-  if (getentropy(key, sizeof(*key)) == 0) return true;
-  return REJECT(node->builder, "expected a seed from the node or from the system, found neither");
-}
-
-RandomStream onnx_random_stream(Node *node, uint64_t seed) {
+RandomStream onnx_random_stream(Node *node, const uint64_t *seed) {
   ModelImport *import = node->scope->import;
   Context *context = node->context;
-  if (!import->run_number)
-    import->run_number = function_add_input(context, node->builder->function, "state runs", TYPE_U64, &(Shape){0});
-  RandomStream stream = {seed + (import->stream_count++ << 32), scalar_read(context, import->run_number, NULL)};
+  for (int i = 0; i < RUN_COUNTERS && !import->stream_count; i++) {
+    import->run_numbers[i] =
+        function_add_input(context, node->builder->function, run_counter_names[i], TYPE_U64, &(Shape){0});
+  }
+  RandomStream stream = {(seed ? *seed : 0) + (import->stream_count++ << 32),
+                         scalar_read(context, import->run_numbers[seed ? RUNS_FROM_ZERO : RUNS_FROM_KEY], NULL)};
   for (const Scope *scope = node->scope; scope; scope = scope->parent)
     if (scope->trip) stream = random_stream_for_trip(context, stream, scope->trip);
   return stream;
@@ -342,10 +341,14 @@ RandomStream onnx_random_stream(Node *node, uint64_t seed) {
 
 static void count_runs(Builder *builder, const ModelImport *import) {
   Context *context = builder->context;
-  Scalar *next = scalar_binary(context, SCALAR_ADD, scalar_read(context, import->run_number, NULL),
-                               scalar_bits(context, TYPE_U64, 1));
-  function_add_output(context, builder->function, "next state runs", build_map(builder, &(Shape){0}, next));
-  import->module->state_count = 1;
+  for (int i = 0; i < RUN_COUNTERS; i++) {
+    Scalar *next = scalar_binary(context, SCALAR_ADD, scalar_read(context, import->run_numbers[i], NULL),
+                                 scalar_bits(context, TYPE_U64, 1));
+    function_add_output(context, builder->function, arena_format(&context->arena, "next %s", run_counter_names[i]),
+                        build_map(builder, &(Shape){0}, next));
+  }
+  import->module->state_count = RUN_COUNTERS;
+  import->module->state_ends_in_key = true;
 }
 
 static bool import_main_graph(Scope *scope, const GraphProto *graph) {
@@ -366,7 +369,7 @@ static bool import_main_graph(Scope *scope, const GraphProto *graph) {
     locate_value(scope, "output", module->outputs.items[i].name);
     container_add_output(&scope->builder, outputs[i], &module->outputs.items[i]);
   }
-  if (scope->import->run_number) count_runs(&scope->builder, scope->import);
+  if (scope->import->stream_count) count_runs(&scope->builder, scope->import);
   return true;
 }
 

@@ -21,8 +21,6 @@ MUST_USE bool onnx_import_subgraph(Node *node, const GraphProto *graph, const Bu
 const char *onnx_retract_error(Node *node, const char *earlier);
 // A tensor of `type` with one element, at rank 0.
 Value *onnx_as_scalar(Builder *builder, Value *value, const char *subject, ElementType type);
-// From the system, for a node without a seed. False after an error.
-bool onnx_draw_key(Node *node, uint64_t *key);
 // Another stream at each call, which is new in each run and in each trip of a loop. The model then counts its runs, in
-// its state.
-RandomStream onnx_random_stream(Node *node, uint64_t seed);
+// its state. Without a `seed`, each loading of the model has streams of its own.
+RandomStream onnx_random_stream(Node *node, const uint64_t *seed);

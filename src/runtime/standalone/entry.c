@@ -12,6 +12,7 @@
 #include "runtime/setup.h"
 #include "runtime/standalone/features.h"
 #include "runtime/standalone/image.h"
+#include "runtime/state.h"
 #include "support/cancel.h"
 
 typedef tegula_standalone_tensor Tensor;
@@ -22,9 +23,11 @@ struct tegula_instance {
   Plan plan;
   int threads;
   Pages weights;
+  State state;
   IdleWorkspaces idle;
 };
 
+static const tegula_standalone *const description = &standalone_image.description;
 static const Signature *const signature = &standalone_image.plan.signature;
 static atomic_int instance_count;
 
@@ -40,7 +43,6 @@ static Code conclude(bool succeeded, const Failure *failure, Error *error) {
 
 static bool check_cpu(Failure *failure) {
   static atomic_bool is_suitable;
-  const tegula_standalone *description = &standalone_image.description;
   if (is_suitable) return true;
   return is_suitable = features_check(description->features, description->feature_count, failure);
 }
@@ -52,7 +54,8 @@ static bool expect(const void *argument, const char *what, Failure *failure) {
 }
 
 static bool take_shapes(const Tensor *inputs, TensorShape *shapes, Failure *failure) {
-  for (int i = 0; i < signature->input_count; i++) {
+  state_describe(signature, shapes);
+  for (int i = 0; i < description->input_count; i++) {
     if (!expect(inputs, "inputs", failure)) return false;
     const SignaturePort *port = &signature->inputs[i];
     shapes[i] = (TensorShape){inputs[i].rank, inputs[i].dims};
@@ -66,7 +69,7 @@ static size_t room_of(const Tensor *tensor) { return tensor->data ? tensor->byte
 
 static bool bind_inputs(Workspace *workspace, const Tensor *inputs, Failure *failure) {
   if (!take_shapes(inputs, workspace->shapes, failure) || !workspace_bind(workspace, failure)) return false;
-  for (int i = 0; i < signature->input_count; i++) {
+  for (int i = 0; i < description->input_count; i++) {
     size_t needed = (size_t)workspace->slots[signature->inputs[i].bytes];
     if (room_of(&inputs[i]) < needed)
       return report_short_input(failure, signature->inputs[i].name, needed, room_of(&inputs[i]));
@@ -81,7 +84,7 @@ static bool is_fresh(const Workspace *workspace, const Tensor *output) {
 
 // For the outputs that are late, or for the others.
 static bool make_room(Workspace *workspace, const Tensor *outputs, bool is_late, Failure *failure) {
-  for (int i = 0; i < signature->output_count; i++) {
+  for (int i = 0; i < description->output_count; i++) {
     const SignaturePort *port = &signature->outputs[i];
     if (port->is_late != is_late) continue;
     size_t needed = (size_t)workspace->slots[port->bytes];
@@ -112,7 +115,7 @@ static void describe_output(const SignaturePort *port, const int64_t *slots, Ten
 
 static bool run(Workspace *workspace, const Tensor *inputs, Tensor *outputs, Failure *failure) {
   if (!expect(outputs, "outputs", failure)) return false;
-  for (int i = 0; i < signature->output_count; i++) {
+  for (int i = 0; i < description->output_count; i++) {
     workspace->outputs[i] = outputs[i].data;
     workspace->growths[i].owner = is_fresh(workspace, &outputs[i]) ? OWNER_RESULT : OWNER_CALLER;
     workspace->growths[i].room_bytes = room_of(&outputs[i]);
@@ -120,7 +123,7 @@ static bool run(Workspace *workspace, const Tensor *inputs, Tensor *outputs, Fai
   bool succeeded = bind_inputs(workspace, inputs, failure) && make_room(workspace, outputs, false, failure) &&
                    workspace_place(workspace, failure) && fill_caches(workspace, failure) &&
                    plan_execute(workspace, NULL, failure) && make_room(workspace, outputs, true, failure);
-  for (int i = 0; i < signature->output_count; i++) {
+  for (int i = 0; i < description->output_count; i++) {
     if (succeeded) describe_output(&signature->outputs[i], workspace->slots, &outputs[i]);
     if (!is_fresh(workspace, &outputs[i])) continue;
     if (succeeded) {
@@ -134,7 +137,7 @@ static bool run(Workspace *workspace, const Tensor *inputs, Tensor *outputs, Fai
 
 // The file's small pages would make every run slower by some hundredths. Each is dropped once it is copied.
 static bool move_weights(tegula_instance *instance, Failure *failure) {
-  int64_t bytes = standalone_image.description.weight_bytes;
+  int64_t bytes = description->weight_bytes;
   if (!pages_create(&instance->weights, (size_t)bytes)) return failure_out_of_memory(failure, (size_t)bytes, "weights");
   const char *packed = standalone_image.plan.weights;
   Bytes source = {packed, (size_t)bytes, bytes && pages_are_of_file(packed)};
@@ -143,7 +146,7 @@ static bool move_weights(tegula_instance *instance, Failure *failure) {
   return setup_run(&copy, &instance->plan, instance->threads, failure);
 }
 
-const tegula_standalone *MODEL_describe(void) { return &standalone_image.description; }
+const tegula_standalone *MODEL_describe(void) { return description; }
 
 Code MODEL_create(int threads, tegula_instance **instance, Error *error) {
   Failure failure;
@@ -155,7 +158,7 @@ Code MODEL_create(int threads, tegula_instance **instance, Error *error) {
   instance_count++;
   made->plan = standalone_image.plan;
   made->threads = threads > 0 ? threads : cores_available();
-  bool succeeded = move_weights(made, &failure);
+  bool succeeded = state_create(&made->state, signature, &failure) && move_weights(made, &failure);
   if (succeeded) {
     *instance = made;
   } else {
@@ -168,6 +171,7 @@ void MODEL_destroy(tegula_instance *instance) {
   if (!instance) return;
   idle_workspaces_destroy(&instance->idle);
   pages_destroy(&instance->weights);
+  state_destroy(&instance->state);
   free(instance);
   // So that the library can be unloaded.
   if (!--instance_count) pool_stop();
@@ -178,7 +182,11 @@ Code MODEL_run(tegula_instance *instance, const Tensor *inputs, Tensor *outputs,
   if (!expect(instance, "an instance", &failure)) return conclude(false, &failure, error);
   Workspace *workspace = workspace_borrow(&instance->idle, &instance->plan, instance->threads, cancel);
   if (!workspace) return conclude(failure_out_of_memory(&failure, 0, "a workspace"), &failure, error);
-  bool succeeded = run(workspace, inputs, outputs, &failure);
+  bool succeeded = state_acquire(&instance->state, workspace, &failure);
+  if (succeeded) {
+    succeeded = run(workspace, inputs, outputs, &failure);
+    state_release(&instance->state, succeeded);
+  }
   workspace_return(&instance->idle, workspace);
   if (!succeeded && cancel_is_requested(cancel)) return report(TEGULA_STANDALONE_CANCELLED, &failure, error);
   return conclude(succeeded, &failure, error);
@@ -189,12 +197,12 @@ static bool measure(const Tensor *inputs, Tensor *outputs, size_t *memory_bytes,
   int64_t slots[signature->sizes.slot_count + 1];
   memcpy(slots, signature->sizes.initial_slots, signature->sizes.slot_count * sizeof(int64_t));
   if (!take_shapes(inputs, shapes, failure) || !signature_bind(signature, shapes, slots, failure)) return false;
-  for (int i = 0; outputs && i < signature->output_count; i++) {
+  for (int i = 0; outputs && i < description->output_count; i++) {
     const SignaturePort *port = &signature->outputs[i];
     describe_output(port, slots, &outputs[i]);
     if (!port->is_late) continue;
     outputs[i].bytes = 0;
-    memcpy(outputs[i].dims, standalone_image.description.outputs[i].dims, port->rank * sizeof(int64_t));
+    memcpy(outputs[i].dims, description->outputs[i].dims, port->rank * sizeof(int64_t));
   }
   if (memory_bytes) *memory_bytes = workspace_lent_bytes(&standalone_image.plan, slots);
   return true;
@@ -208,6 +216,11 @@ Code MODEL_measure(const Tensor *inputs, Tensor *outputs, size_t *memory_bytes, 
 Code MODEL_run_in(void *memory, size_t memory_bytes, const Tensor *inputs, Tensor *outputs, Error *error) {
   Failure failure;
   if (!check_cpu(&failure)) return report(TEGULA_STANDALONE_WRONG_CPU, &failure, error);
+  if (signature->state.count) {
+    failure_report(&failure,
+                   "the model keeps variables or counts its runs for random numbers, and so needs an instance");
+    return conclude(false, &failure, error);
+  }
   size_t needed;
   if (!expect(memory, "memory", &failure) || !measure(inputs, NULL, &needed, &failure))
     return conclude(false, &failure, error);

@@ -66,7 +66,8 @@ typedef struct tegula_instance tegula_instance;
 const tegula_standalone *MODEL_describe(void);
 
 // An instance keeps the weights in huge pages, and memory and threads from run to run. `threads` is for each run; 0
-// means all that the process may use. Any number of threads may run one instance at once.
+// means all that the process may use. Any number of threads may run one instance at once. It also holds the model's
+// variables and the state of its random numbers, if there are any; its runs then take turns.
 tegula_standalone_code MODEL_create(int threads, tegula_instance **instance, tegula_standalone_error *error);
 void MODEL_destroy(tegula_instance *instance);
 
@@ -83,7 +84,7 @@ tegula_standalone_code MODEL_measure(const tegula_standalone_tensor *inputs, teg
                                      size_t *memory_bytes, tegula_standalone_error *error);
 
 // As MODEL_run, on the calling thread alone and with no allocation. Every output needs its `data`. `memory` may have
-// any alignment and contents, and is free again after the call.
+// any alignment and contents, and is free again after the call. A model with variables or random numbers refuses.
 tegula_standalone_code MODEL_run_in(void *memory, size_t memory_bytes, const tegula_standalone_tensor *inputs,
                                     tegula_standalone_tensor *outputs, tegula_standalone_error *error);
 

@@ -8,9 +8,10 @@
 #include "support/text.h"
 #include "target/standalone/embedded.h"
 
-// The memory that a run on one thread needs; -1 if that depends on the inputs.
+// The memory that a run on one thread needs; -1 if that depends on the inputs, or if there can be no such run.
 static int64_t fixed_bytes(Arena *scratch, const StandaloneImage *image) {
   const Signature *signature = &image->plan.signature;
+  if (signature->state.count) return -1;
   TensorShape *shapes = NEW_ARRAY(scratch, TensorShape, signature->input_count);
   for (int i = 0; i < signature->input_count; i++)
     shapes[i] = (TensorShape){image->description.inputs[i].rank, image->description.inputs[i].dims};

@@ -8,23 +8,16 @@
 #include "ops/broadcast.h"
 
 // The seed is a float, except in Dropout.
-static bool open_stream(Node *node, AttributeType seed_type, RandomStream *stream) {
+static RandomStream open_stream(Node *node, AttributeType seed_type) {
   const AttributeProto *seed = node_attribute(node, "seed", seed_type);
-  uint64_t key = 0;
-  if (seed) {
-    key = seed_type == ATTRIBUTE_FLOAT ? bits_from_double(TYPE_F32, seed->number) : (uint64_t)seed->integer;
-  } else if (!onnx_draw_key(node, &key)) {
-    return false;
-  }
-  *stream = onnx_random_stream(node, key);
-  return true;
+  if (!seed) return onnx_random_stream(node, NULL);
+  uint64_t bits = seed_type == ATTRIBUTE_FLOAT ? bits_from_double(TYPE_F32, seed->number) : (uint64_t)seed->integer;
+  return onnx_random_stream(node, &bits);
 }
 
 // From 0 up to but without 1.
 static Scalar *draw_fraction(Node *node, AttributeType seed_type, const Shape *shape, Math m) {
-  RandomStream stream;
-  return open_stream(node, seed_type, &stream) ? random_uniform(m.context, stream, shape, number(m, 0), number(m, 1))
-                                               : NULL;
+  return random_uniform(m.context, open_stream(node, seed_type), shape, number(m, 0), number(m, 1));
 }
 
 // The shape is that of the input, if there is one.
@@ -33,9 +26,8 @@ static Value *import_distribution(Node *node) {
   Value *like = node->inputs[0];
   Math m = {node->context, like ? like->type : TYPE_F32};
   Shape shape = like ? like->shape : (Shape){0};
-  RandomStream stream;
   if ((!like && !node_shape(node, (ListSource){"shape", 0, INT_MAX}, &shape)) || !check_shape(node->builder, &shape) ||
-      !node_element_type(node, "dtype", &m.type) || !open_stream(node, ATTRIBUTE_FLOAT, &stream)) {
+      !node_element_type(node, "dtype", &m.type)) {
     return NULL;
   }
   if (!type_is_float(m.type))
@@ -43,7 +35,8 @@ static Value *import_distribution(Node *node) {
   Scalar *first = number(m, node_float(node, is_normal ? "mean" : "low", 0));
   Scalar *second = number(m, node_float(node, is_normal ? "scale" : "high", 1));
   return build_map(node->builder, &shape,
-                   (is_normal ? random_normal : random_uniform)(m.context, stream, &shape, first, second));
+                   (is_normal ? random_normal : random_uniform)(m.context, open_stream(node, ATTRIBUTE_FLOAT), &shape,
+                                                                first, second));
 }
 
 static Value *import_bernoulli(Node *node) {
@@ -52,21 +45,18 @@ static Value *import_bernoulli(Node *node) {
   ElementType type = chances->type;
   Math m = {node->context, type_computed_in(type)};
   Scalar *fraction = draw_fraction(node, ATTRIBUTE_FLOAT, shape, m);
-  if (!fraction || !node_element_type(node, "dtype", &type)) return NULL;
+  if (!node_element_type(node, "dtype", &type)) return NULL;
   Scalar *is_one = is_less(m, fraction, broadcast_read_widened(m.context, chances, shape));
   return build_map(node->builder, shape, scalar_convert(m.context, type, is_one));
 }
 
 static Value *import_multinomial(Node *node) {
   ElementType type = TYPE_I32;
-  RandomStream stream;
-  if (!node_check_rank(node, 0, 2, 2) || !node_element_type(node, "dtype", &type) ||
-      !open_stream(node, ATTRIBUTE_FLOAT, &stream))
-    return NULL;
+  if (!node_check_rank(node, 0, 2, 2) || !node_element_type(node, "dtype", &type)) return NULL;
   if (type != TYPE_I32 && type != TYPE_I64)
     return REJECT(node->builder, "expected i32 or i64 as the dtype, found %s", type_info[type].spelling);
   Expr *count = expr_constant(node->context, node_integer(node, "sample_size", 1));
-  Value *classes = tensor_random_classes(node->builder, stream, node->inputs[0], count);
+  Value *classes = tensor_random_classes(node->builder, open_stream(node, ATTRIBUTE_FLOAT), node->inputs[0], count);
   return classes ? tensor_convert(node->builder, classes, type) : NULL;
 }
 
@@ -100,7 +90,6 @@ static Value *import_dropout(Node *node) {
                  both(m, unary(m, SCALAR_NOT, is_below(m, ratio, 0)), is_below(m, ratio, 1)),
                  "expected a ratio of at least 0 and below 1, found another");
   Scalar *fraction = draw_fraction(node, ATTRIBUTE_INTEGER, shape, m);
-  if (!fraction) return NULL;
   Value *mask = node->outputs[1] = build_map(
       node->builder, shape, scalar_convert(m.context, mask_type, binary(m, SCALAR_LESS_EQUAL, ratio, fraction)));
   Scalar *kept = multiply(m, broadcast_read_widened(m.context, input, shape),

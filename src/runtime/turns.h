@@ -4,11 +4,11 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdint.h>
+#include <sys/types.h>
 
 // Zeroed, it is free.
 typedef struct {
-  _Atomic uint32_t holder;  // The fork generation of the process in which it was taken.
+  _Atomic pid_t holder;  // The process in which it was taken.
   atomic_int waiter_count;
 } Turns;
 

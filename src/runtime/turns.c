@@ -1,4 +1,4 @@
-#include "api/turns.h"
+#include "runtime/turns.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -6,11 +6,10 @@
 #include <unistd.h>
 
 #include "support/cancel.h"
-#include "support/fork.h"
 
 bool turn_begin(Turns *turns, const bool *cancel) {
   static const struct timespec between_looks = {.tv_nsec = 20000000};
-  uint32_t own = fork_generation();
+  pid_t own = getpid();
   while (atomic_exchange(&turns->holder, own) == own) {
     if (cancel_is_requested(cancel)) return false;
     turns->waiter_count++;
