@@ -10,16 +10,16 @@
 #include "ops/sizes.h"
 #include "ops/sort.h"
 
+enum { RUN_LENGTH = 32, FEWEST_IN_RUNS = 1 << 17 };
+
 static Scalar *present_element(Context *context, Value *list) {
   return scalar_read(context, list, shape_variables(context, &list->shape));
 }
 
-Value *tensor_positions_where(Builder *builder, SymbolicEvaluator *evaluator, const Shape *shape, Scalar *holds) {
+// `offset` at each point of `shape`, in order, where `holds`.
+static Value *collect(Builder *builder, SymbolicEvaluator *evaluator, const Shape *shape, Scalar *holds, Expr *offset) {
   Context *context = builder->context;
   Math m = {context, TYPE_I64};
-  Expr *total = shape_element_count(context, shape);
-  if (expr_is(total, 0) || holds == scalar_bits(context, TYPE_BOOL, 1))
-    return tensor_iota(builder, TYPE_I64, &(Shape){1, {total}}, 0);
   Reduction all = reduction_over(context, shape, axes_between(0, shape->rank), false);
   Scalar *increment = scalar_convert(context, TYPE_I64, holds);
   Value *sum = reduction_build(builder, &all, SCALAR_ADD, increment, scalar_accumulator(context, TYPE_I64, 0));
@@ -29,11 +29,41 @@ Value *tensor_positions_where(Builder *builder, SymbolicEvaluator *evaluator, co
   if (expr_is(count, 0)) return tensor_iota(builder, TYPE_I64, &initial[0]->shape, 0);
   Op *fill = build_update(builder, &(Shape){0}, shape, 2, initial);
   Scalar *filled = scalar_read(context, fill->results.items[1], NULL);
-  Scalar *offset = scalar_index(context, shape_linearize(context, shape, shape_variables(context, shape)));
-  update_add_store(context, fill, 0, (Expr *[]){expr_data(context, filled, count)}, offset,
+  update_add_store(context, fill, 0, (Expr *[]){expr_data(context, filled, count)}, scalar_index(context, offset),
                    expr_condition_true(context, holds));
   update_add_store(context, fill, 1, NULL, add(m, filled, increment), NULL);
   return fill->results.items[0];
+}
+
+// Filling goes one element at a time, so it passes over the runs in which vectors have found nothing.
+static Value *collect_by_runs(Builder *builder, SymbolicEvaluator *evaluator, Value *mask) {
+  Context *context = builder->context;
+  Expr *total = shape_element_count(context, &mask->shape), *length = expr_constant(context, RUN_LENGTH);
+  Shape runs = {2, {expr_ceil_divide(context, total, length), length}};
+  Expr *offset = shape_linearize(context, &runs, shape_variables(context, &runs));
+  Value *flags = build_map(builder, &runs,
+                           scalar_guard(context, expr_condition_less(context, offset, total),
+                                        scalar_read(context, mask, shape_delinearize(context, &mask->shape, offset)),
+                                        scalar_bits(context, TYPE_BOOL, 0)));
+  Reduction along = reduction_over(context, &runs, axis_bit(1), false);
+  Value *has_any = reduction_build(builder, &along, SCALAR_OR, scalar_read(context, flags, along.indices),
+                                   scalar_accumulator(context, TYPE_BOOL, 0));
+  Value *busy = tensor_positions_where(builder, evaluator, &has_any->shape, present_element(context, has_any));
+  Shape visited = {2, {busy->shape.extents[0], length}};
+  Expr **place = shape_variables(context, &visited);
+  place[0] = expr_data(context, scalar_read(context, busy, place), runs.extents[0]);
+  return collect(builder, evaluator, &visited, scalar_read(context, flags, place),
+                 shape_linearize(context, &runs, place));
+}
+
+Value *tensor_positions_where(Builder *builder, SymbolicEvaluator *evaluator, const Shape *shape, Scalar *holds) {
+  Context *context = builder->context;
+  Expr *total = shape_element_count(context, shape);
+  if (expr_is(total, 0) || holds == scalar_bits(context, TYPE_BOOL, 1))
+    return tensor_iota(builder, TYPE_I64, &(Shape){1, {total}}, 0);
+  if (holds->is_dynamic && expr_estimate(total) >= FEWEST_IN_RUNS)
+    return collect_by_runs(builder, evaluator, build_map(builder, shape, holds));
+  return collect(builder, evaluator, shape, holds, shape_linearize(context, shape, shape_variables(context, shape)));
 }
 
 static Expr *data_position(Context *context, Scalar *position, Expr *extent) {
