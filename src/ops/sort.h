@@ -8,3 +8,5 @@
 // `count`: the last gets the i32 positions that the elements came from.
 void tensor_sort(Builder *builder, int count, Value *const *operands, int axis, ScalarFunction goes_before,
                  Value **results);
+// Into ascending order, and several times as fast.
+Value *tensor_sort_integers(Builder *builder, Value *integers, int axis);

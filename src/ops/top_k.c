@@ -3,13 +3,14 @@
 #include "ops/top_k.h"
 
 #include "ops/bits.h"
+#include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/reduction.h"
 #include "ops/sort.h"
 #include "ops/view.h"
 
 // Up to this many passes over the elements take less time than sorting them.
-enum { MAX_PICKED = 512 };
+enum { MAX_PICKED = 320 };
 // For up to this many, groups save nothing.
 enum { MAX_UNGROUPED = 4, MAX_GROUP_SIZE = 256 };
 
@@ -75,11 +76,16 @@ static Value *take_first(Builder *builder, Value *value, int axis, Expr *k) {
   return tensor_slice_axis(builder, value, axis, (Span){expr_constant(builder->context, 0), k, 1});
 }
 
+static Value *complement(Builder *builder, Value *keys) {
+  Context *context = builder->context;
+  return build_map(builder, &keys->shape,
+                   scalar_unary(context, SCALAR_NOT, broadcast_read(context, keys, &keys->shape)));
+}
+
 static Value *greatest_keys(Builder *builder, Value *keys, int axis, Expr *k) {
   if (k->bounds.max <= MAX_PICKED) return pick_in_turn(builder, keys, axis, k);
-  Value *sorted[2];
-  tensor_sort(builder, 1, &keys, axis, (ScalarFunction){is_more_extreme, &(ScalarOpcode){SCALAR_MAX}}, sorted);
-  return take_first(builder, sorted[0], axis, k);
+  Value *least = take_first(builder, tensor_sort_integers(builder, complement(builder, keys), axis), axis, k);
+  return least ? complement(builder, least) : NULL;
 }
 
 // About the square root of length / k, which balances the groups against the candidates. There are at least k groups.

@@ -20,6 +20,16 @@ def test_nonzero(dtype):
     check(dynamic("NonZero", first), *([x] for x in [*others, np.zeros((2, 2, 2), dtype)]))
 
 
+def test_nonzero_of_a_large_sparse_mask():
+    graph = Graph()
+    x = graph.input(np.zeros((1, 2051), bool), ["n", 2051])
+    graph.add("NonZero", x)
+    random = np.random.default_rng(0)
+    masks = [random.random((rows, 2051)) < share for rows, share in [(3, 0.004), (2, 1), (0, 1)]]
+    masks[0][-1, -1] = True
+    check(graph, *([mask] for mask in masks))
+
+
 def test_nonzero_of_special_values_and_shapes():
     check(single("NonZero", np.float32([0, -0.0, np.nan, 2])))
     check(single("NonZero", floats(2, 0)))
@@ -72,6 +82,27 @@ def test_top_k_of_long_rows():
     check(dynamic("TopK", rows[0], [k], outputs=2), *([x] for x in rows[1:]))
     check(single("TopK", rows[2].T.copy(), [k], axis=0, largest=0, outputs=2))
     check(single("TopK", rows[1], np.array([k]), outputs=2), [rows[1], np.array([1])], [rows[1], np.array([0])])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_top_k_sorts_rows_on_either_side_of_each_power_of_two(dtype):
+    graph = dynamic("TopK", np.zeros((2, 1), dtype), np.array([1]), outputs=2)
+    session = graph.session("cpu")
+    for length in sorted({2**bits + step for bits in range(16) for step in (-1, 0, 1)}):
+        x = integers(2, length, low=-length // 3, high=length // 3, dtype=dtype)
+        expected = np.argsort(-x, kind="stable")
+        values, positions = session.run(None, dict(zip(graph.feeds, [x, np.array([length])], strict=True)))
+        np.testing.assert_array_equal(positions, expected)
+        np.testing.assert_array_equal(values, np.take_along_axis(x, expected, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float64])
+@pytest.mark.parametrize("width", [2, 3, 4, 8])
+def test_the_columns_of_short_rows_are_dealt_out(dtype, width):
+    graph, x = Graph(), integers(75, width, low=0, high=99, dtype=dtype)
+    columns = graph.add("Split", x, num_outputs=width, axis=1, outputs=width)
+    graph.add("Sub", graph.add("Cast", graph.add("Max", *columns), to=1), graph.add("Cast", columns[1], to=1))
+    check_equals(graph, x.max(1, keepdims=True).astype(np.float32) - x[:, 1:2].astype(np.float32))
 
 
 def test_top_k_of_special_values_and_in_opset_9():

@@ -67,7 +67,7 @@ static void a_sort_is_stable_at_any_length_even_with_a_loose_comparator(void **s
                 (ScalarFunction){apply_binary, &(ScalarOpcode){length % 2 ? SCALAR_LESS : SCALAR_LESS_EQUAL}}, results);
     expect_result(&builder, results[1], (const void *[]){keys}, expected, length * sizeof(int32_t));
     builder.function->outputs.items[0].value = results[0];
-    expect_count(text_after(*state, "legalize", function_text(*state, builder.function)), "kernel", 4);
+    expect_count(text_after(*state, "legalize", function_text(*state, builder.function)), "kernel", 5);
   }
 }
 

@@ -1,11 +1,11 @@
-// Four gathers whose elements are neighbours in memory are one transposition: each lane's four elements are loaded
-// together, and shuffles within blocks of four lanes sort them out, at a fraction of the cost.
+// Four gathers of 32 bits whose elements are neighbours in memory are one transposition: each lane's four elements are
+// loaded together, and shuffles within blocks of four lanes sort them out, at a fraction of the cost.
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "support/integers.h"
 #include "target/llvm/emitter.h"
 
-enum { BLOCK = 4, MAX_TRANSPOSED_LANES = 16 };
+enum { BLOCK = 4, MAX_DEALT = 8, MAX_TRANSPOSED_LANES = 16 };
 
 // The blocks of lanes first, first + BLOCK, ..., end to end.
 static LLVMValueRef load_blocks(Emitter *emitter, const Scalar *read, unsigned first, unsigned count) {
@@ -45,7 +45,7 @@ static void transpose(Emitter *emitter, Scalar *const *reads, unsigned lanes) {
 // The lane count of a gather at a fixed stride, or 0.
 static unsigned strided_lanes(Context *context, const Scalar *read) {
   Expr *offset = read->indices[0];
-  if (type_bytes(read->type) != 4 || offset->has_data || (read->expr && read->expr->has_data)) return 0;
+  if (value_is(read->tensor, OP_REGISTER) || offset->has_data || (read->expr && read->expr->has_data)) return 0;
   Expr *stride = expr_uses(offset, LANE_VARIABLE) ? expr_stride(context, offset, LANE_VARIABLE) : NULL;
   if (!stride || expr_is(stride, 1)) return 0;
   Term term = expr_term(lane_terms(context, offset), 0);
@@ -56,7 +56,7 @@ static unsigned strided_lanes(Context *context, const Scalar *read) {
   return 0;
 }
 
-// Rows shorter than a block that lie end to end are one long vector, which is dealt out.
+// Short rows that lie end to end are one long vector, which is dealt out.
 static void deinterleave(Emitter *emitter, Scalar *const *reads, unsigned count, unsigned lanes) {
   Context *context = emitter->context;
   Expr *start = expr_substitute(context, reads[0]->indices[0], LANE_VARIABLE, expr_constant(context, 0));
@@ -80,9 +80,9 @@ static void emit_run(Emitter *emitter, const Map *wanted, Scalar *first, unsigne
   ScalarList run = {0};
   for (Scalar *read = first; map_get(wanted, read); read = neighbour(context, read, 1))
     LIST_PUSH(&context->scratch, &run, read);
-  if (run.count < BLOCK) {
-    bool is_dense =
-        run.count > 1 && !first->expr && expr_is(expr_stride(context, first->indices[0], LANE_VARIABLE), run.count);
+  if (run.count < BLOCK || type_bytes(first->type) != 4) {
+    bool is_dense = run.count > 1 && run.count <= MAX_DEALT && !first->expr &&
+                    expr_is(expr_stride(context, first->indices[0], LANE_VARIABLE), run.count);
     if (is_dense) deinterleave(emitter, run.items, (unsigned)run.count, lanes);
     return;
   }
