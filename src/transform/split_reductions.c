@@ -9,7 +9,6 @@
 #include "transform/contraction.h"
 #include "transform/passes.h"
 #include "transform/quotients.h"
-#include "transform/schedule.h"
 
 enum { MIN_SPLIT_POINTS = 1 << 17, FEW_RESULTS = 128, MIN_CHUNKS = 8, MAX_CHUNKS = 32, MIN_PIXELS = 32 };
 // For one accumulator; a sum along memory has some for each lane. Up to four times as many are left alone.
@@ -59,10 +58,9 @@ static void reduce_partial_results(Context *context, Op *op, Value *partial, Exp
 
 // NULL if the reduction has enough results or is short.
 static Expr *chunks_for_threads(Context *context, const Op *op, const Expr *extent) {
-  const Domain *domain = &op->domain;
-  Expr *points = domain_size(context, domain, 0, domain->count);
+  Expr *points = generic_point_count(context, op);
   if (!expr_is_constant(points) || points->value < MIN_SPLIT_POINTS ||
-      domain_size(context, domain, 0, domain->parallel_count)->value > FEW_RESULTS)
+      generic_result_count(context, op)->value > FEW_RESULTS)
     return NULL;
   return expr_constant(context, count_chunks(extent->value));
 }
@@ -73,7 +71,7 @@ static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
   Scalar *update = op->accumulators.items[0].update;
   const Scalar *read = largest_plain_read(context, update);
   if (!read || generic_combiner(op) != SCALAR_ADD || !type_is_float(update->type)) return NULL;
-  Expr *steps = domain_size(context, domain, domain->parallel_count, domain->count);
+  Expr *steps = generic_step_count(context, op);
   // Attention's rows are better kept whole, to be fused with what is around them.
   for (int loop = 0; loop < domain->parallel_count; loop++) {
     if (domain->extents[loop] == steps) return NULL;
@@ -82,8 +80,8 @@ static Expr *chunks_for_accuracy(Context *context, const Op *op, Expr *extent) {
   int64_t terms = is_along_memory ? CHUNK_TERMS * ACCUMULATORS_ALONG_MEMORY : CHUNK_TERMS;
   // A symbol may be far above its estimate. Rows along memory can afford that, and products are not worth a second
   // kernel for it.
-  bool is_total = expr_is(domain_size(context, domain, 0, domain->parallel_count), 1);
-  bool plans_for_longest = is_total || (!is_along_memory && !match_contraction(op, (Scalar *[2]){0}));
+  bool is_total = expr_is(generic_result_count(context, op), 1);
+  bool plans_for_longest = is_total || (!is_along_memory && !is_contraction(op));
   if ((plans_for_longest ? steps->bounds.max : expr_estimate(steps)) <= 4 * terms) return NULL;
 
   Expr *chunks = expr_ceil_divide(context, steps, expr_constant(context, terms));
@@ -127,8 +125,7 @@ static void split_by_rows(Builder *builder, Op *op) {
   int loop = domain->parallel_count, vector = generic_vector_loop(op);
   const Scalar *read = largest_plain_read(context, op->accumulators.items[0].update);
   if (!read || vector < 0 || domain->count < loop + 2 || !value_is(read->tensor, OP_GENERIC) ||
-      !match_contraction(read->tensor->op, (Scalar *[2]){0}) ||
-      typical_stride(context, read_offset(context, read), vector) != 1)
+      !is_contraction(read->tensor->op) || typical_stride(context, read_offset(context, read), vector) != 1)
     return;
   Expr *image = expr_multiply(context, domain->extents[vector], domain_size(context, domain, loop, domain->count));
   if (expr_is_constant(image) && image->value >= MIN_SPLIT_POINTS && domain->extents[loop]->value >= MIN_ROWS)
@@ -158,8 +155,7 @@ static bool match_channels(Context *context, const Op *op, Channels *channels) {
   if (channels->group >= 0)
     expected =
         expr_add(context, expected, expr_multiply(context, channels->members, domain_variable(context, domain, first)));
-  return channel == expected && expr_estimate(domain_size(context, domain, domain->parallel_count, domain->count)) >=
-                                    MIN_PIXELS * channels->members->value;
+  return channel == expected && expr_estimate(generic_step_count(context, op)) >= MIN_PIXELS * channels->members->value;
 }
 
 // The channels become the innermost parallel loop.
