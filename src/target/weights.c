@@ -3,7 +3,7 @@
 #include "runtime/pages.h"
 #include "support/integers.h"
 #include "target/buffer_layout.h"
-#include "transform/uses.h"
+#include "transform/common/uses.h"
 
 WeightLayout weight_layout(Context *context, const Function *function) {
   Arena *arena = &context->arena;

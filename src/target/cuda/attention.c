@@ -12,7 +12,7 @@
 #include "target/cuda/convert.h"
 #include "target/cuda/epilogue.h"
 #include "target/cuda/mma.h"
-#include "transform/predicate.h"
+#include "transform/vector/predicate.h"
 
 enum {
   STEP = ATTENTION_STEP,

@@ -2,7 +2,7 @@
 
 #include "support/integers.h"
 #include "target/cuda/stage.h"
-#include "transform/bounder.h"
+#include "transform/common/bounder.h"
 
 enum {
   BLOCK_WARPS = 4,

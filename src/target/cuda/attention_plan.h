@@ -1,8 +1,8 @@
 // How a grid shares out an online attention: which of its loops are batches, rows and features, and the tiles of each.
 #pragma once
 
+#include "transform/common/online_attention.h"
 #include "transform/machine.h"
-#include "transform/online_attention.h"
 
 // A warp's rows, and the depth, the keys and the features of one step of a product.
 enum { ATTENTION_STEP = 16 };

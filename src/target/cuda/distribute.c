@@ -6,7 +6,7 @@
 #include "target/cuda/product.h"
 #include "target/cuda/spread.h"
 #include "target/cuda/transpose.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 static void distribute_group(Context *context, Function *function, Op *kernel, Block ops) {
   int count = WARP_THREADS;

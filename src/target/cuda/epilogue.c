@@ -3,7 +3,7 @@
 #include "support/integers.h"
 #include "target/cuda/convert.h"
 #include "target/llvm/emit.h"
-#include "transform/predicate.h"
+#include "transform/vector/predicate.h"
 
 enum { SECTOR_BYTES = 32 };
 

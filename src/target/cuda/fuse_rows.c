@@ -1,9 +1,9 @@
 // Joins runs of kernels that work row by row, as softmax and normalisations do, into one launch with a block for each
 // row. Nothing is computed twice. A row's intermediates go to shared memory, unless they may be too long for it.
 #include "target/cuda/pipeline.h"
-#include "transform/contraction.h"
-#include "transform/fusion_group.h"
-#include "transform/online_attention.h"
+#include "transform/common/contraction.h"
+#include "transform/common/online_attention.h"
+#include "transform/tile/fusion_group.h"
 
 enum { MAX_ROW_POINTS = 1 << 15, MAX_ROW_BYTES = 16 << 10, MAX_STRIDED_POINTS = 1 << 17 };
 

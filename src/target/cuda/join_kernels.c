@@ -1,7 +1,7 @@
 // Makes one launch of neighbouring kernels that are each too small to need more than a block, such as the gates of a
 // recurrent step. A launch takes longer than such work does.
 #include "target/cuda/pipeline.h"
-#include "transform/contraction.h"
+#include "transform/common/contraction.h"
 
 enum { MOST_POINTS = 2048, MOST_JOINED = 16 };
 

@@ -1,7 +1,7 @@
 #include "target/cuda/matrix.h"
 
 #include "support/integers.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 enum { ROW_VARIABLE = LANE_VARIABLE - 2 };
 

@@ -2,8 +2,8 @@
 // this hides it, along with whatever the kernel does before it needs more than weights: addresses, and their fetch.
 #include "target/cuda/pipeline.h"
 #include "target/weights.h"
-#include "transform/generic.h"
-#include "transform/uses.h"
+#include "transform/common/generic.h"
+#include "transform/common/uses.h"
 
 static bool follows(const Op *follow, const Value *buffer) {
   FOR_EACH (operand, follow->operands) {

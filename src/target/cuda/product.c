@@ -6,7 +6,7 @@
 #include "support/integers.h"
 #include "target/cuda/product_tiling.h"
 #include "target/cuda/spread.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 // The loops of the grid. Blocks that run together cover a band of a few tiles' rows, and so share both operands.
 enum { BATCH_LOOP, SPLIT_LOOP, BAND_LOOP, COLUMN_LOOP, ROW_LOOP, GRID_LOOPS, MAX_BAND_TILES = 12 };

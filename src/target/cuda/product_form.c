@@ -1,7 +1,7 @@
 #include "target/cuda/product_form.h"
 
 #include "support/integers.h"
-#include "transform/contraction.h"
+#include "transform/common/contraction.h"
 
 // Below these most of even the smallest tile would be padding.
 enum { MIN_RESULTS = 32, MIN_DEPTH = 4 };

@@ -9,11 +9,11 @@
 #include "target/cuda/pipeline.h"
 #include "target/cuda/product_form.h"
 #include "target/llvm/emit.h"
-#include "transform/codes.h"
-#include "transform/dead_ops.h"
-#include "transform/integer_operand.h"
-#include "transform/outline.h"
-#include "transform/write_out.h"
+#include "transform/common/codes.h"
+#include "transform/common/dead_ops.h"
+#include "transform/common/integer_operand.h"
+#include "transform/common/outline.h"
+#include "transform/common/write_out.h"
 
 enum {
   SHORT_SUM = 32,  // Shorter sums keep their order, and a thread does all of one.

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "support/integers.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 enum {
   EPILOGUE_BYTES = 16 << 10,  // The most that it adds to the shared memory of the slots.

@@ -3,7 +3,7 @@
 // all nothing here branches, as an exact division does, so the results of a thread can be computed side by side.
 #include "ops/arithmetic.h"
 #include "target/cuda/pipeline.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 static Scalar *quotient(Math m, Scalar *x, Scalar *y) { return binary(m, SCALAR_QUICK_DIVIDE, x, y); }
 

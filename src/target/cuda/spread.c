@@ -7,7 +7,7 @@
 #include "support/integers.h"
 #include "target/cuda/tile.h"
 #include "target/llvm/emit.h"
-#include "transform/vectorize.h"
+#include "transform/vector/vectorize.h"
 
 enum {
   GRID_BLOCK_THREADS = 128,

@@ -5,8 +5,8 @@
 #include "support/integers.h"
 #include "target/cuda/convert.h"
 #include "target/llvm/emit.h"
-#include "transform/contraction.h"
-#include "transform/predicate.h"
+#include "transform/common/contraction.h"
+#include "transform/vector/predicate.h"
 
 static Scalar *predicated(Context *context, Scalar *value) {
   return predicate_reads(&(Predicator){.context = context}, value);

@@ -6,8 +6,8 @@
 #include "target/cuda/convert.h"
 #include "target/cuda/tile.h"
 #include "target/llvm/emit.h"
-#include "transform/generic.h"
-#include "transform/predicate.h"
+#include "transform/common/generic.h"
+#include "transform/vector/predicate.h"
 
 enum {
   BLOCK_THREADS = 128,

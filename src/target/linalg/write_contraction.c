@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "target/linalg/writer.h"
-#include "transform/contraction.h"
+#include "transform/common/contraction.h"
 
 typedef struct {
   const char *name;

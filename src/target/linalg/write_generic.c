@@ -2,7 +2,7 @@
 // result from them. The first and the last are maps, and a map is written as the plainest op that does its job.
 #include "support/integers.h"
 #include "target/linalg/writer.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 static Ssa write_fill(Writer *writer, const Shape *shape, Scalar *value) {
   Ssa element = write_scalar(writer, value), empty = write_empty(writer, value->type, shape);

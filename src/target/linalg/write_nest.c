@@ -4,7 +4,7 @@
 
 #include "support/integers.h"
 #include "target/linalg/writer.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 // How an operand is cut from its tensor, and then indexed.
 typedef struct {

@@ -3,7 +3,7 @@
 // Padding is a guard for us, but in MLIR only an unguarded read can be an operand with an indexing map.
 #include "ir/polynomial.h"
 #include "target/linalg/writer.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 // A few elements cut from a vast padded tensor must not bring all of it into being.
 enum { MAX_GROWTH = 64 };

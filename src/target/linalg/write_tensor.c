@@ -1,6 +1,6 @@
 // The `tensor` ops that make, cut and reshape whole tensors.
 #include "target/linalg/writer.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 Slice slice_from_origin(Context *context, const Shape *shape) {
   Slice slice = {.shape = *shape};

@@ -2,7 +2,7 @@
 // narrow in a third of the instructions. Neighbours that are joined into a word are one load.
 #include "ir/rewrite.h"
 #include "target/llvm/emitter.h"
-#include "transform/quantizers.h"
+#include "transform/common/quantizers.h"
 
 enum { GROUP = 4, BLOCK_WORDS = 4, MAX_LANES = 16 };
 

@@ -2,7 +2,7 @@
 
 #include "ir/interpret.h"
 #include "ops/broadcast.h"
-#include "transform/constant_budget.h"
+#include "transform/arrange/constant_budget.h"
 
 // The ops that `root` depends on, operands first, without recursion. `boundary` counts as given.
 static Block ops_before(Context *context, Value *root, const Value *boundary) {

@@ -1,7 +1,7 @@
 #include "target/pim/lower/indices.h"
 
 #include "ir/evaluate.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 // Look-ups are evaluated as trees, so their size is bounded.
 enum { MAX_LOOKUP_NODES = 64 };

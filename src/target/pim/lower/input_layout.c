@@ -1,7 +1,7 @@
 #include "target/pim/lower/input_layout.h"
 
 #include "support/integers.h"
-#include "transform/contraction.h"
+#include "transform/common/contraction.h"
 
 // How much a dimension gains by running over pixels.
 typedef enum { HINT_NONE, HINT_CHANNEL, HINT_SHARES_WEIGHTS, HINT_POOLED, HINT_WINDOWED } Hint;

@@ -3,7 +3,7 @@
 
 #include "target/pim/lower/indices.h"
 #include "target/pim/network.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 // No tensor, constant image or matrix has more elements.
 enum { MAX_ELEMENTS = 1 << 28 };

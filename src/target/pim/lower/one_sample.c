@@ -1,6 +1,6 @@
 #include "target/pim/lower/one_sample.h"
 
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 bool symbol_is_batch(const Function *function, const Expr *symbol) {
   bool is_first = false;

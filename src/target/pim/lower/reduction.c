@@ -9,7 +9,7 @@
 #include "support/integers.h"
 #include "target/pim/lower/access.h"
 #include "target/pim/lower/constants.h"
-#include "transform/contraction.h"
+#include "transform/common/contraction.h"
 
 enum {
   MAX_TERMS = 1 << 24,

@@ -1,6 +1,6 @@
 #include "target/pim/lower/reshape_inputs.h"
 
-#include "transform/views.h"
+#include "transform/common/views.h"
 
 // The reshape that is the one use of an input, or NULL.
 static Op *only_reshape(Context *context, const Map *readers, const Value *input) {

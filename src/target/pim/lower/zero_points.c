@@ -1,7 +1,7 @@
 #include "target/pim/lower/zero_points.h"
 
 #include "target/pim/lower/access.h"
-#include "transform/generic.h"
+#include "transform/common/generic.h"
 
 static Scalar *read_centred(Rewriter *rewriter, Scalar *node) {
   Builder *builder = rewriter->state;

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "transform/schedule.h"
-
-// Appends the loops and statements that do the work of a generic or an update over flat buffers.
-void vectorize_generic(Builder *builder, const Op *op, const Schedule *schedule);
