@@ -5,6 +5,10 @@
 #include <math.h>
 
 #include "ir/evaluate.h"
+#include "ir/polynomial.h"
+
+// Beyond these, arithmetic stays scalar: each step of a chain would deepen the expression, or square its length.
+enum { MAX_FOLDED_DEPTH = 256, MAX_FOLDED_LENGTH = 4096 };
 
 static bool is_constant(const Scalar *scalar) { return scalar->opcode == SCALAR_CONSTANT; }
 
@@ -54,6 +58,20 @@ static bool is_moderate(const Expr *expr) {
   return expr->bounds.min >= -MAX_EXTENT && expr->bounds.max <= MAX_EXTENT;
 }
 
+// The factors of all its terms.
+static int64_t length_of(Expr *expr) {
+  int64_t length = 0;
+  for (int i = 0; i < expr_term_count(expr); i++) length += term_factor_count(expr_term(expr, i));
+  return length;
+}
+
+static bool may_combine(ScalarOpcode opcode, Expr *left, Expr *right) {
+  if (left->depth >= MAX_FOLDED_DEPTH || right->depth >= MAX_FOLDED_DEPTH) return false;
+  bool multiplies = opcode == SCALAR_MULTIPLY || opcode == SCALAR_REMAINDER;
+  int64_t first = length_of(left), second = length_of(right);
+  return first + second + (multiplies ? first * second : 0) <= MAX_FOLDED_LENGTH;
+}
+
 static Expr *truncating_divide(Context *context, Expr *dividend, Expr *divisor) {
   Expr *below_zero = expr_scale(context, expr_divide(context, expr_scale(context, dividend, -1), divisor), -1);
   return expr_select(context, dividend, expr_divide(context, dividend, divisor), below_zero);
@@ -89,7 +107,7 @@ static Scalar *fold_indices(Context *context, const Scalar *node) {
   if (scalar_operand_count(node) != 2) return NULL;
   Expr *left = scalar_as_expr(context, node->operands[0]);
   Expr *right = left ? scalar_as_expr(context, node->operands[1]) : NULL;
-  if (!right) return NULL;
+  if (!right || !may_combine(node->opcode, left, right)) return NULL;
   if (node->opcode == SCALAR_EQUAL) return scalar_truth(context, expr_condition_equal(context, left, right));
   if (node->opcode == SCALAR_LESS) return scalar_truth(context, expr_condition_less(context, left, right));
   if (node->opcode == SCALAR_LESS_EQUAL) {
@@ -115,7 +133,7 @@ static Scalar *fold_conditions(Context *context, const Scalar *node) {
   if (scalar_operand_count(node) != 2) return NULL;
   Expr *left = scalar_as_condition(context, node->operands[0]);
   Expr *right = left ? scalar_as_condition(context, node->operands[1]) : NULL;
-  if (!right || left->variables || right->variables) return NULL;
+  if (!right || left->variables || right->variables || !may_combine(node->opcode, left, right)) return NULL;
   Expr *not_right = expr_condition_not(context, right);
   switch (node->opcode) {
     case SCALAR_AND: return scalar_truth(context, expr_min(context, left, right));

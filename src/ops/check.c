@@ -5,7 +5,7 @@
 #include "ir/print.h"
 #include "support/integers.h"
 
-enum { MAX_EXTENT_NODES = 1024 };
+enum { MAX_EXTENT_NODES = 1024, MAX_PRODUCT_TERMS = 4096 };
 
 bool require_that(Builder *builder, Expr *condition, const char *format, ...) {
   if (expr_always_holds(builder->context, condition)) return true;
@@ -60,7 +60,7 @@ static int64_t least_nonzero_value(const Expr *extent) {
 
 bool check_shape(Builder *builder, const Shape *shape) {
   Context *context = builder->context;
-  int64_t element_count = 1;
+  int64_t element_count = 1, term_count = 1;
   for (int i = 0; i < shape->rank; i++) {
     Expr *extent = shape->extents[i];
     if (!extent_is_tractable(extent)) {
@@ -72,6 +72,11 @@ bool check_shape(Builder *builder, const Shape *shape) {
       return false;
     }
     element_count = saturating_multiply(element_count, least_nonzero_value(extent));
+    if (extent->kind == EXPR_SUM) term_count = saturating_multiply(term_count, extent->count + (extent->value != 0));
+  }
+  if (term_count > MAX_PRODUCT_TERMS) {
+    return REJECT(builder, "the number of elements takes more than %d terms to express; fix the input sizes",
+                  MAX_PRODUCT_TERMS);
   }
   return element_count <= MAX_EXTENT || REJECT(builder, "expected at most %" PRId64 " elements, found shape %s",
                                                MAX_EXTENT, describe_shape(context, shape));

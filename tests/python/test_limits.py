@@ -66,10 +66,17 @@ def nested_conditions(depth):
     return main(body, "tensor<i1>")
 
 
+def padded_everywhere(rank):
+    sizes, pads = ", ".join(f"n{i}" for i in range(rank)), [1] * 2 * rank
+    body = f"pads = Constant<value_ints = {pads}>()  y = Pad(x, pads)"
+    return parse(f"g (float[{sizes}] x) => (float[] y) {{ {body} }}").SerializeToString()
+
+
 SPARSE = "stablehlo.constant sparse<[[0]], 1.0> : tensor<100000000xf32>\n"
 EXCESSES = {
     "onnx rank": (lambda: copy([1] * 17).SerializeToString(), "16 dimensions"),
     "onnx size": (lambda: copy([1 << 20, 1 << 21]).SerializeToString(), "1099511627776 elements"),
+    "onnx terms": (lambda: padded_everywhere(16), "4096 terms"),
     "onnx nesting": (lambda: nested_graphs(2000), "64 deep"),
     "onnx nodes": (lambda: with_graph_fields(field(1, field(4, b"Neg")) * 500_000), "500000 nodes"),
     "onnx loops": (lambda: nested_loops(8), "loops that expand"),
@@ -135,6 +142,31 @@ def test_a_small_file_cannot_make_compiling_costly(briefly, tmp_path, target, en
     onnx.save(with_table(1 << 19, ending), tmp_path / "model")
     # The lack of an input is only noticed once the model is open.
     assert '"i"' in briefly("run", "model", "--target", target, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "meaning", "count"),
+    [
+        ("t{i} = Identity(a{i})  a{next} = Mul(a{i}, t{i})", lambda a: a * a, 40),
+        ("t{i} = Add(a{i}, three)  a{next} = Mul(a{i}, t{i})", lambda a: a * (a + 3), 40),
+        ("t{i} = Mul(a{i}, more)  a{next} = Div(t{i}, less)", lambda a: a * 41 // 40, 300),
+    ],
+    ids=["degree", "terms", "depth"],
+)
+def test_long_arithmetic_on_a_size_is_not_multiplied_out(briefly, tmp_path, step, meaning, count):
+    steps = "  ".join(step.format(i=i, next=i + 1) for i in range(count))
+    constants = (
+        "three = Constant<value_int = 3>()  more = Constant<value_int = 41>()  less = Constant<value_int = 40>()"
+    )
+    model = parse(f"g (float[n] x) => (int64[1] a{count}) {{ {constants}  a0 = Shape(x)  {steps} }}")
+    onnx.save(model, tmp_path / "model")
+    np.save(tmp_path / "x.npy", np.zeros(99, np.float32))
+    assert "multiply" in briefly("compile", "model", "--emit", "ir").stdout
+    briefly("run", "model", "--input", "x.npy", "--output-dir", ".")
+    expected = np.int64([99])
+    for _ in range(count):
+        expected = meaning(expected)
+    assert np.load(tmp_path / f"a{count}.npy") == expected
 
 
 def test_the_tables_of_a_long_transform_are_not_listed(briefly, tmp_path):
