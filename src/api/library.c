@@ -147,7 +147,18 @@ static bool find_function(Context *context, void *handle, const char *prefix, co
   return address;
 }
 
+// The loader replaces these in a path, and would load another file than the one that was examined.
+static bool check_no_tokens(Context *context, const char *path) {
+  static const char *const tokens[] = {"$ORIGIN", "${ORIGIN}", "$LIB", "${LIB}", "$PLATFORM", "${PLATFORM}"};
+  for (int i = 0; i < COUNT_OF(tokens); i++) {
+    if (strstr(path, tokens[i]))
+      return error_at(context, NULL, "cannot load \"%s\": the system's loader would expand its %s", path, tokens[i]);
+  }
+  return true;
+}
+
 static bool load(Context *context, const char *path, const char *prefix, Library *library) {
+  if (!check_no_tokens(context, path)) return false;
   struct stat file;
   if (stat(path, &file)) return error_at(context, NULL, "cannot load \"%s\": %s", path, strerror(errno));
   const char *name = unique_name(&context->arena, path, &file);

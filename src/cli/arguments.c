@@ -296,12 +296,24 @@ void arguments_release(Arguments *arguments) {
   free(arguments->paths);
 }
 
+// Each command has a meaning of its own for --output.
+static Option option_of(int index, CommandSet commands) {
+  Option option = options[index];
+  if (index != OUTPUT || commands == ANY_COMMAND) return option;
+  option.value = commands == RUN ? "NAME" : "PATH";
+  option.help = commands == RUN       ? "give this value, which may be any node's; may be repeated"
+                : commands == COMPILE ? "FILE.so, FILE.o, a folder for pim, or a file for --emit's text"
+                                      : "where to write (default: standard output)";
+  return option;
+}
+
 void arguments_print_help(CommandSet commands) {
-  for (const Option *option = options; option < options + OPTION_COUNT; option++) {
-    if (!(option->commands & commands)) continue;
-    char *spelling = option->letter ? format_text("-%c, ", option->letter) : NULL;
-    append_text(&spelling, "--%s %s", option->name, option->value ? option->value : "");
-    say("  %-25s%s", spelling, option->help);
+  for (int i = 0; i < OPTION_COUNT; i++) {
+    Option option = option_of(i, commands);
+    if (!(option.commands & commands)) continue;
+    char *spelling = option.letter ? format_text("-%c, ", option.letter) : NULL;
+    append_text(&spelling, "--%s %s", option.name, option.value ? option.value : "");
+    say("  %-25s%s", spelling, option.help);
     free(spelling);
   }
 }

@@ -130,6 +130,7 @@ static ExitStatus dispatch(int argc, char **argv) {
 int main(int argc, char **argv) {
   console_initialize();
   signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other, and is cleaned up.
+  signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, the linker's exit status would be lost.
   ExitStatus status = dispatch(argc, argv);
   if (fflush(stdout) || ferror(stdout)) status = fail("cannot write to standard output: %s", strerror(errno));
   return (int)status;

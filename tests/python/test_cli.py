@@ -63,6 +63,8 @@ def test_help_and_manual_cover_the_same_options(cli):
 def test_a_commands_help_lists_only_its_options(cli):
     assert "--emit" in cli("compile", "--help").stdout
     assert "--emit" not in cli("run", "-h").stdout
+    assert "--output PATH " in cli("compile", "--help").stdout
+    assert "--output NAME " in cli("run", "--help").stdout
 
 
 @pytest.mark.parametrize(

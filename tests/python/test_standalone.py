@@ -113,6 +113,7 @@ def test_only_a_sound_library_with_the_right_name_is_loaded(build, cli, tmp_path
         ("newer.so", library.replace(NOTE, NOTE[:8] + b"\2" + NOTE[9:]), "expected format version 1, found 2"),
         ("other.so", library.replace(NOTE, NOTE.upper()), "not a model that tegula compiled"),
         ("foreign.so", library[:18] + b"\xf3\0" + library[20:], "it is for another architecture"),
+        ("$PLATFORM.so", library, "would expand its $PLATFORM"),
     ]:
         (tmp_path / name).write_bytes(contents)
         assert message in cli("inspect", name, status=1).stderr
@@ -158,6 +159,12 @@ def test_a_failed_link_leaves_nothing(program, tmp_path, compiler, message):
     result = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 1 and message in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
+
+
+def test_a_parent_that_ignores_its_children_does_not_hide_the_linker(program, tmp_path):
+    (tmp_path / "source").write_bytes(single("Neg", X).model().SerializeToString())
+    tool("env", "--ignore-signal=CHLD", program, "compile", "source", "-o", "model.so", cwd=tmp_path)
+    assert_same(tegula.InferenceSession(tmp_path / "model.so").run(None, {"x0": X})[0], -X)
 
 
 @pytest.mark.parametrize(("name", "left"), [("TERM", 0), ("KILL", 1)])
