@@ -30,6 +30,8 @@ endif()
 if(TEGULA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=address,undefined)
+  # Otherwise all globals are registered at once, and again by the static library, whose flag for that is its own.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize-address-globals-dead-stripping>)
 endif()
 
 if(TEGULA_FUZZ)
