@@ -7,13 +7,8 @@ endif()
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS *_test.c)
 file(GLOB TEST_SUPPORT CONFIGURE_DEPENDS support/*.c)
 
-add_library(test_support INTERFACE)
-target_link_libraries(test_support INTERFACE tegula_core ${CMOCKA_LIBRARY})
-if(TEST_SUPPORT)
-  add_library(test_support_code STATIC ${TEST_SUPPORT})
-  target_link_libraries(test_support_code PUBLIC tegula_core ${CMOCKA_LIBRARY})
-  target_link_libraries(test_support INTERFACE test_support_code)
-endif()
+add_library(test_support STATIC ${TEST_SUPPORT})
+target_link_libraries(test_support PUBLIC tegula_core ${CMOCKA_LIBRARY})
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 foreach(source ${UNIT_TESTS})
@@ -31,6 +26,8 @@ foreach(source ${UNIT_TESTS})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TEGULA_CACHE_MIB=0)
 endforeach()
 
+# The longest start first, so that none is left to run alone at the end.
+set_tests_properties(special_test graph_passes_test late_sizes_test narrow_types_test expr_test PROPERTIES COST 10)
 set_tests_properties(driver_api_test PROPERTIES SKIP_RETURN_CODE 77)
 find_path(CUDA_HEADERS cuda.h PATHS /usr/local/cuda/include /opt/cuda/include)
 if(CUDA_HEADERS)
@@ -59,6 +56,8 @@ foreach(name pool serving)
   add_executable(${name}_races EXCLUDE_FROM_ALL ${name}_test.c)
   target_link_libraries(${name}_races watched_runtime test_support)
 endforeach()
+# clang-tidy would check each of their files a second time.
+set_target_properties(watched_runtime pool_races serving_races PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(operators_page operators_page.c)
 target_link_libraries(operators_page tegula_core)

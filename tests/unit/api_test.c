@@ -1,17 +1,13 @@
 // The public interface as a user calls it, on both targets.
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
 #include "support/onnx_fixture.h"
+#include "support/status_fixture.h"
 
 // The caller frees the path.
 static char *save(Message message) {
@@ -21,16 +17,6 @@ static char *save(Message message) {
   assert_int_equal(close(file), 0);
   return path;
 }
-
-static void expect_status(tegula_status *status, tegula_code code, const char *message) {
-  if (!strstr(tegula_status_message(status), message) || tegula_status_code(status) != code) {
-    fail_msg("expected code %d and \"%s\", found %d and \"%s\"", code, message, tegula_status_code(status),
-             tegula_status_message(status));
-  }
-  tegula_status_destroy(status);
-}
-
-static void expect_success(tegula_status *status) { expect_status(status, TEGULA_OK, ""); }
 
 // A test's state is the name of its target.
 static tegula_model *open_model(void **state) {

@@ -1,16 +1,10 @@
 #include "target/buffer_layout.h"
 
-#include "ir/builder.h"
 #include "support/ir_fixture.h"
 
 enum { BUFFER_COUNT = 40 };
 
 // Only the uses of buffers matter to a layout, so these blocks are just declarations, users and loops.
-static Builder start(Context *context) {
-  Function *function = function_create(context);
-  return (Builder){.context = context, .function = function, .block = &function->body};
-}
-
 static Value *declare(Builder *builder, Expr *bytes) { return build_buffer(builder, TYPE_U8, &(Shape){1, {bytes}}); }
 
 static Value *declare_fixed(Builder *builder, int64_t bytes) {
@@ -31,7 +25,7 @@ static Expr *offset_of(BufferLayout layout, const Value *buffer) {
 }
 
 static void a_chain_alternates_between_two_places(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *previous = declare_fixed(&builder, 1000);
   for (int i = 0; i < 100000; i++) {
     Value *next = declare_fixed(&builder, 1000);
@@ -42,7 +36,7 @@ static void a_chain_alternates_between_two_places(void **state) {
 }
 
 static void the_place_freed_last_is_taken_first(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *cold = declare_fixed(&builder, 256), *warm = declare_fixed(&builder, 256),
         *next = declare_fixed(&builder, 200);
   use(&builder, cold, warm);
@@ -53,7 +47,7 @@ static void the_place_freed_last_is_taken_first(void **state) {
 }
 
 static void a_small_buffer_leaves_a_large_place_free(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *large = declare_fixed(&builder, 65536), *small = declare_fixed(&builder, 64);
   use(&builder, large, NULL);
   use(&builder, small, NULL);
@@ -62,7 +56,7 @@ static void a_small_buffer_leaves_a_large_place_free(void **state) {
 }
 
 static void a_buffer_used_in_a_loop_lives_through_all_of_it(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *outer = declare_fixed(&builder, 64);
   Builder loop = build_for(&builder, 0, expr_constant(*state, 5));
   Value *first = declare_fixed(&loop, 64), *second = declare_fixed(&loop, 64);
@@ -98,7 +92,7 @@ static void live_buffers_never_overlap_whatever_the_symbols_are(void **state) {
   Context *context = *state;
   uint64_t seed = 1;
   for (int round = 0; round < 30; round++) {
-    Builder builder = start(context);
+    Builder builder = start_function(context);
     Expr *n = function_add_symbol(context, builder.function, "n"),
          *m = function_add_symbol(context, builder.function, "m");
     Expr *factors[] = {expr_constant(context, 100), n, m, expr_multiply(context, n, m), expr_offset(context, n, -3)};

@@ -1,36 +1,12 @@
 #include "runtime/cores.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <sched.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
-// Each test works within a fresh folder.
-static int enter_folder(void **state) {
-  char *folder = *state = strdup(P_tmpdir "/tegula-cores-XXXXXX");
-  return !folder || !mkdtemp(folder) || chdir(folder);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-  (void)status, (void)kind, (void)walk;
-  return remove(path);
-}
-
-static int remove_folder(void **state) {
-  int result = nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-  free(*state);
-  return result;
-}
+#include "support/files_fixture.h"
 
 static void write_file(const char *path, const char *text) {
   for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
@@ -38,13 +14,11 @@ static void write_file(const char *path, const char *text) {
     mkdir(folder, S_IRWXU);
     free(folder);
   }
-  FILE *file = fopen(path, "w");
-  assert_true(file && fputs(text, file) >= 0);
-  assert_true(file && !fclose(file));
+  write_whole_file(path, text, strlen(text));
 }
 
 static void the_tightest_v2_quota_among_the_ancestors_counts(void **state) {
-  (void)state;
+  enter_temporary_folder(*state);
   write_file("membership", "0::/a/b\n");
   write_file("tree/a/b/cpu.max", "max 100000\n");
   assert_int_equal(cores_in_quota("membership", "tree"), INT_MAX);
@@ -55,7 +29,7 @@ static void the_tightest_v2_quota_among_the_ancestors_counts(void **state) {
 }
 
 static void a_v1_quota_is_read_from_the_cpu_controller(void **state) {
-  (void)state;
+  enter_temporary_folder(*state);
   write_file("membership", "3:cpuset:/other\n2:cpu,cpuacct:/mine\n");
   write_file("tree/cpu/other/cpu.cfs_quota_us", "100000\n");
   write_file("tree/cpu/other/cpu.cfs_period_us", "100000\n");
@@ -78,8 +52,8 @@ static void affinity_limits_the_cores(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test_setup_teardown(the_tightest_v2_quota_among_the_ancestors_counts, enter_folder, remove_folder),
-      cmocka_unit_test_setup_teardown(a_v1_quota_is_read_from_the_cpu_controller, enter_folder, remove_folder),
+      IR_TEST(the_tightest_v2_quota_among_the_ancestors_counts),
+      IR_TEST(a_v1_quota_is_read_from_the_cpu_controller),
       cmocka_unit_test(affinity_limits_the_cores),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

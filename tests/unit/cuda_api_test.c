@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "runtime/driver_api.h"
-#include "support/ir_fixture.h"
+#include "support/status_fixture.h"
 #include "tegula/cuda.h"
 
 #define DECLARE(name, ...) CudaResult name(__VA_ARGS__);
@@ -29,10 +29,6 @@ typedef struct {
   char *memory;
   tegula_tensor input;  // It is on its way to the GPU, on the stream.
 } Fixture;
-
-static void expect_success(tegula_status *status) {
-  if (status) fail_msg("%s", tegula_status_message(status));
-}
 
 static tegula_model *open_for(const char *target) {
   tegula_model *model;
@@ -105,9 +101,7 @@ static void a_profile_has_the_device_s_times(void **state) {
 static void other_targets_take_no_stream(void **state) {
   (void)state;
   tegula_model *model = open_for("cuda-emulated");
-  tegula_status *status = tegula_cuda_run(model, NULL, 0, NULL, 0, NULL);
-  assert_int_equal(tegula_status_code(status), TEGULA_BAD_ARGUMENT);
-  tegula_status_destroy(status);
+  expect_status(tegula_cuda_run(model, NULL, 0, NULL, 0, NULL), TEGULA_BAD_ARGUMENT, "");
   tegula_model_destroy(model);
 }
 

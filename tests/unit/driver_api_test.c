@@ -1,7 +1,7 @@
 // Holds tegula's declarations of NVIDIA's driver against the toolkit's header, where that is installed.
 #include "runtime/driver_api.h"
 
-#include "support/ir_fixture.h"
+#include "support/unit_test.h"
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>

@@ -1,13 +1,10 @@
 // The emulator as a Device: what lasts from one command to the next. Its instructions are tested from Python.
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-// After the headers that it needs.
-#include <cmocka.h>
 
 #include "runtime/device.h"
+#include "support/unit_test.h"
 
 static const char text[] =
     ".version 8.0 .target sm_80 .address_size 64\n"

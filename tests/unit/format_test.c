@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "support/ir_fixture.h"
+#include "support/unit_test.h"
 
 // With every amount of room, from none to more than enough.
 PRINTF_LIKE(1, 2) static void expect_as_printf(const char *format, ...) {

@@ -1,14 +1,9 @@
 // tegula/layout.h, through the shared library that has nothing else. The Python tests call the rest of it.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
 #include <link.h>
 #include <string.h>
 
+#include "support/status_fixture.h"
 #include "tegula/layout.h"
 
 static tegula_layout *parsed(const char *text) {
@@ -18,9 +13,7 @@ static tegula_layout *parsed(const char *text) {
 }
 
 static void expect_refusal(tegula_status *status, const char *words) {
-  assert_int_equal(tegula_status_code(status), TEGULA_BAD_ARGUMENT);
-  if (!strstr(tegula_status_message(status), words)) fail_msg("%s", tegula_status_message(status));
-  tegula_status_destroy(status);
+  expect_status(status, TEGULA_BAD_ARGUMENT, words);
 }
 
 static int is_llvm(struct dl_phdr_info *library, size_t size, void *unused) {

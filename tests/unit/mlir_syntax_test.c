@@ -268,9 +268,8 @@ static void hexadecimal_is_decoded_and_checked_at_every_position(void **state) {
     for (const char *mistake = "/:@G`g\x10\xB0"; *mistake; mistake++) {
       char digit = *at;
       *at = *mistake;
-      context->error = NULL;
       assert_null(try_read(context, text));
-      assert_non_null(strstr(context->error, arena_format(&context->arena, "test:1:%td: ", at - text + 1)));
+      expect_error_with(context, arena_format(&context->arena, "test:1:%td: ", at - text + 1));
       *at = digit;
     }
   }
@@ -354,9 +353,8 @@ static void errors_say_where_what_was_expected_and_what_was_found(void **state) 
   };
   Context *context = *state;
   for (int i = 0; i < COUNT_OF(cases); i++) {
-    context->error = NULL;
     assert_null(try_read(context, in_function(context, cases[i][0])));
-    if (!strstr(context->error, cases[i][1])) fail_msg("expected %s in\n%s", cases[i][1], context->error);
+    expect_error_with(context, cases[i][1]);
   }
 }
 
@@ -381,9 +379,8 @@ static void depth_and_alias_growth_are_bounded(void **state) {
   static const char *const nests[][2] = {{"#a = ", "["}, {"#a = ", "{a = "}, {"!a = ", "tuple<"}, {"", "module {"}};
   Context *context = *state;
   for (int i = 0; i < COUNT_OF(nests); i++) {
-    context->error = NULL;
     assert_null(try_read(context, repeated(context, nests[i][0], nests[i][1], 100000)));
-    assert_non_null(strstr(context->error, "levels of nesting"));
+    expect_error_with(context, "levels of nesting");
   }
   Text types = {.arena = &context->arena}, arrays = types;
   text_print(&types, "!t0 = i8\n");
@@ -393,7 +390,7 @@ static void depth_and_alias_growth_are_bounded(void **state) {
     text_print(&arrays, "#a%d = [#a%d, #a%d]\n", i + 1, i, i);
   }
   assert_null(try_read(context, text_string(&types)));
-  assert_non_null(strstr(context->error, "expected an alias of at most"));
+  expect_error_with(context, "expected an alias of at most");
   text_print(&arrays, "module attributes {x = #a30} {}");
   const MlirAttribute *doubled = mlir_attribute(must_read(context, text_string(&arrays)), "x");
   assert_null(mlir_attribute_text(&context->arena, doubled, &(Allowance){.left = 1 << 16}));

@@ -23,8 +23,7 @@ typedef struct {
 } Case;
 
 static Case case_start(Context *context, int64_t length) {
-  Function *function = function_create(context);
-  return (Case){{context, function, &function->body, NULL}, {1, {expr_constant(context, length)}}, .seed = 1};
+  return (Case){start_function(context), {1, {expr_constant(context, length)}}, .seed = 1};
 }
 
 static Scalar *add_input(Case *test, ElementType type, const Bits *elements) {

@@ -1,12 +1,7 @@
 // What only a C caller of the PIM target can do or get wrong. The rest is tested from Python.
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
+#include "support/status_fixture.h"
 #include "tegula/pim.h"
 
 static const char product[] =
@@ -18,12 +13,6 @@ static const char product[] =
     "}\n";
 static const tegula_source source = {.bytes = product, .byte_count = sizeof product - 1};
 
-static void expect_refusal(tegula_status *status, tegula_code code, const char *words) {
-  assert_int_equal(tegula_status_code(status), code);
-  assert_non_null(strstr(tegula_status_message(status), words));
-  tegula_status_destroy(status);
-}
-
 static void samples_go_to_the_callers_memory_if_it_has_room(void **state) {
   (void)state;
   tegula_model *model;
@@ -32,13 +21,13 @@ static void samples_go_to_the_callers_memory_if_it_has_room(void **state) {
   float samples[] = {1, 2, 3, 4}, results[2] = {0};
   tegula_tensor input = {"arg0", TEGULA_F32, 2, {2, 2}, samples, sizeof samples};
   tegula_tensor output = {.name = "result0", .data = results, .bytes = sizeof(float)};
-  expect_refusal(tegula_model_run(model, &input, 1, &output, 1), TEGULA_BAD_DATA, "expected room for 8 bytes");
+  expect_status(tegula_model_run(model, &input, 1, &output, 1), TEGULA_BAD_DATA, "expected room for 8 bytes");
   assert_int_equal(output.rank, 0);
   output.bytes = sizeof results;
   assert_null(tegula_model_run(model, &input, 1, &output, 1));
   assert_true(output.dims[0] == 2 && results[0] == 210 && results[1] == 430);
   input.dims[0] = INT64_MAX;
-  expect_refusal(tegula_model_run(model, &input, 1, &output, 1), TEGULA_BAD_DATA, "bytes of data, found 16");
+  expect_status(tegula_model_run(model, &input, 1, &output, 1), TEGULA_BAD_DATA, "bytes of data, found 16");
   tegula_model_destroy(model);
 }
 
@@ -46,14 +35,14 @@ static void another_target_neither_reads_pim_options_nor_has_a_program(void **st
   (void)state;
   tegula_options options = {.target = "pim", .pim = &(tegula_pim_options){.chip.core_count = -1}};
   tegula_model *model;
-  expect_refusal(tegula_model_open(&source, &options, &model), TEGULA_BAD_ARGUMENT, "positive");
+  expect_status(tegula_model_open(&source, &options, &model), TEGULA_BAD_ARGUMENT, "positive");
   options.target = "reference";
   assert_null(tegula_model_open(&source, &options, &model));
   assert_null(tegula_model_describe(model)->pim);
   tegula_pim_figures figures;
-  expect_refusal(tegula_pim_measure(model, &figures, NULL), TEGULA_BAD_ARGUMENT, "found reference");
-  expect_refusal(tegula_pim_save(model, "program", TEGULA_PIM_BINARY), TEGULA_BAD_ARGUMENT, "found reference");
-  expect_refusal(tegula_pim_run_quantized(NULL, NULL, 0, NULL, 0, NULL, 0), TEGULA_BAD_ARGUMENT, "found NULL");
+  expect_status(tegula_pim_measure(model, &figures, NULL), TEGULA_BAD_ARGUMENT, "found reference");
+  expect_status(tegula_pim_save(model, "program", TEGULA_PIM_BINARY), TEGULA_BAD_ARGUMENT, "found reference");
+  expect_status(tegula_pim_run_quantized(NULL, NULL, 0, NULL, 0, NULL, 0), TEGULA_BAD_ARGUMENT, "found NULL");
   tegula_model_destroy(model);
 }
 

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "support/pim_sketch.h"
 #include "target/pim/simulate/check.h"
 
@@ -9,8 +7,7 @@ static void expect_passes(Sketch *sketch) {
 
 static void expect_refused(Sketch *sketch, const char *part) {
   assert_false(pim_check(sketch->context, &sketch->program, &sketch->chip));
-  if (!strstr(sketch->context->error, part)) fail_msg("expected \"%s\" in: %s", part, sketch->context->error);
-  sketch->context->error = NULL;
+  expect_error_with(sketch->context, part);
 }
 
 static void zero(Sketch *sketch, int core, int address, int bytes) {

@@ -1,6 +1,7 @@
 #include <string.h>
 
-#include "support/pim_files_fixture.h"
+#include "support/files_fixture.h"
+#include "support/pim_sample.h"
 
 static void write_text(const char *path, const char *text) { write_whole_file(path, text, strlen(text)); }
 

@@ -1,5 +1,4 @@
 #include <math.h>
-#include <string.h>
 
 #include "support/pim_sketch.h"
 #include "target/pim/simulate/check.h"
@@ -95,7 +94,7 @@ static void a_product_needs_every_row_of_its_input_written(void **state) {
   sketch_product(&sketch, 0, RESULT, 0, (Matrix){2, 1, FLOATS(1, 2)});
   store_output(&sketch, 0, RESULT, 1, false);
   assert_false(pim_check(sketch.context, &sketch.program, &sketch.chip));
-  assert_non_null(strstr(sketch.context->error, "reads local address 2 before anything has written it"));
+  expect_error_with(sketch.context, "reads local address 2 before anything has written it");
 }
 
 static void samples_in_flight_keep_apart(void **state) {

@@ -1,10 +1,10 @@
-#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "support/pim_files_fixture.h"
+#include "support/files_fixture.h"
+#include "support/pim_sample.h"
 #include "target/pim/format/folder.h"
 #include "target/pim/format/labels.h"
 #include "target/pim/format/verify.h"
@@ -27,13 +27,6 @@ static PimProgram must_read(Context *context, const char *path) {
   PimProgram program;
   if (!pim_read_folder(context, path, &program)) fail_msg("%s", context->error);
   return program;
-}
-
-static size_t count_matches(const char *pattern) {
-  glob_t found;
-  size_t count = glob(pattern, 0, NULL, &found) ? 0 : found.gl_pathc;
-  globfree(&found);
-  return count;
 }
 
 static void expect_same_file(Context *context, const char *name) {

@@ -1,5 +1,4 @@
-#include "support/pass_fixture.h"
-#include "support/pim_files_fixture.h"
+#include "support/pim_sample.h"
 #include "target/pim/report/report.h"
 
 static const char *report_of(Context *context, const char *title, const PimProgram *program) {

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -11,11 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
 #include "runtime/clock.h"
 #include "support/arena.h"
+#include "support/unit_test.h"
 
 typedef struct {
   int threads;

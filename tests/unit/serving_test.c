@@ -2,18 +2,14 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
 #include "support/arena.h"
 #include "support/onnx_fixture.h"
+#include "support/unit_test.h"
 
 enum { THREAD_COUNT = 16, MOST_ELEMENTS = 1 << 16, MOST_GROWTH_BYTES = 8 << 20 };
 

@@ -1,23 +1,14 @@
 #include "support/stage.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/pim_files_fixture.h"
+#include "support/files_fixture.h"
 #include "target/pim/format/staged_folder.h"
-
-static int count_matches(const char *pattern) {
-  glob_t found;
-  if (glob(pattern, 0, NULL, &found)) return 0;
-  int count = (int)found.gl_pathc;
-  globfree(&found);
-  return count;
-}
 
 static bool add_text(Stage *stage, const char *name, const char *text) {
   int descriptor = stage_add(stage, name, 0666);

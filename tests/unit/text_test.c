@@ -159,8 +159,7 @@ static void expect_too_large(Context *context, const char *start, const char *re
   text_print(&text, "function graph { symbol n input \"x\" %%x: f32[n] %%y: f32[] = generic () { %s", start);
   for (int i = 0; i < 10000; i++) text_print(&text, "%s", repeated);
   assert_null(parse_function(context, "test", text.characters, text.length));
-  assert_non_null(strstr(context->error, message));
-  context->error = NULL;
+  expect_error_with(context, message);
 }
 
 static void enormous_expressions_are_refused(void **state) {

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ir/evaluate.h"
-#include "support/ir_fixture.h"
+#include "support/unit_test.h"
 
 static const ElementType narrow_floats[] = {TYPE_F16, TYPE_BF16};
 

@@ -5,11 +5,6 @@
 #include "ops/sort.h"
 #include "support/pass_fixture.h"
 
-static Builder start(Context *context) {
-  Function *function = function_create(context);
-  return (Builder){context, function, &function->body, NULL};
-}
-
 static Value *add_input(Builder *builder, ElementType type, int64_t rows, int64_t columns) {
   Shape shape = {2, {expr_constant(builder->context, rows), expr_constant(builder->context, columns)}};
   return function_add_input(builder->context, builder->function, "x", type, &shape);
@@ -32,7 +27,7 @@ static void apply_binary(Context *context, const void *opcode, Scalar *const *ar
 static const ScalarFunction add = {apply_binary, &(const ScalarOpcode){SCALAR_ADD}};
 
 static void a_scatter_adds_repeated_windows_and_skips_those_that_do_not_fit(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *base = add_input(&builder, TYPE_F32, 1, 5), *indices = add_input(&builder, TYPE_I32, 4, 1), *result;
   Shape shape = {3, {expr_constant(*state, 4), expr_constant(*state, 1), expr_constant(*state, 2)}};
   Value *updates = build_constant(&builder, TYPE_F32, &shape, (float[]){1, 2, 10, 20, 100, 200, 1000, 2000});
@@ -42,7 +37,7 @@ static void a_scatter_adds_repeated_windows_and_skips_those_that_do_not_fit(void
 }
 
 static void a_scan_may_run_backwards(void **state) {
-  Builder builder = start(*state);
+  Builder builder = start_function(*state);
   Value *x = add_input(&builder, TYPE_F32, 2, 3), *result;
   tensor_scan(&builder, 1, &x, 1, true, add, &result);
   expect_result(&builder, result, (const void *[]){(float[]){1, 2, 3, 4, 5, 6}}, (float[]){6, 5, 3, 15, 11, 6},
@@ -61,7 +56,7 @@ static void a_sort_is_stable_at_any_length_even_with_a_loose_comparator(void **s
         if (keys[i] == (float)key) expected[count++] = i;
       }
     }
-    Builder builder = start(*state);
+    Builder builder = start_function(*state);
     Value *x = add_input(&builder, TYPE_F32, 1, length), *results[2];
     tensor_sort(&builder, 1, &x, 1,
                 (ScalarFunction){apply_binary, &(ScalarOpcode){length % 2 ? SCALAR_LESS : SCALAR_LESS_EQUAL}}, results);

@@ -24,6 +24,11 @@ int64_t random_between(uint64_t *seed, int64_t low, int64_t high) {
   return low + (int64_t)(random_bits(seed) % (uint64_t)(high - low + 1));
 }
 
+Builder start_function(Context *context) {
+  Function *function = function_create(context);
+  return (Builder){.context = context, .function = function, .block = &function->body};
+}
+
 Function *must_parse(Context *context, const char *text) {
   Function *function = parse_function(context, "test", text, strlen(text));
   if (!function) fail_msg("%s\nin\n%s", context->error, text);
@@ -51,4 +56,16 @@ const char *expr_text(Context *context, const Expr *expr) {
 void expect_error(Context *context, const char *message) {
   assert_string_equal(context->error ? context->error : "no error", message);
   context->error = NULL;
+}
+
+void expect_error_with(Context *context, const char *part) {
+  const char *error = context->error ? context->error : "no error";
+  if (!strstr(error, part)) fail_msg("expected: %s\nfound: %s", part, error);
+  context->error = NULL;
+}
+
+int count_occurrences(const char *text, const char *part) {
+  int count = 0;
+  for (; (text = strstr(text, part)); text++) count++;
+  return count;
 }

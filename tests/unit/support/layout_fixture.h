@@ -1,17 +1,12 @@
 // What the tests of src/layout share. It is all in this header, since they link with nothing but that folder's library.
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-// cmocka needs those first.
-#include <cmocka.h>
 #include <string.h>
 
 #include "layout/conversion.h"
 #include "layout/encodings.h"
 #include "layout/notation.h"
+#include "unit_test.h"
 
 #define SHAPE(...) ((const int64_t[]){__VA_ARGS__})
 #define ORDER(...) ((const int[]){__VA_ARGS__})

@@ -1,12 +1,9 @@
 #include "onnx_fixture.h"
 
 #include <pb_encode.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
+#include "unit_test.h"
 
 static void put_bytes(Message *message, uint32_t field, const void *bytes, size_t size) {
   pb_ostream_t stream = pb_ostream_from_buffer(message->bytes + message->size, sizeof(message->bytes) - message->size);

@@ -1,7 +1,6 @@
 #include "pass_fixture.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ir/interpret.h"
 #include "target/cpu/pipeline.h"
@@ -67,10 +66,4 @@ const char *text_after_for(Context *context, const Machine *target, const char *
 
 const char *text_after_only(Context *context, const Pass *pass, const char *source) {
   return text_through(context, &machine, (Pipeline){&pass, 1}, pass->name, source);
-}
-
-int count_occurrences(const char *text, const char *part) {
-  int count = 0;
-  for (; (text = strstr(text, part)); text++) count++;
-  return count;
 }

@@ -8,9 +8,3 @@
 const char *text_after(Context *context, const char *last, const char *source);
 const char *text_after_for(Context *context, const Machine *target, const char *last, const char *source);
 const char *text_after_only(Context *context, const Pass *pass, const char *source);
-int count_occurrences(const char *text, const char *part);
-
-#define expect_count(text, part, count)                                                                   \
-  do {                                                                                                    \
-    if (count_occurrences(text, part) != (count)) fail_msg("not %d of \"%s\" in\n%s", count, part, text); \
-  } while (0)
