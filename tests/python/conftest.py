@@ -72,35 +72,55 @@ def cli(program, tmp_path):
 
 @pytest.fixture
 def on_graph(cli, tmp_path):
-    """Runs a command on a graph, and gives what it prints."""
+    """Runs a command on a Graph, an ONNX model or MLIR text, and gives what it prints."""
 
-    def run(name, graph, *options):
-        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-        return cli(name, "model.onnx", *options).stdout
+    def run(command, graph, *options):
+        if isinstance(graph, str):
+            name, contents = "model.mlir", graph.encode()
+        else:
+            name, contents = "model.onnx", (graph.model() if hasattr(graph, "model") else graph).SerializeToString()
+        (tmp_path / name).write_bytes(contents)
+        return cli(command, name, *options).stdout
 
     return run
 
 
 @pytest.fixture
-def measure(cli, tmp_path):
-    """The counters of a graph's one kernel, under emulation."""
+def profile(on_graph):
+    """The counters of each of a graph's kernels, under emulation."""
+    flags = "--target", "cuda-emulated", "--profile", "--runs", 1, "--json"
+    return lambda graph, *options: json.loads(on_graph("bench", graph, *flags, *options))["kernels"]
+
+
+@pytest.fixture
+def measure(profile):
+    """The counters of a graph's one kernel."""
 
     def run(graph, *options):
-        (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-        output = cli("bench", "model.onnx", "--target", "cuda-emulated", "--profile", "--runs", 1, "--json", *options)
-        [kernel] = json.loads(output.stdout)["kernels"]
+        [kernel] = profile(graph, *options)
         return kernel
 
     return run
 
 
 @pytest.fixture
-def ir_after(cli, tmp_path):
+def ir_after(on_graph):
     """The text of a graph after one of the passes, for one CPU, since what they choose depends on its vectors."""
 
-    def run(graph, last):
-        (tmp_path / "model").write_bytes(graph.model().SerializeToString())
-        cli("compile", "model", "--cpu", "icelake-server", "--emit", "ir", "--stop-after", last, "-o", "emitted")
-        return (tmp_path / "emitted").read_text()
+    def run(graph, last, cpu="icelake-server"):
+        return on_graph("compile", graph, "--cpu", cpu, "--emit", "ir", "--stop-after", last)
+
+    return run
+
+
+@pytest.fixture
+def ir_around(cli, ir_after):
+    """The text of a graph before one of the host's passes, and after it."""
+
+    def run(graph, name):
+        after = ir_after(graph, name, "host")
+        refusal = cli("compile", "model.onnx", "--emit", "ir", "--stop-after", "unknown", status=2).stderr
+        names = refusal.strip().split("one of: ")[1].split(", ")
+        return ir_after(graph, names[names.index(name) - 1], "host"), after
 
     return run

@@ -22,7 +22,7 @@ def feed(model, run):
     return {port.name: value for port, value in zip(model.graph.input, values, strict=True)}
 
 
-def assert_same(found, expected, label):
+def assert_same(found, expected, label=""):
     if expected is None:
         assert found is None, label
     elif isinstance(expected, list):
@@ -30,6 +30,7 @@ def assert_same(found, expected, label):
         for one, other in zip(found, expected, strict=True):
             assert_same(one, other, label)
     else:
+        assert isinstance(found, np.ndarray), label
         assert_close(found, expected, label)
 
 

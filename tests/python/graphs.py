@@ -1,12 +1,14 @@
 """Builds ONNX graphs for tests, and compares tegula's results on them with an oracle's."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import AttributeProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import tegula
@@ -21,6 +23,9 @@ TOLERANCES = {np.dtype("f8"): 1e-12, np.dtype("f4"): 2e-6, np.dtype("f2"): 1e-3,
 needs_recent_onnx_runtime = pytest.mark.skipif(
     tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 32), reason="needs the kernels of ONNX Runtime 1.32"
 )
+HAS_AVX2 = {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split())
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this machine has no AVX2")
+on_host_and_avx2 = pytest.mark.parametrize("cpu", [None, pytest.param("haswell", marks=needs_avx2)])
 
 
 def floats(*shape, dtype=np.float32, seed=0):
@@ -29,6 +34,12 @@ def floats(*shape, dtype=np.float32, seed=0):
 
 def integers(*shape, low=-9, high=9, dtype=np.int64, seed=0):
     return np.random.default_rng([seed, *shape]).integers(low, high, shape, endpoint=True).astype(dtype)
+
+
+def codes(dtype, *shape, seed=0):
+    """Integers from the whole range of the type."""
+    limits = ml_dtypes.iinfo(dtype)
+    return integers(*shape, low=limits.min, high=limits.max, dtype=dtype, seed=seed)
 
 
 def type_code(dtype):
@@ -82,6 +93,10 @@ class Graph:
         opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
+    def runs(self, *more_feeds):
+        """The graph's own feeds, and then one for each further list of inputs."""
+        return [self.feeds, *(dict(zip(self.feeds, arrays, strict=True)) for arrays in more_feeds)]
+
     def session(self, target="reference", outputs=None, **options):
         return tegula.InferenceSession(self.model(outputs).SerializeToString(), target=target, **options)
 
@@ -92,17 +107,32 @@ def single(operator, *operands, opset=18, **attributes):
     return graph
 
 
-def onnx_runtime(model, feeds):
+def walk(nodes):
+    """The nodes, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                yield from walk(attribute.g.node)
+
+
+@lru_cache(maxsize=1)
+def onnx_runtime_session(source):
+    """Opening a model costs more than running it, and the next run is often of the same one."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options)
 
 
-def onnx_reference(model, feeds):
+def onnx_runtime(model, feeds):
+    return onnx_runtime_session(model.SerializeToString()).run(None, feeds)
+
+
+def onnx_reference(model, feeds, new_ops=None):
     with np.errstate(all="ignore"):
-        return ReferenceEvaluator(model).run(None, feeds)
+        return ReferenceEvaluator(model, new_ops=new_ops).run(None, feeds)
 
 
 def assert_close(found, expected, label="", tolerance=None):
@@ -118,15 +148,37 @@ def assert_close(found, expected, label="", tolerance=None):
     np.testing.assert_allclose(found.astype(np.float64), wide, rtol=0, atol=tolerance, err_msg=label)
 
 
+def assert_near_in_norm(found, expected, bound):
+    """`bound` is on the relative error in L2."""
+    assert found.shape == expected.shape
+    assert np.linalg.norm(found - expected) <= bound * np.linalg.norm(expected)
+
+
 def check(graph, *more_feeds, outputs=None, oracle=onnx_runtime):
     """Compiles once for each target, and runs on the graph's own inputs and then on each further list of them."""
-    runs = [graph.feeds, *(dict(zip(graph.feeds, arrays, strict=True)) for arrays in more_feeds)]
+    runs = graph.runs(*more_feeds)
     answers = [oracle(graph.model(outputs), feeds) for feeds in runs]
     for target in TARGETS:
         session = graph.session(target, outputs)
         for feeds, expected in zip(runs, answers, strict=True):
             for found, wanted in zip(session.run(None, feeds), expected, strict=True):
                 assert_close(found, wanted, target)
+
+
+def check_target(graph, target, *more_feeds, outputs=None, against="reference", tolerance=None, **options):
+    """Compares one target, opened with `options`, with another."""
+    session, other = graph.session(target, outputs, **options), graph.session(against, outputs)
+    for feeds in graph.runs(*more_feeds):
+        for found, expected in zip(session.run(None, feeds), other.run(None, feeds), strict=True):
+            assert_close(found, expected, str([array.shape for array in feeds.values()]), tolerance)
+
+
+def check_in_norm(graph, *more_shapes, bound, cpu=None):
+    """Compares the CPU with ONNX Runtime on a graph of one input and one output, also at each further shape."""
+    session = graph.session("cpu", cpu=cpu)
+    for feeds in graph.runs(*([floats(*shape)] for shape in more_shapes)):
+        [found], [expected] = session.run(None, feeds), onnx_runtime(graph.model(), feeds)
+        assert_near_in_norm(found, expected, bound)
 
 
 def check_equals(graph, *expected):

@@ -1,6 +1,7 @@
 """Runs PTX under the emulator, through the unit tests' `run_ptx` program, and gets PTX from other compilers."""
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ import tegula
 
 RUN_PTX = Path(tegula.__file__).parents[2] / "run_ptx"
 CLEAN_ENVIRONMENT = ["env", "-u", "LD_PRELOAD", "-u", "ASAN_OPTIONS"]
+needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 
 
 class StoppedError(Exception):
@@ -49,6 +51,13 @@ def run_ptx(text, *arguments, kernel="k", blocks=1, threads=32, shared_bytes=0):
             raise StoppedError(errors.strip())
         assert result.returncode == 0, errors
         return [np.fromfile(path, like.dtype).reshape(like.shape) for path, like in buffers], json.loads(result.stdout)
+
+
+def assert_no_spills(ptx, architecture, folder):
+    (folder / "k.ptx").write_text(ptx)
+    command = [*CLEAN_ENVIRONMENT, "ptxas", "-v", f"-arch={architecture}", "k.ptx"]
+    report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}
 
 
 def compile_to_ptx(program, options, source):

@@ -111,8 +111,7 @@ def check_graph(graph, kind, *more_feeds, outputs=None, cpu=None):
     precision = kind if isinstance(kind, str) else None
     reference = graph.session("reference", outputs)
     compiled = graph.session("cpu" if cpu else "cuda-emulated", outputs, precision=precision, cpu=cpu)
-    for arrays in [graph.feeds.values(), *more_feeds]:
-        feeds = dict(zip(graph.feeds, arrays, strict=True))
+    for feeds in graph.runs(*more_feeds):
         for found, expected in zip(compiled.run(None, feeds), reference.run(None, feeds), strict=True):
             wide = expected.astype(np.float64)
             assert_close(found, expected, tolerance=TOLERANCES[kind] * np.abs(wide[np.isfinite(wide)]).max(initial=1))

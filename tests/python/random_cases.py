@@ -21,13 +21,12 @@ import random_language  # noqa: F401
 import random_math  # noqa: F401
 import random_quantized  # noqa: F401
 import tegula
-from graphs import assert_close
-from random_graph import PROPOSALS, RandomGraph, Tensor, walk
+from graphs import HAS_AVX2, assert_close, walk
+from random_graph import PROPOSALS, RandomGraph, Tensor
 from random_nodes import LAYERS
 from random_schemas import NEWEST_OPSET, OLDEST_OPSET, signature
 
 OPERATORS = sorted(PROPOSALS)
-HAS_AVX2 = {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split())
 HANG_SECONDS = 120
 
 

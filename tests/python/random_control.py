@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import helper
 
-from graphs import type_code
-from random_graph import BOOL, F32, I64, LOCAL, PROPOSALS, need, proposes, walk
+from graphs import type_code, walk
+from random_graph import BOOL, F32, I64, LOCAL, PROPOSALS, need, proposes
 from random_nodes import LAYERS, any_axis
 from random_schemas import MICROSOFT
 

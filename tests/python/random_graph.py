@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnxruntime
-from onnx import AttributeProto, helper
+from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
-from graphs import BFLOAT16, Graph, onnx_reference, onnx_runtime, type_code
+from graphs import BFLOAT16, Graph, onnx_reference, onnx_runtime, type_code, walk
 from random_schemas import MICROSOFT, NEWEST_RUNTIME_OPSET, signature
 from small_models import DTYPES
 
@@ -77,15 +77,6 @@ def runtime_or_reference(model, feeds):
     except runtime_errors.NotImplemented:
         opset.version = wanted
         return onnx_reference(model, feeds)
-
-
-def walk(nodes):
-    """The nodes, and those of their subgraphs."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                yield from walk(attribute.g.node)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphs import BFLOAT16, Graph, Weight, assert_close, floats, integers
+from graphs import BFLOAT16, Graph, Weight, check_target, codes, floats
 from ptx_tools import CLEAN_ENVIRONMENT
 
 # The type of the tensors, and the option `precision`.
@@ -30,12 +30,7 @@ class Case:
     more_feeds: tuple = ()
 
     def check(self, oracle="reference"):
-        found = self.graph.session("cuda-emulated", precision=self.precision)
-        expected = self.graph.session(oracle)
-        for arrays in [self.graph.feeds.values(), *self.more_feeds]:
-            feeds = dict(zip(self.graph.feeds, arrays, strict=True))
-            for result, wanted in zip(found.run(None, feeds), expected.run(None, feeds), strict=True):
-                assert_close(result, wanted, str([array.shape for array in arrays]))
+        check_target(self.graph, "cuda-emulated", *self.more_feeds, against=oracle, precision=self.precision)
 
     def command(self, program, name, *options):
         with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +56,7 @@ class Case:
 def factors(*shape, dtype, seed=0):
     """Floats that every form holds exactly, so that rounding them changes nothing; or bytes."""
     if np.issubdtype(dtype, np.integer):
-        return integers(*shape, low=np.iinfo(dtype).min, high=np.iinfo(dtype).max, dtype=dtype, seed=seed)
+        return codes(dtype, *shape, seed=seed)
     return (np.round(floats(*shape, seed=seed) * 16) / 16).astype(dtype)
 
 

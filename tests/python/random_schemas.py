@@ -13,7 +13,7 @@ from graphs import type_code
 
 MICROSOFT = "com.microsoft"
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
-RUNTIME_SCHEMAS = get_all_operator_schema()
+ONNX_SCHEMAS, RUNTIME_SCHEMAS = onnx.defs.get_all_schemas_with_history(), get_all_operator_schema()
 NEWEST_RUNTIME_OPSET = max(schema.since_version for schema in RUNTIME_SCHEMAS if not schema.domain)
 
 
@@ -59,7 +59,7 @@ def read_schema(schema):
 def versions(operator):
     """Oldest first. There are none if the installed packages are older than the operator."""
     domain, _, name = operator.rpartition(".")
-    for schemas in (onnx.defs.get_all_schemas_with_history(), RUNTIME_SCHEMAS):
+    for schemas in (ONNX_SCHEMAS, RUNTIME_SCHEMAS):
         if found := [read_schema(schema) for schema in schemas if (schema.domain, schema.name) == (domain, name)]:
             return sorted(found, key=lambda version: version.since)
     return []

@@ -10,14 +10,10 @@ import pytest
 
 import tegula
 from aarch64_tools import CPUS, HAS_TOOLS, EmulatedModel, check_case
-from graphs import Graph, Weight, assert_close, floats, integers, onnx_runtime, single
+from graphs import Graph, Weight, assert_close, codes, floats, onnx_runtime, single
 from random_cases import make_case
 
 emulated = pytest.mark.skipif(not HAS_TOOLS, reason="needs qemu-user and gcc-aarch64-linux-gnu")
-
-
-def codes(*shape, dtype):
-    return integers(*shape, low=np.iinfo(dtype).min, high=np.iinfo(dtype).max, dtype=dtype)
 
 
 @pytest.fixture
@@ -46,14 +42,14 @@ def test_a_tile_takes_rows_by_lane_and_stays_in_registers(hottest_loop, cpu, dty
     if dtype is np.float32:
         graph = single("MatMul", floats(54, 256), Weight(floats(256, columns)))
     else:
-        graph = single("MatMulInteger", codes(54, 256, dtype=dtype), Weight(codes(256, columns, dtype=np.int8)))
+        graph = single("MatMulInteger", codes(dtype, 54, 256), Weight(codes(np.int8, 256, columns)))
     loop = hottest_loop(graph, cpu, kind)
     assert len(re.findall(rf"\t{kind}2?\t.*\[\d\]$", loop, re.MULTILINE)) >= 20
     assert "[sp" not in loop and "[x29" not in loop
 
 
 def test_a_triple_alone_means_any_cpu_of_it(on_graph):
-    graph = single("MatMulInteger", codes(6, 64, dtype=np.uint8), Weight(codes(64, 16, dtype=np.int8)))
+    graph = single("MatMulInteger", codes(np.uint8, 6, 64), Weight(codes(np.int8, 64, 16)))
     assembly = on_graph("compile", graph, "--emit", "asm", "--triple", "aarch64-linux-gnu")
     assert "smlal" in assembly and "dot" not in assembly
 
@@ -89,8 +85,8 @@ def test_products_of_bytes_are_exact(cpu, tmp_path):
     graph, names = Graph(), []
     for dtype, zero in ((np.uint8, 131), (np.int8, -5)):
         zeros = Weight(dtype(zero)), Weight(dtype(7))
-        a, b = codes(7, 45, dtype=dtype), codes(45, 19, dtype=dtype)
-        x, w = codes(1, 5, 4, 6, dtype=dtype), codes(8, 5, 3, 3, dtype=dtype)
+        a, b = codes(dtype, 7, 45), codes(dtype, 45, 19)
+        x, w = codes(dtype, 1, 5, 4, 6), codes(dtype, 8, 5, 3, 3)
         names.append(graph.add("MatMulInteger", a, Weight(b), *zeros))
         names.append(graph.add("ConvInteger", x, Weight(w), *zeros, pads=[1, 1, 1, 1]))
     found = EmulatedModel(graph.model(names), cpu, tmp_path).run(graph.feeds, [np.int32] * len(names))

@@ -2,27 +2,21 @@
 
 import platform
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 
 from graphs import Graph, Weight, assert_close, check, floats, single
-from test_jax_export import assert_matches_jax, export, jnp, lax
+from jax_tools import assert_matches_jax, export
 
 
 @pytest.fixture
-def emit(cli, tmp_path):
+def emit(on_graph):
     """What a graph or MLIR text compiles to for AVX2, which keeps the expectations the same on every host."""
-
-    def run(model, kind, *options):
-        (tmp_path / "model").write_bytes(
-            model.encode() if isinstance(model, str) else model.model().SerializeToString()
-        )
-        cli("compile", "model", "--cpu", "haswell", "--emit", kind, *options, "-o", "text")
-        return (tmp_path / "text").read_text()
-
     if platform.machine() != "x86_64":
         pytest.skip("needs an x86 host")
-    return run
+    return lambda model, kind, *options: on_graph("compile", model, "--cpu", "haswell", "--emit", kind, *options)
 
 
 @pytest.mark.parametrize(

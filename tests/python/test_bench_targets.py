@@ -1,8 +1,7 @@
 """The benchmark's verdicts: a target is never called met on partial, skipped or wrong results."""
 
-import pytest
+from bench import suite, targets
 
-suite, targets = pytest.importorskip("bench.suite"), pytest.importorskip("bench.targets")
 MEAN, EACH = (
     next(each for each in targets.TARGETS if each.title.endswith(end)) for end in ("peer, without mlp", "peer, each")
 )

@@ -5,25 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, assert_close, floats
-
-HEADS, WIDTH = 3, 32
-
-
-def rows(count, batch=2, seed=0):
-    return floats(batch, HEADS, count, WIDTH, seed=seed)
-
-
-def attention_graph():
-    """x0 and x1 are the past keys and values, and x2 the new rows of both, and the queries."""
-    graph = Graph()
-    past = [graph.input(rows(0), ["batch", HEADS, "past", WIDTH]) for _ in range(2)]
-    new = graph.input(rows(1), ["batch", HEADS, "new", WIDTH])
-    keys = graph.add("Concat", past[0], new, axis=2)
-    values = graph.add("Concat", past[1], graph.add("Neg", new), axis=2)
-    scaled = graph.add("Mul", graph.add("Transpose", keys, perm=[0, 1, 3, 2]), Weight(np.float32(0.25)))
-    attended = graph.add("MatMul", graph.add("Softmax", graph.add("MatMul", new, scaled)), values)
-    return graph, [attended, keys, values]
+from graphs import Graph, assert_close
+from stateful_models import HEADS, WIDTH, attention_graph, rows
 
 
 @pytest.fixture(scope="module")

@@ -1,32 +1,24 @@
 """The rewrites around convolutions: each changes what it should, leaves its near misses, and keeps the values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, floats, onnx_runtime
-from pass_text import texts_around
-from random_cases import HAS_AVX2
+from graphs import Graph, Weight, check_in_norm, floats, on_host_and_avx2
 
-CPUS = [None, "haswell"] if HAS_AVX2 else [None]
+check_values = partial(check_in_norm, bound=2e-6)
 
 
 @pytest.fixture
-def changes(cli, tmp_path):
+def changes(ir_around):
     """Whether a pass changes the graph."""
 
     def compare(graph, name):
-        old, new = texts_around(graph, name, cli, tmp_path)
+        old, new = ir_around(graph, name)
         return old != new
 
     return compare
-
-
-def check_values(graph, *more_shapes, cpu=None):
-    session = graph.session("cpu", cpu=cpu)
-    for feeds in (graph.feeds, *({"x0": floats(*shape)} for shape in more_shapes)):
-        [expected], [found] = onnx_runtime(graph.model(), feeds), session.run(None, feeds)
-        assert found.shape == expected.shape
-        assert np.linalg.norm(found - expected) <= 2e-6 * np.linalg.norm(expected)
 
 
 def convolve(graph, x, inputs, outputs, size=1, group=1, **attributes):
@@ -40,7 +32,7 @@ def image(channels, height, width, dims=None):
     return graph, graph.add("Relu", convolve(graph, graph.input(floats(2, 3, height, width), dims), 3, channels))
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize(
     ("groups", "inputs", "outputs", "stride"), [(13, 4, 4, 1), (7, 2, 2, 2), (5, 8, 8, 1), (3, 16, 16, 2), (9, 3, 4, 1)]
 )
@@ -93,7 +85,7 @@ def test_the_mean_of_a_large_image_is_taken_by_rows(side, splits, changes):
     check_values(graph)
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize("length", [5, 37])
 def test_nearby_lanes_are_shuffled_from_loads(length, cpu):
     """Reversed, strided and repeated elements, up to each end of the input."""
@@ -110,7 +102,7 @@ def test_nearby_lanes_are_shuffled_from_loads(length, cpu):
         np.testing.assert_array_equal(result, expected)
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 def test_a_channel_shuffle_interleaves_two_runs(cpu):
     graph, x = image(58, 5, 7)
     halves = graph.add("Transpose", graph.add("Reshape", x, [2, 2, 29, 5, 7]), perm=[0, 2, 1, 3, 4])
@@ -118,25 +110,25 @@ def test_a_channel_shuffle_interleaves_two_runs(cpu):
     check_values(graph, cpu=cpu)
 
 
-def test_a_convolution_to_one_channel_sums_across_lanes(cli, tmp_path):
+def test_a_convolution_to_one_channel_sums_across_lanes(ir_after):
     graph, x = image(21, 9, 35, ["n", 3, "h", "w"])
     convolve(graph, x, 21, 1, 3, strides=[2, 2], pads=[1] * 4)
-    assert "across_lanes" in texts_around(graph, "vectorize", cli, tmp_path)[1]
+    assert "across_lanes" in ir_after(graph, "vectorize", "host")
     check_values(graph, (1, 3, 1, 2))
 
 
-def test_an_output_is_transposed_before_it_is_enlarged(cli, tmp_path):
+def test_an_output_is_transposed_before_it_is_enlarged(ir_after):
     graph, x = image(21, 9, 11)
     graph.add("Resize", x, None, None, [2, 21, 45, 70], mode="linear")
-    assert "f32[2, 45, 70, 21]" not in texts_around(graph, "pack-operands", cli, tmp_path)[1]
+    assert "f32[2, 45, 70, 21]" not in ir_after(graph, "pack-operands", "host")
     check_values(graph)
 
 
-def test_most_of_a_concatenation_decides_its_layout(cli, tmp_path):
+def test_most_of_a_concatenation_decides_its_layout(ir_after):
     graph, x = image(20, 9, 11)
     planes = graph.add("Tile", graph.add("Neg", "x0"), [1, 7, 1, 1])
     convolve(graph, graph.add("Concat", planes, x, graph.add("Neg", x), axis=1), 61, 20)
-    assert "f32[2, 9, 11, 61]" in texts_around(graph, "choose-layouts", cli, tmp_path)[1]
+    assert "f32[2, 9, 11, 61]" in ir_after(graph, "choose-layouts", "host")
     check_values(graph)
 
 
@@ -194,7 +186,7 @@ def test_branches_whose_windows_are_not_centred_alike_stay_apart(changes):
     assert not changes(graph, "merge-branches")
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize(("size", "stride"), [(3, 2), (7, 1)])
 def test_a_narrow_stem_shares_loads_between_its_taps(size, stride, cpu):
     graph = Graph()

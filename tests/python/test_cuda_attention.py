@@ -1,44 +1,25 @@
 """Attention on the GPU: what fuses, what must not, and the fused kernel under emulation."""
 
-import json
-import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 
 import tegula
 from graphs import BFLOAT16, Graph, floats
+from ptx_tools import assert_no_spills, needs_ptxas
 from random_attention import F16, F32, Case, check_case, check_graph, check_seed
 
 
 @pytest.fixture
-def emit(cli, tmp_path):
-    def run(model, kind, *options):
-        (tmp_path / "model").write_bytes(model.encode() if isinstance(model, str) else model.SerializeToString())
-        cli("compile", "model", "--target", "cuda", "--emit", kind, "-o", "emitted", *options)
-        return (tmp_path / "emitted").read_text()
-
-    return run
+def emit(on_graph):
+    return lambda model, kind, *options: on_graph("compile", model, "--target", "cuda", "--emit", kind, *options)
 
 
 @pytest.fixture
 def fused_count(emit):
     """Only an online softmax has a fourth accumulator."""
     return lambda model, *options: emit(model, "ir", "--stop-after", "fuse-attention", *options).count("next a3")
-
-
-@pytest.fixture
-def profile(cli, tmp_path):
-    def run(graph):
-        onnx.save(graph.model(), tmp_path / "model.onnx")
-        arguments = ["--target", "cuda-emulated", "--profile", "--json", "--runs", "1"]
-        return json.loads(cli("bench", "model.onnx", *arguments).stdout)["kernels"]
-
-    return run
 
 
 CASES = {
@@ -60,14 +41,14 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_fused_attention_agrees_with_the_reference(fused_count, case):
-    assert fused_count(case.graph().model(), *(["--precision", case.precision] if case.precision else [])) == 1
+    assert fused_count(case.graph(), *(["--precision", case.precision] if case.precision else [])) == 1
     check_case(case)
 
 
 @pytest.mark.parametrize("is_operator", [False, True])
 def test_one_kernel_serves_every_length(fused_count, is_operator):
     case = Case(key_heads=1, group=2, is_symbolic=True, is_operator=is_operator, mask="sum", is_causal=True)
-    assert fused_count(case.graph().model()) == 1
+    assert fused_count(case.graph()) == 1
     check_case(case, (2, 1, 1), (1, 1, 129), (1, 3, 0), (1, 0, 3), (0, 2, 2), (1, 135, 135))
 
 
@@ -180,7 +161,7 @@ NEAR_MISSES = {
 @pytest.mark.parametrize("name", SPELLINGS | NEAR_MISSES)
 def test_only_attention_is_fused(fused_count, name):
     graph, _, _ = square((SPELLINGS | NEAR_MISSES)[name])
-    assert fused_count(graph.model()) == (name in SPELLINGS)
+    assert fused_count(graph) == (name in SPELLINGS)
     check_graph(graph, F16)
 
 
@@ -195,7 +176,7 @@ def test_an_intermediate_that_is_needed_elsewhere_is_kept(fused_count, place, re
 
 
 def test_f32_stays_f32_unless_a_precision_is_asked_for(fused_count):
-    assert fused_count(Case(F32).graph().model()) == 0
+    assert fused_count(Case(F32).graph()) == 0
 
 
 @pytest.mark.parametrize("score", [np.nan, np.inf])
@@ -214,7 +195,7 @@ def test_group_query_attention_fuses_with_its_cache(fused_count):
     graph.add(
         "GroupQueryAttention", *tokens, *pasts, *lengths, outputs=3, domain="com.microsoft", num_heads=4, kv_num_heads=2
     )
-    assert fused_count(graph.model()) == 1
+    assert fused_count(graph) == 1
     check_graph(graph, F16)
 
 
@@ -229,12 +210,11 @@ def test_jax_attention_fuses(fused_count):
     np.testing.assert_allclose(found.astype(F32), np.asarray(function(*arrays), F32), atol=2**-5)
 
 
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+@needs_ptxas
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("depth", [64, 256])
 def test_no_register_spills(emit, tmp_path, architecture, depth):
     case = Case(BFLOAT16, depth=depth, features=depth, is_symbolic=True, mask="sum", is_causal=True)
-    assert "mma.sync" in emit(case.graph().model(), "ptx")
-    command = ["ptxas", "-v", f"-arch={architecture}", "emitted", "-o", "cubin"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}
+    ptx = emit(case.graph(), "ptx")
+    assert "mma.sync" in ptx
+    assert_no_spills(ptx, architecture, tmp_path)

@@ -2,13 +2,12 @@
 
 import itertools
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
 from graphs import BFLOAT16, Graph, Weight, assert_close, floats, integers
+from ptx_tools import assert_no_spills, needs_ptxas
 from random_products import FORMS, Case, convolution, factors, integer_matmul, matmul, random_case
 
 BYTES = [np.uint8, np.int8]
@@ -109,15 +108,12 @@ def test_large_tiles():
     matmul("bf16", [(1, 1400, 264, 1500)], transposed=(False, True)).check("cpu")
 
 
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+@needs_ptxas
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_the_largest_tiles_do_not_spill(program, tmp_path, architecture):
     graph = Graph()
     graph.add("MatMul", *(graph.input(np.zeros(1, BFLOAT16), [4096, 4096]) for _ in range(2)))
-    (tmp_path / "k.ptx").write_text(Case(graph).emit(program, "ptx", "--cpu", architecture))
-    command = ["ptxas", "-v", f"-arch={architecture}", "k.ptx"]
-    report = subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
-    assert " 0 bytes spill stores" in report
+    assert_no_spills(Case(graph).emit(program, "ptx", "--cpu", architecture), architecture, tmp_path)
 
 
 def round_to_tf32(array):

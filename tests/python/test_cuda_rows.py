@@ -1,7 +1,5 @@
 """Maps, reductions and the kernels that work row by row, under emulation."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -25,13 +23,11 @@ def test_softmax_and_normalisation_are_one_kernel_each(measure, columns):
         assert measure(graph)["global_bytes"] >= 2 * x.nbytes
 
 
-def test_the_means_of_long_columns_are_read_in_whole_sectors(cli, tmp_path):
+def test_the_means_of_long_columns_are_read_in_whole_sectors(profile):
     x = floats(3136, 64)
     graph = single("ReduceMean", x, [0])
     check(graph)
-    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-    output = cli("bench", "model.onnx", "--target", "cuda-emulated", "--profile", "--runs", 1, "--json")
-    assert sum(kernel["global_transactions"] for kernel in json.loads(output.stdout)["kernels"]) < 1.1 * x.nbytes / 32
+    assert sum(kernel["global_transactions"] for kernel in profile(graph)) < 1.1 * x.nbytes / 32
 
 
 def test_rows_of_a_bounded_length_have_shared_memory_for_the_longest():

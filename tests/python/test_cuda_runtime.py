@@ -15,9 +15,8 @@ import tegula
 from cuda_driver import SETTINGS, Gpu, MockState, counting
 from graph_texts import assert_same, feed, open_model, parse
 from graphs import Graph, Weight, assert_close, floats, single
-from test_caches import attention_graph, rows
-from test_sequence_ports import identities
-from test_tosa_models import counter_graph, run_counter
+from sequence_models import identities
+from stateful_models import attention_graph, counter_graph, rows, run_counter
 
 MOCK = Path(tegula.__file__).parents[2] / "mock" / "libcuda.so.1"
 
@@ -169,7 +168,7 @@ def test_a_repeated_run_is_one_graph_and_one_wait(mock):
     with counting(mock) as counts:
         found = [session.run(None, feeds) for feeds in runs[2:]]
     assert {name: count for name, count in counts.items() if count} == {"replays": 2, "waits": 2}
-    assert_same(found, [open_model(model).run(None, feeds) for feeds in runs[2:]], "")
+    assert_same(found, [open_model(model).run(None, feeds) for feeds in runs[2:]])
 
 
 def test_shapes_that_alternate_keep_their_graphs_and_others_get_none(mock):
@@ -197,12 +196,11 @@ def test_kernels_of_a_graph_overlap_from_sm_90_on(mock, architecture):
     assert second["overlaps"] == (first["launches"] - 1 if architecture >= 90 else 0)
 
 
-def test_a_kernel_touches_only_weights_until_the_last_has_ended(cli, tmp_path):
+def test_a_kernel_touches_only_weights_until_the_last_has_ended(on_graph):
     graph = Graph()
     graph.add("MatMul", graph.input(floats(64, 256, dtype="f2")), Weight(floats(256, 64, dtype="f2")))
-    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-    cli("compile", "model.onnx", "--target", "cuda", "--cpu", "sm_90", "--emit", "ptx", "-o", "model.ptx")
-    before, after = (tmp_path / "model.ptx").read_text().split("griddepcontrol.wait")
+    ptx = on_graph("compile", graph, "--target", "cuda", "--cpu", "sm_90", "--emit", "ptx")
+    before, after = ptx.split("griddepcontrol.wait")
     copies = [text.count(".shared.global") for text in (before, after)]
     assert min(copies) > 0
     assert "st.global" not in before
@@ -274,7 +272,7 @@ def test_a_forked_child_is_told_why_it_cannot_run(state):
             del session
             os._exit(0 if is_told else 1)
     assert os.waitpid(child, 0)[1] == 0
-    assert_same(session.run(None, graph.feeds), expected, "")
+    assert_same(session.run(None, graph.feeds), expected)
 
 
 @pytest.mark.parametrize("misalignment", [0, 4])
@@ -346,7 +344,7 @@ def test_an_output_s_memory_is_used_again_once_its_readers_are_done(mock, gpu):
 def test_late_outputs_and_variants_take_tensors_on_the_gpu(gpu):
     model, x = parse(LOOP), np.float32([1, 0, 2])
     found = open_model(model, "cuda").run(None, {"m": np.array(2), "x": gpu.put(x)})
-    assert_same(list(map(gpu.get, found)), open_model(model).run(None, feed(model, (2, x))), "")
+    assert_same(list(map(gpu.get, found)), open_model(model).run(None, feed(model, (2, x))))
 
     x = floats(2, 3)
     session = single("ReduceSum", x, np.array([0]), keepdims=0).session("cuda")

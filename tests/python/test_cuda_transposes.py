@@ -5,15 +5,11 @@ import re
 import numpy as np
 import pytest
 
-from graphs import Graph, floats, integers, single
+from graphs import Graph, check_target, floats, integers, single
 
 
 def check_exactly(graph, *more_feeds):
-    emulated, reference = graph.session("cuda-emulated"), graph.session("reference")
-    for arrays in [graph.feeds.values(), *more_feeds]:
-        feeds = dict(zip(graph.feeds, arrays, strict=True))
-        for found, expected in zip(emulated.run(None, feeds), reference.run(None, feeds), strict=True):
-            np.testing.assert_array_equal(found, expected, strict=True)
+    check_target(graph, "cuda-emulated", *more_feeds, tolerance=0)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
@@ -57,12 +53,11 @@ def test_neighbours_are_fused_in(measure):
 
 
 @pytest.mark.parametrize("pads", [[0, 4, 0, 8], [3, 0, 2, 0], [1, 2, 3, 4]])
-def test_padding_is_not_read(cli, tmp_path, pads):
+def test_padding_is_not_read(on_graph, pads):
     graph = Graph()
     graph.add("Pad", graph.add("Transpose", floats(56, 48)), pads, np.float32(7))
     check_exactly(graph)
-    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-    assert re.search(r"\bst\.shared", cli("compile", "model.onnx", "--target", "cuda", "--emit", "ptx").stdout)
+    assert re.search(r"\bst\.shared", on_graph("compile", graph, "--target", "cuda", "--emit", "ptx"))
 
 
 def test_slices_and_concatenations():

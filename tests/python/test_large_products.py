@@ -1,10 +1,13 @@
 """Products that are large enough to be cut into blocks, against sums in double precision."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, check, floats, onnx_runtime
-from test_network_blocks import CPUS
+from graphs import Graph, Weight, assert_near_in_norm, check, floats, on_host_and_avx2, onnx_runtime
+
+assert_near = partial(assert_near_in_norm, bound=2e-6)
 
 
 def run_on_any_threads(graph, feeds, cpu):
@@ -16,12 +19,7 @@ def run_on_any_threads(graph, feeds, cpu):
     return alone
 
 
-def assert_near(found, expected):
-    assert found.shape == expected.shape
-    assert np.linalg.norm(found - expected) <= 2e-6 * np.linalg.norm(expected)
-
-
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize("rows", [[197], [99], [15], [0, 1, 13, 95, 97, 401]], ids=str)
 def test_long_sums(rows, cpu):
     graph = Graph()
@@ -42,7 +40,7 @@ def test_a_long_sum_of_symbolic_length_may_be_empty():
         assert_near(found, np.einsum("ikl,klj->ij", feed[left].astype(np.float64), feed[right]))
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize("columns", [16, 40, 64, 107])
 def test_every_count_of_rows_is_covered_once(columns, cpu):
     graph = Graph()
@@ -63,7 +61,7 @@ def test_one_row_by_weights_that_outgrow_the_cache(steps, rows):
     assert_near(run_on_any_threads(graph, [graph.feeds], None)[0], row.astype(np.float64) @ weights)
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@on_host_and_avx2
 @pytest.mark.parametrize("wrap", [Weight, np.asarray])
 @pytest.mark.parametrize("channels, columns", [(34, 1), (6, 4), (34, 10), (96, 24), (7, 16)])
 def test_convolutions_with_few_columns(channels, columns, wrap, cpu):

@@ -43,12 +43,8 @@ def one_op(op, inputs, result):
 
 
 @pytest.fixture
-def emit(cli, tmp_path):
-    def run(source):
-        (tmp_path / "model.mlir").write_text(source)
-        return cli("compile", "model.mlir", "--emit", "linalg").stdout
-
-    return run
+def emit(on_graph):
+    return lambda source: on_graph("compile", source, "--emit", "linalg")
 
 
 @pytest.fixture

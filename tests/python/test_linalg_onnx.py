@@ -20,12 +20,8 @@ SEEDS = range(*map(int, os.environ.get("TEGULA_LINALG_SEEDS", "0:16").split(":")
 
 
 @pytest.fixture
-def emit(cli, tmp_path):
-    def run(model):
-        onnx.save(model, tmp_path / "model.onnx")
-        return cli("compile", "model.onnx", "--emit", "linalg").stdout
-
-    return run
+def emit(on_graph):
+    return lambda model: on_graph("compile", model, "--emit", "linalg")
 
 
 @pytest.fixture

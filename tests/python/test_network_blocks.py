@@ -5,15 +5,13 @@ TEGULA_BLOCK_SEEDS=FIRST:END chooses the seeds.
 
 import contextlib
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, onnx_runtime
+from graphs import HAS_AVX2, Graph, Weight, assert_near_in_norm, onnx_runtime
 
 SEEDS = range(*map(int, os.environ.get("TEGULA_BLOCK_SEEDS", "0:10").split(":")))
-CPUS = [None, "haswell"] if {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split()) else [None]
 
 
 class Block(Graph):
@@ -189,13 +187,12 @@ def test_block_agrees_with_the_same_bits_at_any_thread_count(build, seed):
     block = Block([seed, len(build.__name__)])
     build(block)
     second = {name: block.normal(*shapes[1]) for name, shapes in zip(block.feeds, block.shapes, strict=True)}
-    cpu = CPUS[seed % len(CPUS)]
+    cpu = "haswell" if HAS_AVX2 and seed % 2 else None
     sessions = [block.session("cpu", cpu=cpu, threads=threads) for threads in (1, 3)]
     for feeds in (block.feeds, second):
         [expected] = onnx_runtime(block.model(), feeds)
         [one], [three] = (session.run(None, feeds) for session in sessions)
-        assert one.shape == expected.shape
-        assert np.linalg.norm(one - expected) <= 1e-5 * np.linalg.norm(expected)
+        assert_near_in_norm(one, expected, 1e-5)
         assert one.tobytes() == three.tobytes()
 
 
@@ -216,47 +213,3 @@ def test_code_for_fewer_cores_gives_the_same_bits(build):
     with one_core():
         confined = block.session("cpu")
     assert confined.run(None, block.feeds)[0].tobytes() == block.session("cpu").run(None, block.feeds)[0].tobytes()
-
-
-@pytest.mark.parametrize("target", ["cpu", "cuda-emulated"])
-@pytest.mark.parametrize("sides", [["h", "w"], [700, 601]])
-def test_the_statistics_of_a_large_flat_image_are_accurate(sides, target):
-    """Equal terms round the same way, so summing pixel by pixel loses most digits."""
-    random, graph = np.random.default_rng(0), Graph()
-    image = np.where(random.random((1, 1, 700, 601)) < 0.9, 0.7, 0.2).astype(np.float32)
-    weights = random.uniform(1, 2, (8, 1, 1, 1)).astype(np.float32)
-    x = graph.add("Conv", graph.input(image, [1, 1, *sides]), Weight(weights))
-    graph.add("InstanceNormalization", x, Weight(np.ones(8, np.float32)), Weight(np.zeros(8, np.float32)))
-    exact = image.astype(np.float64) * weights.reshape(1, 8, 1, 1)
-    expected = (exact - exact.mean((2, 3), keepdims=True)) / np.sqrt(exact.var((2, 3), keepdims=True) + 1e-5)
-    [found] = graph.session(target).run(None, graph.feeds)
-    assert np.linalg.norm(found - expected) <= 1e-4 * np.linalg.norm(expected)
-
-
-def test_the_mean_of_a_small_symbolic_image_is_accurate():
-    graph, colour = Graph(), np.linspace(1, 2, 8, dtype=np.float32)
-    graph.add("ReduceMean", graph.input(np.tile(colour, (30, 33, 1)), ["h", "w", 8]), [0, 1], keepdims=0)
-    np.testing.assert_allclose(graph.session("cpu").run(None, graph.feeds)[0], colour, rtol=2e-6)
-
-
-@pytest.mark.parametrize("row", [(), (2,), (40,)], ids=str)
-def test_a_sum_along_one_symbolic_axis_is_accurate_at_any_length(row):
-    graph = Graph()
-    x = graph.input(np.zeros((1, *row), np.float32), ["n", *row])
-    graph.add("ReduceSum", x, [0], keepdims=0)
-    session = graph.session("cpu")
-    for length in (0, 1, 127, 1001, 4_000_003 // max(row, default=1)):
-        [found] = session.run(None, {x: np.full((length, *row), 0.1, np.float32)})
-        np.testing.assert_allclose(found, np.full(row, 0.1 * length), rtol=5e-5)
-
-
-@pytest.mark.parametrize("length", [19, 150])
-@pytest.mark.parametrize("between", ["Identity", "Neg"])
-def test_a_long_chain_of_views_that_do_not_cancel(length, between):
-    graph, expected = Graph(), np.arange(840, dtype=np.float32).reshape(6, 10, 14)
-    x = graph.input(expected)
-    for i in range(length):
-        shape = [[6, 10, 14], [7, 8, 15], [4, 35, 6]][i % 3]
-        x = graph.add(between, graph.add("Reshape", graph.add("Transpose", x, perm=[2, 0, 1]), shape))
-        expected = expected.transpose(2, 0, 1).reshape(shape) * (-1 if between == "Neg" else 1)
-    np.testing.assert_array_equal(graph.session("cpu").run(None, graph.feeds)[0], expected)

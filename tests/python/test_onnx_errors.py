@@ -81,9 +81,8 @@ def test_all_unsupported_operators_are_listed_at_once():
     )
 
 
-@pytest.mark.parametrize("opset", [1000])
-def test_opset_out_of_range(opset):
-    refuse(single("Relu", X, opset=opset).model(), f"an opset up to .*, found {opset}")
+def test_opset_out_of_range():
+    refuse(single("Relu", X, opset=1000).model(), "an opset up to .*, found 1000")
 
 
 def test_old_opset_serves_only_the_operators_that_have_not_changed_since():

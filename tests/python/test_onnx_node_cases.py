@@ -14,11 +14,10 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
-from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 import tegula.backend
-from graphs import BFLOAT16, TARGETS
+from graphs import BFLOAT16, TARGETS, onnx_reference, walk
 
 SHARD_COUNT = 8
 LEAST_PASSING_SHARE = 0.95
@@ -65,17 +64,10 @@ def cases(request):
     return [Case(*fields) for fields in pickle.loads(path.read_bytes())]
 
 
-def all_nodes(graph):
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g)
-
-
 def draws_random_numbers(case):
     # Dropout in training is a plain copy only at a ratio of 0.
     is_dropout = "training_dropout" in case.name and "zero_ratio" not in case.name
-    return is_dropout or any(node.op_type.startswith(RANDOM_OPERATORS) for node in all_nodes(case.model.graph))
+    return is_dropout or any(node.op_type.startswith(RANDOM_OPERATORS) for node in walk(case.model.graph.node))
 
 
 def has_strings(value):
@@ -83,7 +75,7 @@ def has_strings(value):
 
 
 def may_be_refused(case):
-    nodes = list(all_nodes(case.model.graph))
+    nodes = list(walk(case.model.graph.node))
     return (
         draws_random_numbers(case)
         or any(value is not None and has_strings(value) for data in case.data_sets for side in data for value in side)
@@ -120,10 +112,9 @@ class Softmax(OpRun):
         return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
 
 
-def by_reference(model, inputs, new_ops=()):
+def by_reference(model, inputs, new_ops=None):
     feeds = {port.name: value for port, value in zip(model.graph.input, inputs, strict=True)}
-    with np.errstate(all="ignore"):
-        return ReferenceEvaluator(model, new_ops=list(new_ops)).run(None, feeds)
+    return onnx_reference(model, feeds, new_ops)
 
 
 def in_double(model, inputs):

@@ -13,6 +13,7 @@ from graphs import (
     check,
     check_equals,
     check_sizes,
+    codes,
     expect_failure,
     floats,
     integers,
@@ -24,11 +25,6 @@ from graphs import (
 MICROSOFT = {"domain": "com.microsoft"}
 BYTE_TYPES = [np.uint8, np.int8]
 BYTE_PAIRS = list(itertools.product(BYTE_TYPES, repeat=2))
-
-
-def codes(dtype, *shape, seed=0):
-    limits = ml_dtypes.iinfo(dtype)
-    return integers(*shape, low=limits.min, high=limits.max, seed=seed).astype(dtype)
 
 
 def small_codes(dtype, *shape, seed=0):

@@ -22,7 +22,7 @@ def check_with(graph, *variations, **options):
     check(graph, *([*arrays[: -len(last)], *last] for last in variations), **options)
 
 
-def expect_failure(graph, message, *last):
+def expect_failed_run(graph, message, *last):
     feeds = {**graph.feeds, **dict(zip(list(graph.feeds)[-len(last) :], last, strict=True))}
     for target in TARGETS:
         session = graph.session(target)
@@ -43,7 +43,7 @@ def test_reshape_mixes_constants_and_data():
     x = graph.input(X)
     graph.add("Reshape", x, graph.add("Concat", i64(2), [-1, 2], axis=0))
     check_with(graph, [i64(0)], [i64(12)])
-    expect_failure(graph, r'"n1" \(Reshape\).*at most one -1', i64(-1))
+    expect_failed_run(graph, r'"n1" \(Reshape\).*at most one -1', i64(-1))
 
 
 def test_reshape_by_a_late_size_that_is_zero():
@@ -124,13 +124,12 @@ def test_layers_after_a_late_size():
     check(graph, *runs)
 
 
-def test_equal_requests_share_a_symbol(cli, tmp_path):
+def test_equal_requests_share_a_symbol(on_graph):
     graph = Graph()
     size = graph.input(i64(3))
     square = graph.add("ConstantOfShape", graph.add("Concat", size, size, axis=0))
     graph.add("Add", square, graph.add("ConstantOfShape", size))
-    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
-    assert cli("compile", "model.onnx", "--emit", "ir").stdout.count(" bind ") == 1
+    assert on_graph("compile", graph, "--emit", "ir").count(" bind ") == 1
 
 
 def test_late_outputs_may_be_unwanted_or_wanted_twice():
@@ -165,12 +164,12 @@ def test_late_outputs_may_be_unwanted_or_wanted_twice():
     ids=lambda value: value.nodes[0].op_type if isinstance(value, Graph) else "",
 )
 def test_bad_data_names_the_node(graph, bad, message):
-    expect_failure(graph, rf'node "n0" \({graph.nodes[0].op_type}\): .*{message}', bad)
+    expect_failed_run(graph, rf'node "n0" \({graph.nodes[0].op_type}\): .*{message}', bad)
 
 
 @pytest.mark.parametrize("shape", [(2**39, 2**10), (2**40, 2**40)])
 def test_a_vast_size_is_a_clear_error(shape):
-    expect_failure(single("ConstantOfShape", i64(2, 3)), "out of memory|exceeds 64 bits", i64(*shape))
+    expect_failed_run(single("ConstantOfShape", i64(2, 3)), "out of memory|exceeds 64 bits", i64(*shape))
 
 
 def test_squeeze_with_an_empty_list_of_axes_keeps_every_dimension():
@@ -222,7 +221,7 @@ def unsized(operator, *arrays, **attributes):
 def test_a_single_element_of_undeclared_size(graph):
     check(graph)
     *_, last = graph.feeds.values()
-    expect_failure(graph, "expected one element as", np.tile(last, 2))
+    expect_failed_run(graph, "expected one element as", np.tile(last, 2))
 
 
 def test_scatter_with_tuples_of_undeclared_length():

@@ -18,8 +18,8 @@ from conftest import SANITIZED
 from graphs import TARGETS
 from pim_models import chip_config, small_classifier
 from small_models import WEIGHT, X, assert_same, dense, difference, save_with_external_weights
+from stateful_models import counter_graph, run_counter
 from test_cancel import COUNTED, ENDLESS, SHORT, open_model, press_control_c, soon
-from test_tosa_models import counter_graph, run_counter
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 needs_plain_malloc = pytest.mark.skipif(SANITIZED, reason="the sanitizer's allocator may be left locked by such a fork")

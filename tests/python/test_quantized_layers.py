@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, assert_close, floats, integers
+from graphs import Graph, Weight, check_target, floats, integers
 
 CPUS = ["host", "haswell", "nehalem"]
 BYTES = [np.uint8, np.int8]
@@ -22,16 +22,12 @@ def requantized(graph, x, *given):
 
 
 def check_exactly(graph, cpu="host", *more_feeds, outputs=None):
-    reference, session = graph.session("reference", outputs), graph.session("cpu", outputs, cpu=cpu)
-    for arrays in [graph.feeds.values(), *more_feeds]:
-        feeds = dict(zip(graph.feeds, arrays, strict=True))
-        for found, expected in zip(session.run(None, feeds), reference.run(None, feeds), strict=True):
-            assert_close(found, expected, cpu, tolerance=0)
+    check_target(graph, "cpu", *more_feeds, outputs=outputs, cpu=cpu, tolerance=0)
 
 
 @pytest.fixture
-def after(on_graph):
-    return lambda graph, name: on_graph("compile", graph, "--emit", "ir", "--stop-after", name, "--cpu", "cascadelake")
+def after(ir_after):
+    return lambda graph, name: ir_after(graph, name, "cascadelake")
 
 
 @pytest.mark.parametrize("dtype", BYTES)

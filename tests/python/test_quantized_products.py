@@ -7,15 +7,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from graphs import Graph, Weight, assert_close, floats, integers
+from graphs import Graph, Weight, check_target, codes, floats, integers
 
 CPUS = ["host", "haswell", "nehalem"]
 BYTES = [np.uint8, np.int8]
-
-
-def codes(*shape, dtype, seed=0):
-    limits = ml_dtypes.iinfo(dtype)
-    return integers(*shape, low=limits.min, high=limits.max, dtype=dtype, seed=seed)
 
 
 @pytest.fixture
@@ -24,10 +19,7 @@ def lowered(on_graph):
 
 
 def check_on(graph, cpu, *more_feeds, tolerance=None):
-    reference, session = graph.session("reference"), graph.session("cpu", cpu=cpu)
-    for feeds in [graph.feeds, *(dict(zip(graph.feeds, arrays, strict=True)) for arrays in more_feeds)]:
-        for found, expected in zip(session.run(None, feeds), reference.run(None, feeds), strict=True):
-            assert_close(found, expected, cpu, tolerance)
+    check_target(graph, "cpu", *more_feeds, cpu=cpu, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("cpu", CPUS)
@@ -48,18 +40,18 @@ def test_extreme_bytes_do_not_saturate(cpu, left, right):
 @pytest.mark.parametrize(("left", "right"), [(np.uint8, np.uint8), (np.int8, np.int8)])
 def test_zero_points_leave_the_sum(cpu, constant, left, right):
     graph = Graph()
-    a = graph.input(codes(2, 9, 30, dtype=left), [2, "rows", 30])
-    graph.add("MatMulInteger", a, constant(codes(30, 21, dtype=right)), left(77), constant(codes(21, dtype=right)))
-    check_on(graph, cpu, [codes(2, 1, 30, dtype=left), *list(graph.feeds.values())[1:]])
+    a = graph.input(codes(left, 2, 9, 30), [2, "rows", 30])
+    graph.add("MatMulInteger", a, constant(codes(right, 30, 21)), left(77), constant(codes(right, 21)))
+    check_on(graph, cpu, [codes(left, 2, 1, 30), *list(graph.feeds.values())[1:]])
 
 
 @pytest.mark.parametrize("cpu", CPUS[:2])
 def test_a_sum_of_symbolic_length_and_a_transposed_operand(cpu):
     graph = Graph()
-    a = graph.add("Transpose", graph.input(codes(13, 5, dtype=np.int8), ["k", 5]))
-    graph.add("MatMulInteger", a, graph.input(codes(13, 19, dtype=np.uint8), ["k", 19]), np.int8(-3), np.uint8(200))
+    a = graph.add("Transpose", graph.input(codes(np.int8, 13, 5), ["k", 5]))
+    graph.add("MatMulInteger", a, graph.input(codes(np.uint8, 13, 19), ["k", 19]), np.int8(-3), np.uint8(200))
     rest = list(graph.feeds.values())[2:]
-    check_on(graph, cpu, *([codes(k, 5, dtype=np.int8), codes(k, 19, dtype=np.uint8), *rest] for k in (0, 1, 4, 66)))
+    check_on(graph, cpu, *([codes(np.int8, k, 5), codes(np.uint8, k, 19), *rest] for k in (0, 1, 4, 66)))
 
 
 @pytest.mark.parametrize("cpu", CPUS[:2])
@@ -67,7 +59,7 @@ def test_a_sum_of_symbolic_length_and_a_transposed_operand(cpu):
 @pytest.mark.parametrize(("channels", "group", "stride"), [(3, 1, 2), (8, 1, 1), (6, 2, 1), (18, 18, 1)])
 def test_padding_stands_for_the_zero_point(cpu, dtype, channels, group, stride):
     graph = Graph()
-    x, w = codes(2, channels, 9, 7, dtype=dtype), codes(18, channels // group, 3, 3, dtype=dtype)
+    x, w = codes(dtype, 2, channels, 9, 7), codes(dtype, 18, channels // group, 3, 3)
     zero_points = Weight(dtype(100)), Weight(dtype(7))
     graph.add("ConvInteger", x, Weight(w), *zero_points, pads=[1, 2, 1, 0], strides=[stride] * 2, group=group)
     check_on(graph, cpu)
@@ -76,7 +68,7 @@ def test_padding_stands_for_the_zero_point(cpu, dtype, channels, group, stride):
 @pytest.mark.parametrize("cpu", CPUS[:2])
 def test_a_convolution_that_meets_only_padding(cpu):
     graph = Graph()
-    x, w = codes(1, 1, 7, 1, dtype=np.int8), Weight(codes(1, 1, 5, 2, dtype=np.int8))
+    x, w = codes(np.int8, 1, 1, 7, 1), Weight(codes(np.int8, 1, 1, 5, 2))
     graph.add("ConvInteger", x, w, dilations=[1, 2], pads=[2, 1, 2, 1], strides=[2, 2])
     check_on(graph, cpu)
 
@@ -94,7 +86,7 @@ def scales(*shape):
 
 @pytest.mark.parametrize("x_scale", [scales(), scales(5)])
 def test_a_product_of_dequantized_bytes_sums_integers(lowered, x_scale):
-    graph = dequantized_product(codes(5, 40, dtype=np.uint8), x_scale, codes(40, 24, dtype=np.int8), scales(24), 0)
+    graph = dequantized_product(codes(np.uint8, 5, 40), x_scale, codes(np.int8, 40, 24), scales(24), 0)
     assert "fma_pairs" in lowered(graph)
     assert "fma_quads" in lowered(graph, "cascadelake")
     check_on(graph, "host")
@@ -103,9 +95,9 @@ def test_a_product_of_dequantized_bytes_sums_integers(lowered, x_scale):
 @pytest.mark.parametrize(
     "graph",
     [
-        dequantized_product(codes(5, 40, dtype=np.uint8), scales(40), codes(40, 24, dtype=np.int8), scales(24)),
-        dequantized_product(codes(5, 40, dtype=np.uint8), scales(), codes(40, 24, dtype=np.int8), scales(40), 1, 0),
-        dequantized_product(codes(5, 40, dtype=np.uint16), scales(), codes(40, 24, dtype=np.int8), scales(24)),
+        dequantized_product(codes(np.uint8, 5, 40), scales(40), codes(np.int8, 40, 24), scales(24)),
+        dequantized_product(codes(np.uint8, 5, 40), scales(), codes(np.int8, 40, 24), scales(40), 1, 0),
+        dequantized_product(codes(np.uint16, 5, 40), scales(), codes(np.int8, 40, 24), scales(24)),
     ],
     ids=["row scale along the sum", "weight scale along the sum", "16 bits"],
 )
@@ -117,8 +109,8 @@ def test_other_dequantized_products_stay_floats(lowered, graph):
 @pytest.mark.parametrize("stride", [1, 2])
 def test_without_vnni_a_convolution_for_winograd_stays_floats(lowered, stride):
     graph = Graph()
-    x = graph.add("DequantizeLinear", codes(1, 32, 12, 12, dtype=np.uint8), Weight(scales()))
-    w = graph.add("DequantizeLinear", Weight(codes(32, 32, 3, 3, dtype=np.int8)), Weight(scales(32)), axis=0)
+    x = graph.add("DequantizeLinear", codes(np.uint8, 1, 32, 12, 12), Weight(scales()))
+    w = graph.add("DequantizeLinear", Weight(codes(np.int8, 32, 32, 3, 3)), Weight(scales(32)), axis=0)
     graph.add("Conv", x, w, pads=[1] * 4, strides=[stride] * 2)
     assert ("fma_pairs" in lowered(graph)) == (stride == 2)
     assert "fma_quads" in lowered(graph, "cascadelake")
@@ -137,8 +129,8 @@ def test_a_sum_that_could_overflow_32_bits_stays_floats():
 @pytest.mark.parametrize(("length", "block"), [(96, 32), (36, 4), (100, 32)])
 def test_weights_in_blocks_for_few_and_many_rows(cpu, dtype, length, block):
     graph, blocks = Graph(21), -(-length // block)
-    parameters = Weight(scales(blocks, 70)), Weight(codes(blocks, 70, dtype=dtype, seed=1))
-    w = graph.add("DequantizeLinear", Weight(codes(length, 70, dtype=dtype)), *parameters, axis=0, block_size=block)
+    parameters = Weight(scales(blocks, 70)), Weight(codes(dtype, blocks, 70, seed=1))
+    w = graph.add("DequantizeLinear", Weight(codes(dtype, length, 70)), *parameters, axis=0, block_size=block)
     graph.add("MatMul", graph.input(floats(2, 1, length), [2, "rows", length]), w)
     check_on(graph, cpu, *([floats(2, rows, length)] for rows in (0, 3, 4, 61)))
 
@@ -149,7 +141,7 @@ def test_narrow_weights_stay_narrow_in_memory(on_graph, dtype, bytes_each):
     if dtype == np.float16:
         w = graph.add("Cast", Weight(floats(512, 256, dtype=dtype)), to=1)
     else:
-        w = graph.add("DequantizeLinear", Weight(codes(512, 256, dtype=dtype)), Weight(scales(256)))
+        w = graph.add("DequantizeLinear", Weight(codes(dtype, 512, 256)), Weight(scales(256)))
     graph.add("MatMul", floats(40, 512), w)
     assert int(re.search(r"weights: (\d+) bytes", on_graph("inspect", graph))[1]) <= 512 * 256 * bytes_each + 1024
     check_on(graph, "host")

@@ -14,8 +14,7 @@ GATES = {"LSTM": 4, "GRU": 3}
 
 def check(graph, *more_feeds):
     sessions = [graph.session("cpu", threads=threads) for threads in (1, 3)]
-    for arrays in [graph.feeds.values(), *more_feeds]:
-        feeds = dict(zip(graph.feeds, arrays, strict=True))
+    for feeds in graph.runs(*more_feeds):
         alone, shared = (session.run(None, feeds) for session in sessions)
         for found, same, expected in zip(alone, shared, onnx_runtime(graph.model(), feeds), strict=True):
             assert_close(found, expected, tolerance=1e-5)

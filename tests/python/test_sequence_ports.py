@@ -4,40 +4,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 import tegula
+from graph_texts import assert_same
 from graphs import TARGETS, assert_close, floats
-
-ANY_TENSOR = helper.make_tensor_type_proto(TensorProto.FLOAT, None)
-TENSOR = helper.make_tensor_type_proto(TensorProto.FLOAT, ["n", 2])
-SEQUENCE = helper.make_sequence_type_proto(TENSOR)
-TYPES = {
-    "any": helper.make_sequence_type_proto(ANY_TENSOR),
-    "sequence": SEQUENCE,
-    "optional": helper.make_optional_type_proto(TENSOR),
-    "both": helper.make_optional_type_proto(SEQUENCE),
-}
-
-
-def model_of(nodes, inputs, outputs):
-    ports = [[helper.make_value_info(*port) for port in each.items()] for each in (inputs, outputs)]
-    graph = helper.make_graph(nodes, "test", *ports)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
-
-
-def identities():
-    nodes = [helper.make_node("Identity", [name], [f"{name}_out"]) for name in TYPES]
-    return model_of(nodes, TYPES, {f"{name}_out": kind for name, kind in TYPES.items()})
-
-
-def assert_same(found, expected):
-    assert type(found) is type(expected)
-    if isinstance(expected, list):
-        for pair in zip(found, expected, strict=True):
-            assert_close(*pair)
-    elif expected is not None:
-        assert_close(found, expected)
+from sequence_models import ANY_TENSOR, TENSOR, TYPES, identities, model_of
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import tegula
-from tosa_cases import CASES, combine, rescale_of, zero_point
-from tosa_graphs import TARGETS, Graph, array, keyword, run_reference_model, run_tool
+from graphs import TARGETS
+from stateful_models import counter_graph, run_counter
+from tosa_cases import CASES, rescale_of, zero_point
+from tosa_graphs import Graph, array, keyword, run_reference_model, run_tool
 
 
 def without_sizes(graph, *sizes):
@@ -123,48 +125,6 @@ def test_gather_takes_the_nearest_row_for_an_index_out_of_range(target):
     operands = [graph.input("f32", (1, 3, 2)), graph.input("i32", (1, 3), values=[[-(2**31), 3, 2**31 - 1]])]
     graph.output(graph.op("gather", operands, "f32", (1, 3, 2)))
     graph.expect(graph.run(target), [graph.data[0][:, [0, 2, 2]]])
-
-
-def counter_graph():
-    """Adds 1 to a variable, through a call, in each of arg0 trips; then doubles it if arg1, or else adds 1 more."""
-    graph = Graph()
-    graph.declarations.append(
-        """tosa.variable @total = dense<[10, 20]> : tensor<2xi32>
-        func.func private @count() {
-          %one = "tosa.const"() <{values = dense<1> : tensor<1xi32>}> : () -> tensor<1xi32>
-          %old = tosa.variable_read @total : tensor<2xi32>
-          %new = tosa.add %old, %one : (tensor<2xi32>, tensor<1xi32>) -> tensor<2xi32>
-          tosa.variable_write @total, %new : tensor<2xi32>
-          return
-        }"""
-    )
-    trips, doubles, point = graph.input("i32", ()), graph.input("i1", ()), graph.input("i32", [1])
-
-    def read():
-        return graph.op("variable_read", [], "i32", [2], name='"total"')
-
-    def count():
-        graph.lines.append("func.call @count() : () -> ()")
-        return []
-
-    def step(left):
-        return [*count(), combine(graph, "sub", left, graph.constant("i32", 1))]
-
-    def double():
-        return graph.ops("variable_write", [combine(graph, "add", read(), read())], [], name='"total"')
-
-    graph.output(read())
-    condition = graph.region([trips], lambda left: [combine(graph, "greater", left, graph.constant("i32", 0))])
-    graph.ops("while_loop", [trips], [graph.fresh("i32", ())], [condition, graph.region([trips], step)])
-    graph.ops("cond_if", [doubles], [], [graph.region([], double), graph.region([], count)])
-    graph.output(graph.op("negate", [read(), point, point], "i32", [2]))
-    return graph
-
-
-def run_counter(session, trips, doubles, point=0):
-    feed = {"arg0": np.array(trips, np.int32), "arg1": np.array(doubles), "arg2": np.array([point], np.int32)}
-    before, negated = session.run(None, feed)
-    return before.tolist(), (-negated).tolist()
 
 
 @pytest.mark.parametrize("target", TARGETS)

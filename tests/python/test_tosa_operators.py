@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from graphs import TARGETS
 from tosa_cases import CASES, convolve
-from tosa_graphs import TARGETS, Graph, array, run_reference_model
+from tosa_graphs import Graph, array, run_reference_model
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEGULA_TOSA_SEEDS", "1"))))

@@ -1,12 +1,13 @@
 """Winograd's forms: each is chosen where it should be, and keeps the bound on a layer's error."""
 
 import re
+from functools import partial
 
-import numpy as np
 import pytest
 
-from graphs import Graph, Weight, floats, onnx_runtime
-from pass_text import texts_around
+from graphs import Graph, Weight, check_in_norm, floats
+
+check_error = partial(check_in_norm, bound=5e-6)
 
 
 def convolution(shape, outputs, taps, dims=None, *, reads_input=False, **attributes):
@@ -20,19 +21,11 @@ def convolution(shape, outputs, taps, dims=None, *, reads_input=False, **attribu
     return graph
 
 
-def filtered_axes(graph, cli, folder):
+def filtered_axes(graph, ir_around):
     """Each has a dimension for its points in the products, which are the last sum."""
-    texts = texts_around(graph, "winograd", cli, folder)
+    texts = ir_around(graph, "winograd")
     before, after = (re.findall(r"generic \((.*)\) reduce", text)[-1].count("<") for text in texts)
     return after - before
-
-
-def check_error(graph, *more_shapes):
-    session = graph.session("cpu")
-    for feeds in (graph.feeds, *({"x0": floats(*shape)} for shape in more_shapes)):
-        [expected], [found] = onnx_runtime(graph.model(), feeds), session.run(None, feeds)
-        assert found.shape == expected.shape
-        assert np.linalg.norm(found - expected) <= 5e-6 * np.linalg.norm(expected)
 
 
 FILTERED = {
@@ -51,9 +44,9 @@ FILTERED = {
 
 
 @pytest.mark.parametrize("name", FILTERED)
-def test_a_convolution_is_filtered(name, cli, tmp_path):
+def test_a_convolution_is_filtered(name, ir_around):
     graph = FILTERED[name]()
-    assert filtered_axes(graph, cli, tmp_path) in (1, 2)
+    assert filtered_axes(graph, ir_around) in (1, 2)
     check_error(graph)
 
 
@@ -61,10 +54,10 @@ def test_a_convolution_is_filtered(name, cli, tmp_path):
     ("channels", "taps", "attributes"),
     [(3, (7, 7), {"strides": [2, 2], "reads_input": True}), (48, (3, 3), {}), (48, (3, 3), {"dilations": [2, 2]})],
 )
-def test_sides_may_be_symbols(channels, taps, attributes, cli, tmp_path):
+def test_sides_may_be_symbols(channels, taps, attributes, ir_around):
     dims, pads = ["n", channels, "h", "w"], [3] * 4
     graph = convolution((1, channels, 33, 18), 64, taps, dims, pads=pads, **attributes)
-    assert filtered_axes(graph, cli, tmp_path) in (1, 2)
+    assert filtered_axes(graph, ir_around) in (1, 2)
     check_error(graph, (2, channels, 1, 1), (3, channels, 8, 41))
 
 
@@ -77,5 +70,5 @@ def test_sides_may_be_symbols(channels, taps, attributes, cli, tmp_path):
     ],
     ids=["windows_that_do_not_overlap", "strided_and_dilated", "one_result"],
 )
-def test_other_convolutions_are_direct(graph, cli, tmp_path):
-    assert filtered_axes(graph, cli, tmp_path) == 0
+def test_other_convolutions_are_direct(graph, ir_around):
+    assert filtered_axes(graph, ir_around) == 0

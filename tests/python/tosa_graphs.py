@@ -11,7 +11,6 @@ import pytest
 
 import tegula
 
-TARGETS = ["reference", "cpu", "cuda-emulated"]
 NUMPY_TYPES = {"i1": bool, "i8": np.int8, "i16": np.int16, "i32": np.int32, "f16": np.float16, "f32": np.float32}
 
 
