@@ -45,7 +45,7 @@ bool array_has_type(PyArrayObject *array, tegula_type type);
 
 // caches.c
 
-// As array_from_tensor, for a TEGULA_CACHE that `model` gave.
+// As array_from_tensor, for a TEGULA_CACHE.
 PyObject *array_from_cache(tegula_tensor *tensor);
 // Makes `tensor` the cache of `model` that `value` shows. False, with no exception, if it shows none.
 bool tensor_from_cache(const tegula_model *model, PyObject *value, tegula_tensor *tensor);

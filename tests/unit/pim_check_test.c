@@ -43,6 +43,13 @@ static void a_message_has_one_size(void **state) {
   expect_refused(&sketch, "sends 8 bytes, but core 1, instruction 4 (recv) of layer \"first\" expects 9");
 }
 
+static void a_small_program_cannot_claim_huge_memory(void **state) {
+  Sketch sketch = sketch_start(*state, 1);
+  zero(&sketch, 0, 0, 8);
+  sketch.program.global_bytes = UINT32_MAX;
+  expect_refused(&sketch, "bytes of memory, found 4294967303");
+}
+
 static void accesses_stay_within_their_memories(void **state) {
   Sketch sketch = sketch_start(*state, 1);
   zero(&sketch, 0, (1 << 20) - 8, 8);
@@ -198,6 +205,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       IR_TEST(a_deadlock_says_who_waits_for_whom),
       IR_TEST(a_message_has_one_size),
+      IR_TEST(a_small_program_cannot_claim_huge_memory),
       IR_TEST(accesses_stay_within_their_memories),
       IR_TEST(every_byte_read_was_written),
       IR_TEST(elements_keep_their_width_and_alignment),

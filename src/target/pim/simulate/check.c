@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "support/integers.h"
+#include "support/allowance.h"
 #include "target/pim/simulate/conflicts.h"
 #include "target/pim/simulate/ordering.h"
 #include "target/pim/simulate/usage.h"
@@ -156,12 +156,35 @@ static bool refuse_scalar_loads(Context *context, const PimProgram *program) {
   return true;
 }
 
+static void earn_for_ports(Allowance *allowance, const PimPort *ports, int count) {
+  for (int i = 0; i < count; i++) {
+    FOR_EACH (span, ports[i].spans) allowance_earn(allowance, span.count * (int64_t)sizeof(int32_t));
+  }
+}
+
+// The check and the simulator keep a few bytes for each of the program's, and a small folder may claim any number.
+static bool check_affordable(Context *context, const PimProgram *program, const ByteRange *footprints) {
+  enum { BYTES_FOR_EACH = sizeof(Tag) + sizeof(int32_t) };
+  Allowance allowance = MEMORY_ALLOWANCE;
+  earn_for_ports(&allowance, program->inputs.items, program->inputs.count);
+  earn_for_ports(&allowance, program->outputs.items, program->outputs.count);
+  int64_t bytes = program->global_bytes;
+  for (int core = 0; core < program->core_count; core++) {
+    allowance_earn(&allowance, program->cores[core].instructions.count * (int64_t)sizeof(Instruction));
+    bytes = saturating_add(bytes, footprints[core].bytes);
+  }
+  return bytes <= allowance.left / BYTES_FOR_EACH ||
+         error_at(context, NULL,
+                  "expected a program of this size to use at most %" PRId64 " bytes of memory, found %" PRId64,
+                  allowance.left / BYTES_FOR_EACH, bytes);
+}
+
 bool pim_check(Context *context, const PimProgram *program, const Chip *chip) {
   Arena *arena = &context->scratch;
   int round_count = program->repeats ? CHECKED_ROUNDS : 1;
   if (!refuse_scalar_loads(context, program)) return false;
   const ByteRange *footprints = measure_footprints(context, program, chip, round_count);
-  if (!footprints) return false;
+  if (!footprints || !check_affordable(context, program, footprints)) return false;
   Checker checker = {context,
                      program,
                      NEW_ARRAY(arena, TaggedMemory, program->core_count),
