@@ -15,9 +15,9 @@ import numpy as np
 from bench.tensors import Array, Feeds, Tensor
 
 SUBJECT = "tegula"
-# tegula again, where it should be as fast: on the model with symbolic sizes, and through its other interfaces.
-FORMS = SYMBOLIC, CLI, C_API = "symbolic", "cli", "c_api"
-BUILT_FILES = {CLI: "tegula", C_API: "libtegula.so"}
+# tegula again, where it should be as fast: with symbolic sizes, through its other interfaces, and as a .so.
+FORMS = SYMBOLIC, CLI, C_API, STANDALONE = "symbolic", "cli", "c_api", "standalone"
+BUILT_FILES = {CLI: "tegula", C_API: "libtegula.so", STANDALONE: "tegula"}
 JAX_SUFFIX = ".jax"  # Beside a StableHLO model: the same export in the container that JAX reads back.
 
 IREE_FLAGS = ("--iree-opt-level=O3", "--iree-opt-data-tiling")

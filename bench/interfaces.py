@@ -1,7 +1,8 @@
-"""Measures tegula through its command line and its C interface, from the build that holds the Python package."""
+"""Measures tegula through its command line, its C interface and a .so, from the build that holds the Python package."""
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import onnx
 from bench import engines, native
 from bench.suite import INPUTS_FILE
 from bench.tensors import Array
-from bench.worker import Job, Measurement, Timing, run_child
+from bench.worker import Job, Measurement, Timing, measure_in_child, run_child
 
 HEADERS = Path(__file__).parents[1] / "include"
 
@@ -47,7 +48,18 @@ def measure_c_interface(job: Job, scratch: Path) -> Measurement:
     return measurement(compile_seconds, first, median, int(runs), outputs)
 
 
-MEASURERS = {engines.CLI: measure_command_line, engines.C_API: measure_c_interface}
+def measure_standalone(job: Job, scratch: Path) -> Measurement:
+    """From Python, as the peers are, so that their memory can be compared."""
+    library = scratch / "model.so"
+    run_child(job, engines.built_file(engines.STANDALONE), "compile", job.model_path, "-o", library)
+    return measure_in_child(replace(job, engine=engines.SUBJECT, library=library))
+
+
+MEASURERS = {
+    engines.CLI: measure_command_line,
+    engines.C_API: measure_c_interface,
+    engines.STANDALONE: measure_standalone,
+}
 
 
 def measure(job: Job) -> Measurement:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import chart, suite, targets
-from bench.engines import C_API, CLI, SUBJECT, SYMBOLIC
+from bench.engines import C_API, CLI, STANDALONE, SUBJECT, SYMBOLIC
 from bench.report import cell, mean
 from bench.targets import Document, Figure, Model
 
@@ -78,6 +78,14 @@ TABLES: dict[str, tuple[tuple[str, ...], dict[str, Column]]] = {
             "Symbolic shapes": averaged(targets.time_beside_python(SYMBOLIC)),
             "Command line": averaged(targets.time_beside_python(CLI)),
             "C API": averaged(targets.time_beside_python(C_API)),
+        },
+    ),
+    "standalone": (
+        ("suite",),
+        {
+            "Time over the JIT's": averaged(targets.time_beside_python(STANDALONE)),
+            "First result, s: .so / ORT": figures_of("cached_first_result_seconds", STANDALONE, ORT),
+            "Peak MB: .so / ORT": figures_of("peak_bytes", STANDALONE, ORT, scale=1e-6, style=".0f"),
         },
     ),
     "start": (

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import interfaces
-from bench.engines import FORMS, SUBJECT, Conditions
+from bench.engines import FORMS, STANDALONE, SUBJECT, Conditions
 from bench.flops import count_flops, count_weight_bytes
 from bench.generation import cache_bytes
 from bench.suite import AVX2, BF16, ONE_THREAD, ONNX, Case
@@ -187,6 +187,9 @@ def race(case: Case, settings: Settings) -> list[Result]:
 
     def score(engine: str, size: int) -> Score:
         plain = summarize(rounds[engine], size, rounds[case.reference] if is_checked else None)
+        if engine == STANDALONE and SUBJECT in rounds:
+            pairs = zip(outputs_of(rounds[engine], size), outputs_of(rounds[SUBJECT], size), strict=True)
+            return replace(plain, misses=any(mine.tobytes() != jit.tobytes() for mine, jit in pairs))
         if case.variant == BF16:
             return replace(plain, misses=plain.relative_error == math.inf)
         return beside_float_twin(plain, engine, case.reference, size, rounds, twin) if twin and is_checked else plain

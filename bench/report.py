@@ -27,6 +27,7 @@ LEGEND = """vs: above 1 is faster than that peer, or than the faster peer (best)
 first: file to first result, with nothing cached; again: the same in a later process;
 error: relative L2 to the first peer that reads the model, in f32;
 symbolic, cli, c_api: tegula on the model with symbolic sizes, and through its command line and its C interface;
+standalone: the model compiled to a .so, which misses unless it has the same bits as tegula;
 peak MB leaves out IREE's compiler, which is a process of its own;
 quantised models: f32 ms is the same engine on the f32 model, and to f32 the error against that model;
 decoders: the median is a step's, and of read is that over the time to read its weights and caches (MB) from memory"""

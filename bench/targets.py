@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from bench import suite
-from bench.engines import C_API, CLI, SUBJECT, SYMBOLIC
+from bench.engines import C_API, CLI, STANDALONE, SUBJECT, SYMBOLIC
 from bench.tensors import TOLERANCE
 
 Document = dict[str, Any]
@@ -103,6 +103,7 @@ class Target:
 SUITE, STATIC = ("suite",), ("suite", "untuned")
 ERROR_BESIDE_OPENVINO = ratio("relative_error", SUBJECT, "openvino")
 CACHED_START = ratio("cached_first_result_seconds", SUBJECT, "onnxruntime")
+STANDALONE_MEMORY = ratio("peak_bytes", STANDALONE, "onnxruntime")
 TARGETS = (
     Target("Suite vs ONNX Runtime, all 13", SUITE, speedup("onnxruntime"), least=2, left_out=()),
     Target("Suite vs ONNX Runtime, without mlp", SUITE, speedup("onnxruntime"), least=2),
@@ -142,6 +143,8 @@ TARGETS = (
     ),
     Target("First result, cached, over ONNX Runtime's, each", STATIC, CACHED_START, most=1, is_for_each=True),
     Target("Peak memory over ONNX Runtime's, each above 50 MB", STATIC, memory_if_large, most=1, is_for_each=True),
+    Target("Time of a .so over the JIT's", SUITE, time_beside_python(STANDALONE), most=TIMING_NOISE),
+    Target("Peak memory of a .so over ONNX Runtime's, each", SUITE, STANDALONE_MEMORY, most=1, is_for_each=True),
 )
 
 

@@ -37,9 +37,12 @@ class Job:
     seconds: float  # Shared between the sizes.
     cache_home: Path  # For compiled code.
     on_float_twin: bool = False
+    library: Path | None = None  # The case's model as a stand-alone one, to be loaded in its place.
 
     @property
     def model_path(self) -> Path:
+        if self.library:
+            return self.library
         if self.engine == engines.SYMBOLIC and self.case.symbolic_twin:
             return self.case.symbolic_twin.model_path
         return ((self.on_float_twin and self.case.float_twin) or self.case).model_path
