@@ -138,3 +138,8 @@ def test_comments_end_with_any_line_and_may_hold_anything(old, new):
 def test_what_pasting_adds_is_named(old, new, found):
     with pytest.raises(tegula.Error, match=found):
         tegula.InferenceSession(COMMENTED.replace(old, new).encode())
+
+
+def test_a_stray_byte_does_not_make_text_an_onnx_model():
+    with pytest.raises(tegula.Error, match=r":1:9: .*byte 0x00"):
+        tegula.InferenceSession(b"module {\0}")

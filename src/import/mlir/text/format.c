@@ -29,16 +29,17 @@ static bool is_jax_exported(Bytes bytes) {
   return root && root % 4 == 0 && root < MAX_ROOT_OFFSET && contains(prefix_of(bytes, SIZE_MAX), bytecode_magic);
 }
 
-// An ONNX model has control characters among its first bytes, and can start with neither a comment nor a colour code.
+// Only what comes before any control character counts. An ONNX model starts with one, or with its graph's tag, a colon.
 static bool is_text(Bytes bytes) {
   static const char *const signs[] = {"//",    "module", "func.", "tensor<", "stablehlo.",
                                       "tosa.", "loc(",   "{-#",   "= #",     "= !"};
   Slice probe = prefix_of(bytes, PROBE_BYTES);
   if (slice_starts_with(probe, "//") || slice_starts_with(probe, "\x1B[")) return true;
+  if (slice_starts_with(probe, ":")) return false;
   size_t blanks = 0;
   for (size_t i = 0; i < probe.length; i++) {
     bool is_blank = probe.start[i] && strchr(" \t\r\n", probe.start[i]);
-    if ((unsigned char)probe.start[i] < ' ' && !is_blank && probe.start[i] != '\x1B') return false;
+    if ((unsigned char)probe.start[i] < ' ' && !is_blank && probe.start[i] != '\x1B') probe.length = i;
     blanks += is_blank;
   }
   for (int i = 0; i < COUNT_OF(signs); i++)
