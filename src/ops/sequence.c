@@ -61,14 +61,18 @@ Scalar *packed_entry(Context *context, const PackedSequence *packed, Expr *row, 
 
 Scalar *packed_extent(Context *context, const PackedSequence *packed, Expr *row, int axis) {
   Expr *common = packed->form.shape.extents[axis];
-  return common ? scalar_index(context, common) : packed_entry(context, packed, row, expr_constant(context, 1 + axis));
+  if (common) return scalar_index(context, common);
+  Scalar *entry = packed_entry(context, packed, row, expr_constant(context, 1 + axis));
+  // A dimension that the tensor lacks only fails a run, and must be a valid size until then.
+  return packed->form.has_mixed_ranks ? scalar_binary(context, SCALAR_MAX, entry, scalar_bits(context, TYPE_I64, 0))
+                                      : entry;
 }
 
 void packed_check_rank(Builder *builder, const PackedSequence *packed, const Shape *rows, Expr *row) {
   Context *context = builder->context;
   int rank = packed->form.shape.rank;
   if (!packed->form.has_mixed_ranks || !rank) return;
-  Scalar *last = packed_extent(context, packed, row, rank - 1);
+  Scalar *last = packed_entry(context, packed, row, expr_constant(context, rank));
   check_elements(builder, rows, scalar_binary(context, SCALAR_LESS_EQUAL, scalar_bits(context, TYPE_I64, 0), last),
                  "expected a tensor of %d dimensions, like others in the sequence, found one of fewer", rank);
 }

@@ -34,6 +34,13 @@ def test_lists_keep_their_own_tensors_and_ranks():
     agree(model, (floats(3), floats(2, 3), 1), (floats(0), floats(2, 0), -1), oracle=expected)
 
 
+def test_a_tensor_that_is_known_to_have_fewer_dimensions_fails_the_run():
+    model = parse("""g (float[n] x, float[2, 2, n] y, int64 i) => (z) {
+      s = SequenceConstruct(x, x, y)  t = SequenceInsert(s, x, i)
+      u = SequenceMap(t) <body = b (p) => (q) { q = Neg(p) }>  z = SequenceAt(u, i) }""")
+    fails(model, (floats(3), floats(2, 2, 3), 1), "found one of fewer")
+
+
 @pytest.mark.parametrize("shape", ["2, 6, 3", "a, b, 3"])
 @pytest.mark.parametrize("split", ["(x)", "<keepdims = 0>(x)", "(x, four)", "(x, chunk)", "(x, fixed)", "(x, parts)"])
 def test_split_and_concatenate(shape, split):
